@@ -1,0 +1,1 @@
+"""Turning experience into weights: algorithms, replay and the trainer."""

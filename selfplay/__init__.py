@@ -1,0 +1,1 @@
+"""Producing games: rules, search, networks, inference and policies."""

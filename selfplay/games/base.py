@@ -1,0 +1,136 @@
+"""The batched game interface that every back end implements."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from selfplay.errors import InputError
+
+if TYPE_CHECKING:
+    import pyspiel
+
+    from selfplay.games.openspiel import OpenSpielGame
+
+TERMINAL = -1
+"""The player to move once a game is over."""
+
+
+@dataclass(frozen=True)
+class GameSpec:
+    """What is true of a game whichever back end plays it."""
+
+    name: str
+    """Equal for two spellings of one game, different for different games."""
+    players: int
+    actions: int
+    tensor_shape: tuple[int, ...]
+    min_utility: float
+    max_utility: float
+    """Bounds on a whole game's return. Infinite where the game states none."""
+    max_length: int
+    chance: bool
+    hidden: bool
+    """Some player cannot see the whole state. Simultaneous moves count."""
+    simultaneous: bool = False
+    zero_sum: bool = False
+    binary_features: bool = False
+    """Every feature is known to be 0 or 1."""
+
+    @property
+    def features(self) -> int:
+        """A row of features is the flattened tensor, then the player to move, one-hot."""
+        return math.prod(self.tensor_shape) + self.players
+
+    @property
+    def utility_scale(self) -> float:
+        """Dividing a return by this puts it in [-1, 1], where the game has bounds."""
+        largest = max(abs(self.min_utility), abs(self.max_utility))
+        return largest if 0 < largest < math.inf else 1.0
+
+
+class Observation(NamedTuple):
+    """What the players to move see."""
+
+    features: np.ndarray  # float32 [n, features]
+    mask: np.ndarray  # bool [n, actions]
+    player: np.ndarray  # int64 [n]
+
+
+class Step(NamedTuple):
+    """What came of a move, and of any chance events up to the next decision."""
+
+    rewards: np.ndarray  # float32 [n, players], in the game's own units
+    player: np.ndarray  # int64 [n]: who moves next, or TERMINAL
+    outcome: np.ndarray  # int64 [n]: 0 if chance played no part, else equal only for equal draws
+    truncated: np.ndarray  # bool [n]: cut off by a time limit, not over; the state can still be observed
+
+
+class Symmetries(NamedTuple):
+    """Row k turns a sample into an equivalent one: `x[features[k]]` and `policy[actions[k]]`."""
+
+    features: np.ndarray  # int64 [k, features]
+    actions: np.ndarray  # int64 [k, actions]
+
+
+class States(ABC):
+    """A fixed number of slots, each holding a state at a decision or at the end.
+
+    Chance is sampled inside `reset` and `step`, so no caller can choose it. Slots and actions are int64 [n].
+    """
+
+    game: Game
+
+    @abstractmethod
+    def reset(self, slots: np.ndarray) -> None:
+        """Start new games."""
+
+    @abstractmethod
+    def step(self, slots: np.ndarray, actions: np.ndarray, into: np.ndarray | None = None) -> Step:
+        """Play legal actions: in place, or leaving `slots` as they are and writing the results to `into`."""
+
+    @abstractmethod
+    def observe(self, slots: np.ndarray) -> Observation:
+        """Look at states that are not over."""
+
+    @abstractmethod
+    def copy(self, slots: np.ndarray, source: Self, source_slots: np.ndarray) -> None:
+        """Fill `slots` from another pool of the same game."""
+
+    def resample(self, slots: np.ndarray, into: np.ndarray) -> np.ndarray:
+        """Draw, into other slots, states that the player to move cannot tell from those in `slots`.
+
+        The draw depends on the information state alone. Returns int64 [n], equal only for equal states.
+        """
+        raise InputError(f"{self.game.spec.name} cannot sample states from an information state.")
+
+
+class Game(ABC):
+    spec: GameSpec
+    backend: str
+    """native, table, openspiel or gymnasium."""
+    state_bytes: int
+    """Roughly what one slot costs, for sizing batches."""
+    symmetries: Symmetries | None = None
+
+    @abstractmethod
+    def states(self, count: int, seed: int = 0) -> States:
+        """A pool of `count` slots, to be reset or copied into before use."""
+
+    def search_obstacle(self) -> str | None:
+        """Why this game cannot be searched without peeking, if it cannot."""
+        return None
+
+    @property
+    def openspiel(self) -> OpenSpielGame:
+        """The same game, with the same features, played through pyspiel."""
+        raise InputError(f"{self.spec.name} has no OpenSpiel form.")
+
+    def hold(self, states: Sequence[pyspiel.State], seed: int = 0) -> States:
+        """A pool whose slots 0, 1, ... hold these decision states of `self.openspiel.rules`."""
+        return self.openspiel.hold(states, seed)

@@ -1,0 +1,62 @@
+"""Choosing among legal actions, a batch of rows at a time."""
+
+import numpy as np
+from numba import njit
+
+
+def as_mask(mask: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(mask, dtype=np.bool_)
+
+
+@njit(cache=True)
+def masked_softmax(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """float64 [n, actions]."""
+    probabilities = np.zeros(mask.shape)
+    best = masked_argmax(scores, mask)
+    for row in range(len(mask)):
+        top = np.float64(scores[row, best[row]])
+        total = 0.0
+        for action in range(mask.shape[1]):
+            if mask[row, action]:
+                probabilities[row, action] = np.exp(scores[row, action] - top)
+                total += probabilities[row, action]
+        for action in range(mask.shape[1]):
+            probabilities[row, action] /= total
+    return probabilities
+
+
+@njit(cache=True)
+def masked_argmax(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """int64 [n]: the first legal action with the highest score."""
+    best = np.full(len(mask), -1, np.int64)
+    for row in range(len(mask)):
+        for action in range(mask.shape[1]):
+            if mask[row, action] and (best[row] < 0 or scores[row, action] > scores[row, best[row]]):
+                best[row] = action
+    return best
+
+
+@njit(cache=True, inline="always")
+def pick(weights: np.ndarray, draw: float) -> int:
+    """The index at `draw`, from 0 to the weights' sum. Rounding never lands on a weight of zero."""
+    chosen = 0
+    for index in range(len(weights)):
+        if weights[index] > 0:
+            chosen = index
+            draw -= weights[index]
+            if draw < 0:
+                break
+    return chosen
+
+
+@njit(cache=True)
+def _pick_rows(weights: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    chosen = np.empty(len(weights), np.int64)
+    for row in range(len(weights)):
+        chosen[row] = pick(weights[row], draws[row] * weights[row].sum())
+    return chosen
+
+
+def sample_actions(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """int64 [n]: an action per row, in proportion to `weights`. A mask gives uniform legal actions."""
+    return _pick_rows(weights, rng.random(len(weights)))

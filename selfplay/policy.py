@@ -1,0 +1,70 @@
+"""Policies: what evaluation, matches and people play against."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from selfplay.games.base import Game, States
+from selfplay.inference import Inference
+from selfplay.masks import as_mask, masked_argmax, masked_softmax
+from selfplay.model import Model
+
+if TYPE_CHECKING:
+    from selfplay.openspiel_adapters import OpenSpielPolicy
+
+
+class Policy(ABC):
+    game: Game
+
+    @abstractmethod
+    def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
+        """float64 [n, actions] for states that are not over, with no mass on illegal actions."""
+
+    def to_openspiel(self) -> OpenSpielPolicy:
+        """This policy as an `open_spiel.python.policy.Policy`, over the game's turn-based form."""
+        from selfplay.openspiel_adapters import OpenSpielPolicy
+
+        return OpenSpielPolicy(self)
+
+
+class FeaturePolicy(Policy):
+    """A policy that needs only what the player sees, not a state to search from."""
+
+    @abstractmethod
+    def __call__(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """float64 [n, actions] from features [n, features] and a legal-action mask [n, actions]."""
+
+    def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
+        seen = states.observe(slots)
+        return self(seen.features, seen.mask)
+
+
+class UniformPolicy(FeaturePolicy):
+    def __init__(self, game: Game) -> None:
+        self.game = game
+
+    def __call__(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        mask = as_mask(mask)
+        return mask / mask.sum(axis=1, keepdims=True)
+
+
+class NetworkPolicy(FeaturePolicy):
+    """A network's own distribution, or its best action. Action values have no distribution: always greedy."""
+
+    def __init__(self, game: Game, model: Model, greedy: bool) -> None:
+        self.game = game
+        self.model = model
+        self.greedy = greedy or model.architecture.scores_are_values
+        self.inference = Inference(model)
+
+    def __call__(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        mask = as_mask(mask)
+        scores = self.inference(features).scores
+        if not self.greedy:
+            return masked_softmax(scores, mask)
+        probabilities = np.zeros(mask.shape)
+        probabilities[np.arange(len(mask)), masked_argmax(scores, mask)] = 1.0
+        return probabilities
