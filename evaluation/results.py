@@ -1,0 +1,20 @@
+"""What an evaluation reports."""
+
+from dataclasses import dataclass
+
+Interval = tuple[float, float]
+
+HIGHER_IS_BETTER = {"nash_conv": False, "elo": True, "return": True}
+"""The metrics that `@best` can follow, most trusted first."""
+
+
+@dataclass(frozen=True)
+class Result:
+    metric: str
+    """nash_conv, elo, return, nash_conv_lower_bound, error_rate, or error_rate/SET."""
+    policy: str
+    """greedy, network or search."""
+    value: float
+    exact: bool
+    interval: Interval | None = None
+    """95% confidence, for a figure that comes from sampled games."""

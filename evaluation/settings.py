@@ -1,0 +1,22 @@
+"""The `evaluation` section of the job file."""
+
+from pydantic import Field
+
+from selfplay.settings import Settings
+
+
+class EvaluationSettings(Settings):
+    exact: bool = True
+    """Compute exact NashConv where the game allows it. Otherwise checkpoints are rated, or scored by return."""
+    games: int = Field(200, ge=2, le=100_000)
+    """Games against each opponent when a checkpoint is rated."""
+    opponents: int = Field(3, ge=0, le=100)
+    """Earlier checkpoints that a checkpoint plays, beside the random baseline."""
+    seconds: float = Field(10.0, gt=0)
+    """No further match of a checkpoint starts after this long."""
+    episodes: int = Field(100, ge=2, le=100_000)
+    """Episodes behind the mean return of a one-player game."""
+    positions: str | None = None
+    """A file of solved positions, on which every checkpoint's error rate is measured too."""
+    simulations: int = Field(0, ge=0, le=100_000)
+    """Search on each of those positions. 0 tests the bare network."""
