@@ -70,6 +70,15 @@ class Architecture(Settings):
         return self.kind == "resnet" and len(self.tensor_shape) == 3
 
     @property
+    def head_channels(self) -> int:
+        """The planes that a convolutional trunk is narrowed to before the dense head."""
+        return min(self.width, 8)
+
+    @property
+    def trunk_outputs(self) -> int:
+        return self.head_channels * math.prod(self.tensor_shape[1:]) if self.convolutional else self.width
+
+    @property
     def outputs(self) -> int:
         """A score per action, then the head's values."""
         return self.actions + {"policy_value": self.players, "duelling_q": 1}.get(self.head, 0)

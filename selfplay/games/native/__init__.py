@@ -1,0 +1,19 @@
+"""Compiled rules for the popular board games. A new one is a file here and a line below."""
+
+from selfplay.games.native import connect_four, hex, othello, tic_tac_toe
+from selfplay.games.native.game import NativeGame
+from selfplay.games.openspiel import OpenSpielGame
+
+_RULES = {
+    "connect_four": connect_four.rules,
+    "hex": hex.rules,
+    "othello": othello.rules,
+    "tic_tac_toe": tic_tac_toe.rules,
+}
+
+
+def native_game(game: OpenSpielGame) -> NativeGame | None:
+    """The compiled twin of an OpenSpiel game, if there is one for these parameters."""
+    make_rules = _RULES.get(game.rules.get_type().short_name)
+    rules = make_rules and make_rules(game.rules.get_parameters())
+    return NativeGame(game, rules) if rules else None

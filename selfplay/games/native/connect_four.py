@@ -1,0 +1,58 @@
+"""Connect Four on any board. An action is a column, and row 0 is the bottom."""
+
+from typing import Any
+
+import numpy as np
+
+from selfplay.games.native.board import (
+    Moves,
+    Rules,
+    Shape,
+    begin_move,
+    completes_line,
+    end_move,
+    is_full,
+    mark_empty,
+    write_stones,
+)
+from selfplay.kernels import inlined, kernel
+
+
+def rules(parameters: dict[str, Any]) -> Rules | None:
+    shape = Shape(parameters["rows"], parameters["columns"], parameters["x_in_row"])
+    if parameters["egocentric_obs_tensor"] or min(shape) < 1:
+        return None
+    cells = np.arange(shape.rows * shape.columns).reshape(shape.rows, shape.columns)
+    return Rules(
+        shape=shape,
+        step=step,
+        observe=observe,
+        read_cells=lambda planes, movers: planes[:, 0] + 2 * planes[:, 1],
+        symmetries=[(side.ravel(), side[0]) for side in (cells, cells[:, ::-1])],
+    )
+
+
+@inlined
+def top_row(shape: Shape, board: np.ndarray) -> np.ndarray:
+    return board[(shape.rows - 1) * shape.columns : -1]
+
+
+@kernel
+def step(shape: Shape, boards: np.ndarray, moves: Moves) -> None:
+    for move, column in enumerate(moves.actions):
+        board = begin_move(boards, moves, move)
+        row = 0
+        for below in range(shape.rows - 1):
+            row += board[below * shape.columns + column] != 0
+        board[row * shape.columns + column] = board[-1] + 1
+        won = completes_line(shape, board, row, column)
+        end_move(board, moves, move, won or is_full(top_row(shape, board)), int(won))
+
+
+@kernel
+def observe(
+    shape: Shape, boards: np.ndarray, slots: np.ndarray, features: np.ndarray, mask: np.ndarray
+) -> None:
+    for row, slot in enumerate(slots):
+        write_stones(boards[slot], features[row])
+        mark_empty(top_row(shape, boards[slot]), mask[row])

@@ -1,0 +1,45 @@
+"""Running a network forward on one CPU core, through ONNX Runtime."""
+
+from typing import NamedTuple
+
+import numpy as np
+import onnxruntime
+
+from selfplay.model import Model
+from selfplay.onnx_graph import onnx_model
+
+# Larger batches go through in pieces, which bounds the memory that activations take.
+_MOST_ROWS = 2048
+
+onnxruntime.disable_telemetry_events()
+
+
+class Prediction(NamedTuple):
+    scores: np.ndarray  # float32 [n, actions]: logits or action values, unmasked
+    values: (
+        np.ndarray
+    )  # float32 [n, players] in [-1, 1], the mover's first; only a policy_value head has them
+
+
+class Inference:
+    def __init__(self, model: Model) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_mem_pattern = False  # it keeps a plan for every batch size seen
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(
+            onnx_model(model).SerializeToString(), options, providers=["CPUExecutionProvider"]
+        )
+        self._actions = model.architecture.actions
+
+    def __call__(self, features: np.ndarray) -> Prediction:
+        features = np.ascontiguousarray(features, np.float32)
+        if len(features) <= _MOST_ROWS:
+            outputs = self._run(features)
+        else:
+            starts = range(0, len(features), _MOST_ROWS)
+            outputs = np.concatenate([self._run(features[start : start + _MOST_ROWS]) for start in starts])
+        return Prediction(outputs[:, : self._actions], np.tanh(outputs[:, self._actions :]))
+
+    def _run(self, features: np.ndarray) -> np.ndarray:
+        return self._session.run(["outputs"], {"features": features})[0]

@@ -1,0 +1,96 @@
+"""The networks in PyTorch, for training. Nothing is normalised across a batch, so rows never affect each other."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from selfplay.model import Architecture, Arrays, Model
+
+# Finite, so that a probability of zero times a masked log-probability is zero and not NaN.
+ILLEGAL = -1e9
+
+
+class Network(nn.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.trunk = (_Convolutional if architecture.convolutional else _Dense)(architecture)
+        self.head = nn.Linear(architecture.trunk_outputs, architecture.outputs)
+        # Play starts near uniform and values near zero.
+        self.head.weight.data *= 0.1
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, features: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Action scores [n, actions], and values before their tanh [n, players], the mover's first."""
+        shape = self.architecture
+        if shape.squash:
+            features = features.clamp(-1, 1) * (1 + features.abs().clamp(min=1).log())
+        outputs = self.head(self.trunk(features))
+        scores, values = outputs[:, : shape.actions], outputs[:, shape.actions :]
+        if shape.head == "duelling_q":
+            scores = scores - scores.mean(dim=1, keepdim=True) + values
+        return torch.where(mask.bool(), scores, ILLEGAL), values
+
+    def arrays(self) -> Arrays:
+        """A copy of the weights, which further training leaves alone."""
+        return {
+            name: weight.detach().to("cpu", copy=True).numpy() for name, weight in self.named_parameters()
+        }
+
+    def model(self) -> Model:
+        return Model(self.architecture, self.arrays())
+
+
+class _Residual(nn.Module):
+    def __init__(self, first: nn.Linear | nn.Conv2d, second: nn.Linear | nn.Conv2d) -> None:
+        super().__init__()
+        self.first, self.second = first, second
+        # Each block starts as the identity, which lets a deep tower train without batch normalisation.
+        for weight in second.parameters():
+            nn.init.zeros_(weight)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return functional.relu(hidden + self.second(functional.relu(self.first(hidden))))
+
+
+class _Dense(nn.Module):
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        width = shape.width
+        layers, blocks = (shape.depth, 0) if shape.kind == "mlp" else (1, shape.depth)
+        self.layers = nn.ModuleList(
+            nn.Linear(width if index else shape.features, width) for index in range(layers)
+        )
+        self.norms = nn.ModuleList(
+            nn.LayerNorm(width) if shape.layer_norm else nn.Identity() for _ in range(layers)
+        )
+        self.blocks = nn.Sequential(
+            *(_Residual(nn.Linear(width, width), nn.Linear(width, width)) for _ in range(blocks))
+        )
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        for layer, norm in zip(self.layers, self.norms, strict=True):
+            hidden = functional.relu(norm(layer(hidden)))
+        return self.blocks(hidden)
+
+
+class _Convolutional(nn.Module):
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        width = shape.width
+        self.shape = shape
+        self.stem = nn.Conv2d(shape.tensor_shape[0], width, 3, padding=1)
+        self.mover = nn.Linear(shape.players, width)
+        self.blocks = nn.Sequential(
+            *(
+                _Residual(nn.Conv2d(width, width, 3, padding=1), nn.Conv2d(width, width, 3, padding=1))
+                for _ in range(shape.depth)
+            )
+        )
+        self.narrow = nn.Conv2d(width, shape.head_channels, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        planes = features[:, : -self.shape.players].reshape(-1, *self.shape.tensor_shape)
+        mover = self.mover(features[:, -self.shape.players :])
+        hidden = functional.relu(self.stem(planes) + mover[:, :, None, None])
+        return functional.relu(self.narrow(self.blocks(hidden))).flatten(1)

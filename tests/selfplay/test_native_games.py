@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+
+from selfplay.games import TERMINAL, load_game
+from selfplay.masks import sample_actions
+
+NATIVE = [
+    "tic_tac_toe",
+    "connect_four",
+    "connect_four(rows=4,columns=5)",
+    "connect_four(rows=9,columns=10,x_in_row=5)",
+    "hex(board_size=2)",
+    "hex(board_size=5)",
+    "hex(num_rows=3,num_cols=6)",
+    "hex",
+    "othello",
+]
+
+
+@pytest.mark.parametrize("name", NATIVE)
+def test_native_rules_match_openspiel_move_by_move(name):
+    game, rng = load_game(name), np.random.default_rng(0)
+    assert game.backend == "native"
+    live = np.arange(100)
+    states = game.states(len(live))
+    states.reset(live)
+    theirs = [game.openspiel.rules.new_initial_state() for _ in live]
+    while len(live):
+        seen = states.observe(live)
+        twins = [theirs[slot] for slot in live]
+        assert [np.flatnonzero(row).tolist() for row in seen.mask] == [s.legal_actions() for s in twins]
+        assert seen.player.tolist() == [s.current_player() for s in twins]
+        np.testing.assert_array_equal(states.boards[live], game.hold(twins).boards)
+        actions = sample_actions(seen.mask, rng)
+        step = states.step(live, actions)
+        for twin, action in zip(twins, actions, strict=True):
+            twin.apply_action(action)
+        assert (step.player == TERMINAL).tolist() == [s.is_terminal() for s in twins]
+        assert step.rewards.tolist() == [s.returns() for s in twins]
+        live = live[step.player != TERMINAL]
+
+
+def test_features_are_the_movers_stones_then_the_opponents_then_the_mover():
+    states, slot = load_game("tic_tac_toe").states(1), np.arange(1)
+    states.reset(slot)
+    for action in (4, 0, 8):
+        states.step(slot, np.array([action]))
+    assert np.flatnonzero(states.observe(slot).features[0]).tolist() == [0, 9 + 4, 9 + 8, 19]
+
+
+def levels(name, distinct):
+    game = load_game(name)
+    boards = game.first_board[None]
+    while True:
+        states = game.states(len(boards))
+        states.boards[:] = boards
+        parents, actions = np.nonzero(states.observe(np.arange(len(boards))).mask)
+        children = game.states(len(parents))
+        children.boards[:] = boards[parents]
+        children.step(np.arange(len(parents)), actions.copy())
+        boards = np.unique(children.boards, axis=0) if distinct else children.boards
+        yield len(boards)
+
+
+@pytest.mark.parametrize(
+    ("name", "distinct", "counts"),
+    [
+        ("othello", False, [4, 12, 56, 244, 1396, 8200, 55092]),
+        ("connect_four", True, [7, 49, 238, 1120, 4263, 16422]),
+    ],
+)
+def test_known_counts_by_depth(name, distinct, counts):
+    found = levels(name, distinct)
+    assert [next(found) for _ in counts] == counts
+
+
+@pytest.mark.parametrize("name", ["tic_tac_toe", "connect_four", "hex(num_rows=3,num_cols=6)", "othello"])
+def test_a_symmetry_of_a_game_is_a_game_with_the_same_result(name):
+    game, rng = load_game(name), np.random.default_rng(1)
+    pair = np.arange(2)
+    for features, actions in zip(*game.symmetries, strict=True):
+        states = game.states(2)
+        states.reset(pair)
+        states.boards[1, :-1] = states.boards[0, features[: game.rows * game.columns]]
+        while True:
+            seen = states.observe(pair)
+            np.testing.assert_array_equal(seen.features[0, features], seen.features[1])
+            np.testing.assert_array_equal(seen.mask[0, actions], seen.mask[1])
+            mirrored = sample_actions(seen.mask, rng)[1]
+            step = states.step(pair, np.array([actions[mirrored], mirrored]))
+            np.testing.assert_array_equal(step.rewards[0], step.rewards[1])
+            assert step.player[0] == step.player[1]
+            if step.player[0] == TERMINAL:
+                break
