@@ -1,0 +1,17 @@
+"""Arguments and options that several commands take."""
+
+from typing import Annotated
+
+import typer
+
+JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="A YAML file, or a preset's name.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="STORAGE/NAME.")]
+CheckpointArgument = Annotated[
+    str, typer.Argument(metavar="CHECKPOINT", help="RUN for its latest, RUN@best or RUN@STEP.")
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as workers.count=4. Repeatable."),
+]
+StorageOption = Annotated[str, typer.Option("--storage", help="A folder, or s3://bucket/prefix.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]

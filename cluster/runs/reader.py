@@ -1,0 +1,239 @@
+"""Reading runs from storage alone, with or without a cluster."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from cluster.runs.checkpoints import Checkpoints, Manifest
+from cluster.runs.game_code import GameCode
+from cluster.runs.status import Status
+from cluster.runs.tables import Table, TableName
+from cluster.storage import Folder
+from selfplay.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from selfplay.games.base import Game
+    from selfplay.model import Model
+    from selfplay.policy import NetworkPolicy
+
+FORMAT = 1
+RECORD_FILE = "run.json"
+
+Row = dict[str, Any]
+
+# A run's headline figure is the first of these that it has. The sign makes larger better.
+_HEADLINE_METRICS = {"nash_conv": -1, "return": 1, "elo": 1}
+
+
+class RunRecord(BaseModel):
+    """What never changes about a run."""
+
+    format: int = FORMAT
+    created: float
+    """Seconds since 1970."""
+    versions: dict[str, str]
+    headline: Literal["greedy", "network"]
+    code: GameCode = GameCode()
+
+
+def numbered_file(number: int) -> str:
+    return f"{number:06d}.json"
+
+
+def _last_number(folder: Folder) -> int:
+    matches = (re.fullmatch(r"(\d+)\.json", name) for name in folder.files())
+    return max((int(match[1]) for match in matches if match), default=0)
+
+
+class Run:
+    """A run in storage. Its methods read what is there at the time of the call."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self.name = folder.name
+        self.location = folder.location
+        self.checkpoints = Checkpoints(folder / "checkpoints")
+        self.record = self._read_record()
+
+    def __repr__(self) -> str:
+        return f"Run({self.location!r})"
+
+    def _read_record(self) -> RunRecord:
+        try:
+            fields = json.loads(self.folder.read(RECORD_FILE))
+            if fields["format"] <= FORMAT:
+                return RunRecord.model_validate(fields)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self.location} is damaged: its {RECORD_FILE} cannot be read.") from error
+        raise InputError(
+            f"{self.location} is stored in format {fields['format']}, and this version of selfplay reads "
+            f"formats up to {FORMAT}. Upgrade selfplay."
+        )
+
+    def revision(self) -> int:
+        """1 for the job as first given, and one more for each change to it."""
+        return _last_number(self.folder / "jobs")
+
+    def job(self, revision: int | None = None) -> dict[str, Any]:
+        """The resolved job, by default as last changed."""
+        return json.loads((self.folder / "jobs").read(numbered_file(revision or self.revision())))
+
+    def attempt(self) -> int:
+        """1 for the first coordinator, and one more for each resume."""
+        return _last_number(self.folder / "status")
+
+    def status(self) -> Status:
+        data = (self.folder / "status").read(numbered_file(self.attempt()))
+        return Status.model_validate_json(data).as_seen_now()
+
+    def table(self, name: TableName) -> Table:
+        """For readers that keep segments they have seen, and fetch only the new ones."""
+        return Table(self.folder, name)
+
+    def metrics(self) -> pa.Table:
+        """step, games, seconds, metric, value."""
+        return self.table("metrics").read()
+
+    def results(self) -> pa.Table:
+        """step, games, seconds, metric, policy, value, exact, low, high."""
+        return self.table("results").read().sort_by("step")
+
+    def events(self) -> pa.Table:
+        """step, games, seconds, time, kind, message."""
+        return self.table("events").read().sort_by("time")
+
+    def headline_results(self, results: Iterable[Row] | None = None) -> list[Row]:
+        """The results that say how good the headline policy is: NashConv, else mean return, else Elo."""
+        rows = self.results().to_pylist() if results is None else results
+        rows = [row for row in rows if row["policy"] == self.record.headline]
+        present = {row["metric"] for row in rows}
+        metric = next((metric for metric in _HEADLINE_METRICS if metric in present), None)
+        return [row for row in rows if row["metric"] == metric]
+
+    def checkpoint(self, which: int | str = "latest") -> Checkpoint:
+        """By step, `latest` or `best`."""
+        steps = self.checkpoints.steps()
+        if not steps:
+            raise InputError(f"{self.location} has no checkpoint yet.")
+        if which == "latest":
+            step = steps[-1]
+        elif which == "best":
+            best = best_result(row for row in self.headline_results() if row["step"] in steps)
+            if best is None:
+                raise InputError(f"No checkpoint of {self.location} has been evaluated, so none is best.")
+            step = best["step"]
+        elif str(which).isdecimal() and int(which) in steps:
+            step = int(which)
+        else:
+            known = ", ".join(map(str, steps[-30:]))
+            raise InputError(f"{self.location} has no checkpoint '{which}'. It has latest, best, {known}.")
+        return Checkpoint(self, self.checkpoints.manifest(step))
+
+    @cached_property
+    def game(self) -> Game:
+        """Runs the user's stored code when there is some, that is, when `record.code` is true."""
+        job = self.job()
+        return self.record.code.load_game(job["game"], job["backend"])
+
+    def policy(self, kind: str | None = None) -> NetworkPolicy:
+        """The latest checkpoint's `greedy` or `network` policy: by default, the headline one."""
+        return self.checkpoint().policy(kind)
+
+    def summary(self) -> Row:
+        """One row of `selfplay runs`."""
+        job, status = self.job(), self.status()
+        result = status.result or {}
+        return {
+            "name": self.name,
+            "game": job["game"],
+            "algorithm": job["algorithm"]["kind"],
+            "seed": job["seed"],
+            "created": self.record.created,
+            **status.model_dump(include={"state", "step", "games", "seconds", "games_per_second"}),
+            **{key: result.get(key) for key in ("metric", "value", "exact")},
+        }
+
+
+def best_result(headline_results: Iterable[Row]) -> Row | None:
+    """The later of equals."""
+    return max(
+        headline_results,
+        key=lambda row: (_HEADLINE_METRICS[row["metric"]] * row["value"], row["step"]),
+        default=None,
+    )
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    run: Run
+    manifest: Manifest
+
+    @property
+    def step(self) -> int:
+        return self.manifest.step
+
+    def model(self) -> Model:
+        return self.run.checkpoints.model(self.step)
+
+    def policy(self, kind: str | None = None) -> NetworkPolicy:
+        """`greedy` or `network`: by default, the algorithm's headline policy."""
+        from selfplay.policy import NetworkPolicy
+
+        kind = kind or self.run.record.headline
+        if kind not in ("greedy", "network"):
+            raise InputError(f"A checkpoint's own policies are greedy and network, not '{kind}'.")
+        return NetworkPolicy(self.run.game, self.model(), greedy=kind == "greedy")
+
+
+def open_run(location: str | os.PathLike[str]) -> Run:
+    """Open `STORAGE/NAME`."""
+    folder = Folder.open(location)
+    if not folder.exists(RECORD_FILE):
+        nearest = did_you_mean(folder.name, folder.parent.folders())
+        raise InputError(f"There is no run at {folder.location}. A run is named STORAGE/NAME.{nearest}")
+    return Run(folder)
+
+
+def _split_checkpoint(reference: str) -> tuple[str, str]:
+    match = re.fullmatch(r"(.+)@([^/@?]+)(\?.*)?", reference)
+    return (match[1] + (match[3] or ""), match[2]) if match else (reference, "latest")
+
+
+def open_checkpoint(reference: str) -> Checkpoint:
+    """Open `RUN` (its latest checkpoint), `RUN@best` or `RUN@STEP`."""
+    location, which = _split_checkpoint(reference)
+    return open_run(location).checkpoint(which)
+
+
+def names_checkpoint(reference: str) -> bool:
+    """For commands that take a checkpoint or a game: whether this is meant as a checkpoint."""
+    if reference.startswith("gym:") or ".py:" in reference:
+        return False
+    head = reference.partition("(")[0]
+    return "/" in head or "@" in head or os.path.isfile(os.path.join(reference, RECORD_FILE))
+
+
+def run_folders(storage: str | os.PathLike[str]) -> list[Folder]:
+    """The folder of each run in this storage, by name. `Run(folder)` opens one."""
+    root = Folder.open(storage)
+    return [root / name for name in root.folders() if (root / name).exists(RECORD_FILE)]
+
+
+def summaries(storage: str | os.PathLike[str]) -> list[Row]:
+    """`Run.summary` for each run. One that cannot be read has the state `damaged` and a `reason`."""
+    rows = []
+    for folder in run_folders(storage):
+        try:
+            rows.append(Run(folder).summary())
+        except (ValueError, OSError, KeyError, TypeError) as error:
+            rows.append({"name": folder.name, "state": "damaged", "reason": str(error)})
+    return rows

@@ -1,0 +1,95 @@
+"""What a coordinator says about its run, about once a second."""
+
+import os
+import socket
+import time
+from pathlib import Path
+from typing import Literal
+
+import psutil
+from pydantic import BaseModel
+
+State = Literal["running", "finished", "stopped", "failed", "lost"]
+Role = Literal["worker", "learner", "evaluator"]
+
+LOST_AFTER_SECONDS = 30.0
+
+
+class Progress(BaseModel):
+    step: int = 0
+    games: int = 0
+    seconds: float = 0.0
+    """Training time since the first game, added up across resumes."""
+
+
+class LiveActor(BaseModel):
+    role: Role
+    node: str
+    """Ray's id for the node."""
+    host: str
+    pid: int
+
+
+class Process(BaseModel):
+    machine: str
+    pid: int
+
+    @classmethod
+    def current(cls) -> "Process":
+        # Containers can share a host name while they number their processes apart.
+        namespace = Path("/proc/self/ns/pid").resolve().name
+        return cls(machine=f"{socket.gethostname()} {namespace}", pid=os.getpid())
+
+    def known_dead(self) -> bool:
+        if self.machine != self.current().machine:
+            return False
+        try:
+            return psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+
+class Status(Progress):
+    state: State = "running"
+    phase: Literal["submitted", "starting", "warming up", "training", "stopping"] | None = None
+    """Where a running run is."""
+    reason: str | None = None
+    """Why it ended: the stop condition, or the error."""
+    bad_input: bool = False
+    """It failed because of the job or the cluster it was given, not the program."""
+    actors: list[LiveActor] = []
+    workers_wanted: int = 0
+    waiting: list[str] = []
+    """What cannot start yet, and what it needs."""
+    bottleneck: Literal["workers", "learner"] | None = None
+    device: str | None = None
+    notes: list[str] = []
+    warm_up: float = 0.0
+    """How much of the experience needed for the first update is there, from 0 to 1."""
+    games_per_second: float = 0.0
+    steps_per_second: float = 0.0
+    loss: float | None = None
+    seconds_left: float | None = None
+    result: dict[str, float | int | str | bool | None] | None = None
+    """The newest row of the run's headline figure."""
+    revision: int = 0
+    """The revision of the job that is in force."""
+    updated: float = 0.0
+    """When this was written, in seconds since 1970."""
+    lost_after: float = LOST_AFTER_SECONDS
+    coordinator: Process | None = None
+
+    def as_seen_now(self) -> "Status":
+        """A run that claims to be running is lost once its coordinator is dead or silent."""
+        if self.state != "running":
+            return self
+        silence = time.time() - self.updated
+        if self.coordinator and self.coordinator.known_dead():
+            return self.ended("lost", "The coordinator's process is gone.")
+        if silence > self.lost_after:
+            return self.ended("lost", f"The coordinator has been silent for {silence:.0f} s.")
+        return self
+
+    def ended(self, state: State, reason: str) -> "Status":
+        idle = {"phase": None, "actors": [], "waiting": [], "bottleneck": None, "seconds_left": None}
+        return self.model_copy(update={"state": state, "reason": reason, **idle})

@@ -1,0 +1,113 @@
+"""A run's append-only tables, stored as Parquet segments that each have one writer."""
+
+import re
+import time
+import uuid
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cluster.storage import Folder
+
+TableName = Literal["metrics", "results", "events"]
+
+_WHEN = [("step", pa.int64()), ("games", pa.int64()), ("seconds", pa.float64())]
+SCHEMAS: dict[TableName, pa.Schema] = {
+    "metrics": pa.schema([*_WHEN, ("metric", pa.string()), ("value", pa.float64())]),
+    "results": pa.schema(
+        [
+            *_WHEN,
+            ("metric", pa.string()),
+            ("policy", pa.string()),
+            ("value", pa.float64()),
+            ("exact", pa.bool_()),
+            ("low", pa.float64()),
+            ("high", pa.float64()),
+        ]
+    ),
+    "events": pa.schema([*_WHEN, ("time", pa.float64()), ("kind", pa.string()), ("message", pa.string())]),
+}
+
+# A writer merges this many segments of one size into one, so a table's files grow as the log of its rows.
+_MERGED_AT_ONCE = 4
+_READ_ATTEMPTS = 5
+_SEGMENT_NAME = re.compile(r"(\w+)-(\d+)-(\d+)\.parquet")
+
+
+class _Segment(NamedTuple):
+    """Holds a writer's appends `first` to `last`."""
+
+    writer: str
+    first: int
+    last: int
+
+    @property
+    def file(self) -> str:
+        return f"{self.writer}-{self.first:08d}-{self.last:08d}.parquet"
+
+    @property
+    def appends(self) -> int:
+        return self.last - self.first + 1
+
+
+class Table:
+    def __init__(self, run_folder: Folder, name: TableName) -> None:
+        self.folder = run_folder / name
+        self.schema = SCHEMAS[name]
+
+    def segments(self) -> list[str]:
+        """Files that hold every row once, oldest first. None ever changes, but a merge may delete some."""
+        matches = filter(None, map(_SEGMENT_NAME.fullmatch, self.folder.files()))
+        found = [_Segment(match[1], int(match[2]), int(match[3])) for match in matches]
+        current: list[_Segment] = []
+        for segment in sorted(found, key=lambda each: (each.writer, each.first, -each.last)):
+            merged = current and current[-1].writer == segment.writer and current[-1].last >= segment.last
+            if not merged:
+                current.append(segment)
+        return [segment.file for segment in current]
+
+    def read_segment(self, file: str) -> pa.Table:
+        return pq.ParquetFile(pa.BufferReader(self.folder.read(file))).read(use_threads=False)
+
+    def read(self) -> pa.Table:
+        for _ in range(_READ_ATTEMPTS - 1):
+            try:
+                return self._join(self.segments())
+            except FileNotFoundError:
+                continue  # merged away between the listing and the read
+        return self._join(self.segments())
+
+    def _join(self, files: Iterable[str]) -> pa.Table:
+        parts = [self.schema.empty_table(), *map(self.read_segment, files)]
+        return pa.concat_tables(parts, promote_options="default")
+
+
+class TableWriter(Table):
+    def __init__(self, run_folder: Folder, name: TableName) -> None:
+        super().__init__(run_folder, name)
+        self._writer = f"{time.time_ns() // 1_000_000}_{uuid.uuid4().hex[:6]}"
+        self._written: list[_Segment] = []
+
+    def append(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        """Publish these rows together."""
+        number = self._written[-1].last + 1 if self._written else 0
+        self._publish(_Segment(self._writer, number, number), pa.Table.from_pylist(list(rows), self.schema))
+        while self._can_merge():
+            parts = self._written[-_MERGED_AT_ONCE:]
+            merged = _Segment(self._writer, parts[0].first, parts[-1].last)
+            self._publish(merged, self._join(part.file for part in parts))
+            del self._written[-_MERGED_AT_ONCE - 1 : -1]
+            for part in parts:
+                self.folder.delete(part.file)
+
+    def _can_merge(self) -> bool:
+        written = self._written
+        return len(written) >= _MERGED_AT_ONCE and written[-_MERGED_AT_ONCE].appends == written[-1].appends
+
+    def _publish(self, segment: _Segment, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink)
+        self.folder.write(segment.file, sink.getvalue())
+        self._written.append(segment)

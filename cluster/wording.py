@@ -1,0 +1,42 @@
+"""A run's status and results, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cluster.runs.status import Status
+
+_METRIC_NAMES = {"nash_conv": "NashConv", "return": "mean return", "elo": "Elo"}
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:g} {noun}{'' if number == 1 else 's'}"
+
+
+def clock(seconds: float) -> str:
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours}:{minute:02d}:{second:02d}" if hours else f"{minute}:{second:02d}"
+
+
+def figure(result: Mapping[str, Any]) -> str:
+    return f"{_METRIC_NAMES.get(result['metric'], result['metric'])} {result['value']:.4g}"
+
+
+def progress_line(status: Status) -> str:
+    if status.phase in ("submitted", "starting"):
+        return "; ".join([status.phase, *status.waiting])
+    parts = [clock(status.seconds), f"step {status.step:,}", f"{status.games_per_second:,.0f} games/s"]
+    if status.phase == "warming up":
+        parts.append(f"warming up {status.warm_up:.0%}")
+    elif status.loss is not None:
+        parts.append(f"loss {status.loss:.4g}")
+    if status.result:
+        parts.append(figure(status.result))
+    if status.phase == "stopping":
+        parts.append("stopping")
+    elif status.seconds_left is not None:
+        parts.append(f"{clock(status.seconds_left)} left")
+    return "  ".join([*parts, *status.waiting])
