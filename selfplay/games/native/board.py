@@ -48,12 +48,9 @@ def square_symmetries(size: int) -> list[np.ndarray]:
 
 
 @inlined
-def begin_move(boards: np.ndarray, moves: Moves, row: int) -> np.ndarray:
-    """The board to play on: a copy of the parent's."""
-    parent, board = boards[moves.slots[row]], boards[moves.into[row]]
+def copy_board(parent: np.ndarray, board: np.ndarray) -> None:
     for index in range(len(board)):
         board[index] = parent[index]
-    return board
 
 
 @inlined

@@ -8,14 +8,14 @@ from selfplay.games.native.board import (
     Moves,
     Rules,
     Shape,
-    begin_move,
     completes_line,
+    copy_board,
     end_move,
     is_full,
     mark_empty,
     write_stones,
 )
-from selfplay.kernels import inlined, kernel
+from selfplay.kernels import kernel
 
 
 def rules(parameters: dict[str, Any]) -> Rules | None:
@@ -32,21 +32,17 @@ def rules(parameters: dict[str, Any]) -> Rules | None:
     )
 
 
-@inlined
-def top_row(shape: Shape, board: np.ndarray) -> np.ndarray:
-    return board[(shape.rows - 1) * shape.columns : -1]
-
-
 @kernel
 def step(shape: Shape, boards: np.ndarray, moves: Moves) -> None:
     for move, column in enumerate(moves.actions):
-        board = begin_move(boards, moves, move)
+        board = boards[moves.into[move]]
+        copy_board(boards[moves.slots[move]], board)
         row = 0
         for below in range(shape.rows - 1):
             row += board[below * shape.columns + column] != 0
         board[row * shape.columns + column] = board[-1] + 1
         won = completes_line(shape, board, row, column)
-        end_move(board, moves, move, won or is_full(top_row(shape, board)), int(won))
+        end_move(board, moves, move, won or is_full(board[-1 - shape.columns : -1]), int(won))
 
 
 @kernel
@@ -55,4 +51,4 @@ def observe(
 ) -> None:
     for row, slot in enumerate(slots):
         write_stones(boards[slot], features[row])
-        mark_empty(top_row(shape, boards[slot]), mask[row])
+        mark_empty(boards[slot, -1 - shape.columns : -1], mask[row])

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from selfplay.games.native.board import Moves, Rules, Shape, begin_move, end_move, mark_empty, write_stones
+from selfplay.games.native.board import Moves, Rules, Shape, copy_board, end_move, mark_empty, write_stones
 from selfplay.kernels import inlined, kernel
 
 NEIGHBOURS = ((-1, 0), (-1, 1), (0, 1), (1, 0), (1, -1), (0, -1))
@@ -52,7 +52,8 @@ def joins_edges(shape: Shape, board: np.ndarray, cell: int, group: np.ndarray) -
 @kernel
 def step(shape: Shape, boards: np.ndarray, moves: Moves, scratch: np.ndarray) -> None:
     for move, cell in enumerate(moves.actions):
-        board = begin_move(boards, moves, move)
+        board = boards[moves.into[move]]
+        copy_board(boards[moves.slots[move]], board)
         board[cell] = board[-1] + 1
         won = joins_edges(shape, board, cell, scratch)
         end_move(board, moves, move, won, int(won))

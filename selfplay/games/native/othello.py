@@ -8,7 +8,7 @@ from selfplay.games.native.board import (
     Moves,
     Rules,
     Shape,
-    begin_move,
+    copy_board,
     end_move,
     square_symmetries,
     write_stones,
@@ -86,7 +86,8 @@ def lead(board: np.ndarray, player: int) -> int:
 @kernel
 def step(shape: Shape, boards: np.ndarray, moves: Moves) -> None:
     for move, action in enumerate(moves.actions):
-        board = begin_move(boards, moves, move)
+        board = boards[moves.into[move]]
+        copy_board(boards[moves.slots[move]], board)
         mover = board[-1]
         own, other = stones_of(board, mover), stones_of(board, 1 - mover)
         if action != PASS:

@@ -8,8 +8,8 @@ from selfplay.games.native.board import (
     Moves,
     Rules,
     Shape,
-    begin_move,
     completes_line,
+    copy_board,
     end_move,
     is_full,
     mark_empty,
@@ -32,7 +32,8 @@ def rules(parameters: dict[str, Any]) -> Rules:
 @kernel
 def step(shape: Shape, boards: np.ndarray, moves: Moves) -> None:
     for move, cell in enumerate(moves.actions):
-        board = begin_move(boards, moves, move)
+        board = boards[moves.into[move]]
+        copy_board(boards[moves.slots[move]], board)
         board[cell] = board[-1] + 1
         won = completes_line(shape, board, cell // 3, cell % 3)
         end_move(board, moves, move, won or is_full(board[:-1]), int(won))
