@@ -1,0 +1,101 @@
+import gymnasium
+import numpy as np
+import pytest
+
+from selfplay.errors import InputError
+from selfplay.games import load_game
+from selfplay.games.base import TERMINAL
+from selfplay.games.gym import DEFAULT_TIME_LIMIT, GymGame
+
+SLOT = np.arange(1)
+
+DIAL = """\
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+class Dial(gymnasium.Env):
+    action_space = spaces.Discrete(3, start=-1)
+    observation_space = spaces.Dict(last=spaces.Discrete(3, start=-1), level=spaces.Box(0, 9, (1,)))
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return {"last": 0, "level": np.float32([5])}, {"action_mask": np.int8([1, 0, 1])}
+
+    def step(self, action):
+        return {"last": action, "level": np.float32([5 + action])}, float(action), False, False, {}
+
+gymnasium.register("Dial-v0", Dial)
+"""
+
+
+def started(game, count=1, seed=0):
+    states = game.states(count, seed)
+    states.reset(np.arange(count))
+    return states
+
+
+def test_episodes_follow_the_seed_and_differ_between_slots_and_resets():
+    game, slots = load_game("gym:CartPole-v1"), np.arange(4)
+    states = started(game, 4, seed=1)
+    first = states.observe(slots).features
+    assert np.array_equal(first, started(game, 4, seed=1).observe(slots).features)
+    states.reset(slots)
+    others = [states.observe(slots).features, started(game, 4, seed=2).observe(slots).features]
+    assert len(np.unique(np.concatenate([first, *others]), axis=0)) == 12
+
+
+def test_a_time_limit_is_not_an_end_and_leaves_the_final_observation():
+    states = started(GymGame("gym:CartPole-v1(max_episode_steps=2)"))
+    plain = gymnasium.make("CartPole-v1").unwrapped
+    plain.reset()
+    plain.state = states.observe(SLOT).features[0, :4]
+    steps = [states.step(SLOT, np.array([1])) for _ in range(2)]
+    expected = [plain.step(1)[0] for _ in range(2)][-1]
+    assert [(step.truncated[0], step.player[0]) for step in steps] == [(False, 0), (True, 0)]
+    assert states.observe(SLOT).features[0, :4] == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("arguments", ["is_slippery=False", " is_slippery = false "])
+def test_keyword_arguments_reach_the_environment(arguments):
+    game = GymGame(f"gym:FrozenLake-v1({arguments})")
+    assert game.spec.name == "gym:FrozenLake-v1(is_slippery=False)"
+    assert game.spec.binary_features
+    states = started(game)
+    step = [states.step(SLOT, np.array([action])) for action in (1, 1, 2, 1, 2, 2)][-1]
+    assert (step.rewards[0, 0], step.player[0], step.truncated[0]) == (1, TERMINAL, False)
+
+
+def test_an_environment_in_a_module_with_a_mask_offset_actions_and_a_dictionary(tmp_path, monkeypatch):
+    (tmp_path / "dial_module.py").write_text(DIAL)
+    monkeypatch.syspath_prepend(tmp_path)
+    states = started(load_game("gym:dial_module:Dial-v0"))
+    assert states.game.spec.max_length == DEFAULT_TIME_LIMIT
+    assert states.observe(SLOT).mask.tolist() == [[True, False, True]]
+    assert states.step(SLOT, np.array([0])).rewards[0, 0] == -1
+    assert states.observe(SLOT).features.tolist() == [[1, 0, 0, 4, 1]]
+    assert states.observe(SLOT).mask.all()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("gym:Pendulum-v1", "continuous actions"),
+        ("gym:CartPool-v1", "Did you mean: `CartPole`"),
+        ("gym:absent_module:Thing-v0", "absent_module"),
+        ("gym:CartPole-v1(colour=1)", "colour"),
+        ("gym:FrozenLake-v1(map_name=8x8)", "map_name='8x8'"),
+        ("gym:FrozenLake-v1(desc=print(1))", "Cannot read the arguments"),
+        ("gym:", "not of the form"),
+    ],
+)
+def test_bad_names_are_refused(name, message):
+    with pytest.raises(InputError, match=message):
+        GymGame(name)
+
+
+def test_it_cannot_be_searched():
+    game = GymGame("gym:CartPole-v1")
+    assert "cannot be copied" in game.search_obstacle()
+    with pytest.raises(InputError, match="cannot be copied"):
+        started(game).step(SLOT, SLOT, into=SLOT)
