@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-k8s lint
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest $(ARGS)
+
+test-k8s: install
+	SCHEMAS='$(SCHEMAS)' $(BIN)/pytest k8s/tests $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,0 +1,16 @@
+# From the project's root: docker build -f k8s/Dockerfile -t selfplay:0.1.0 .
+FROM python:3.11-slim
+
+# KubeRay's health probes call wget.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends wget \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 1000 --create-home selfplay
+
+COPY . /src
+RUN pip install --no-cache-dir --constraint /src/constraints.txt /src && rm -rf /src
+
+USER 1000:1000
+WORKDIR /home/selfplay
+ENV RAY_USAGE_STATS_ENABLED=0
+CMD ["selfplay", "--help"]
