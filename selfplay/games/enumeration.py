@@ -11,6 +11,7 @@ import pyspiel
 
 from selfplay.cache import Refusal, cached
 from selfplay.games.base import TERMINAL
+from selfplay.games.custom import CustomRules
 
 if TYPE_CHECKING:
     from selfplay.games.openspiel import OpenSpielGame
@@ -18,23 +19,23 @@ if TYPE_CHECKING:
 CHANCE = -2
 
 MAX_HISTORIES = 2_500_000
-MAX_PYTHON_HISTORIES = 100_000
+MAX_PYTHON_MOVES = 100_000
 """For rules written in Python, which take tens of times longer per move."""
 MAX_ROW_BYTES = 256 * 2**20
-"""For the features and masks of all information states."""
+"""For the features and a policy's probabilities at all information states."""
 
 SAMPLE_PER_DEPTH = 400
 FEATURE_BATCH_BYTES = 2**20
 
 
 class Table(NamedTuple):
-    """A game tree. The root is node 0, and a child comes after its parent.
+    """A game tree. The root is node 0, and a node comes after its `parent`.
 
     A row is what a player knows at a decision. In a game of perfect information every decision has its own.
     """
 
     player: np.ndarray  # int32 [nodes]: who moves, or TERMINAL, or CHANCE
-    parent: np.ndarray  # int32 [nodes]: -1 at the root
+    parent: np.ndarray  # int32 [nodes]: -1 at the root; the first, where positions merge
     action: np.ndarray  # int32 [nodes]: the move or chance outcome that led here
     returns: np.ndarray  # float64 [nodes, players]: all rewards so far
     information_state: np.ndarray  # int32 [nodes]: the row, or -1 off decisions
@@ -48,13 +49,20 @@ class Table(NamedTuple):
     name: np.ndarray  # int32 [rows]: equal for one player's rows with one information-state string
 
 
-def enumerate_game(game: OpenSpielGame) -> Table:
-    """The game's table, from the cache after the first time. Raises `Refusal` with the cause if it has none."""
-    if game.rules.get_type().chance_mode == pyspiel.GameType.ChanceMode.SAMPLED_STOCHASTIC:
+def enumerate_game(game: OpenSpielGame, merge: bool = True) -> Table:
+    """The game's table, from the cache after the first time. Raises `Refusal` if it has none."""
+    if game.sampled_chance:
         raise Refusal("it samples its chance events and does not list them")
+    merge = merge and merges_positions(game)
     if "filename=" in game.spec.name:  # the name says nothing of what the file holds today
-        return _build(game)
-    return cached(Table, repr((game.spec, _history_limit(game), MAX_ROW_BYTES)), lambda: _build(game))
+        return _build(game, merge)
+    key = (game.spec, merge, MAX_HISTORIES, MAX_PYTHON_MOVES, MAX_ROW_BYTES)
+    return cached(Table, repr(key), lambda: _build(game, merge))
+
+
+def merges_positions(game: OpenSpielGame) -> bool:
+    """Only a user's game prints all that its future depends on. OpenSpiel's strings may leave things out."""
+    return isinstance(game.rules, CustomRules) and not game.spec.hidden
 
 
 def estimate_histories(rules: pyspiel.Game, stop_at: float) -> float:
@@ -73,28 +81,42 @@ def estimate_histories(rules: pyspiel.Game, stop_at: float) -> float:
     return total
 
 
-def _history_limit(game: OpenSpielGame) -> int:
-    written_in_python = "python_" in game.spec.name or type(game.rules).__module__.split(".")[0] != "pyspiel"
-    return MAX_PYTHON_HISTORIES if written_in_python else MAX_HISTORIES
+def _most_moves(game: OpenSpielGame, merge: bool) -> int:
+    """How many moves enumeration may make. Refuses at once a game that a sample shows to need more."""
+    if merge:
+        # No sample tells how many histories merge, so a vast tree still gets a short try.
+        vast = estimate_histories(game.rules, MAX_HISTORIES) > MAX_HISTORIES
+        return MAX_PYTHON_MOVES // 10 if vast else MAX_PYTHON_MOVES
+    in_python = "python_" in game.spec.name or hasattr(game.rules, "make_py_observer")
+    limit = MAX_PYTHON_MOVES if in_python else MAX_HISTORIES
+    if estimate_histories(game.rules, limit) > limit:
+        raise Refusal(f"it has more than {limit:,} histories")
+    return limit
 
 
-def _build(game: OpenSpielGame) -> Table:
-    limit = _history_limit(game)
-    too_large = Refusal(f"it has more than {limit:,} histories")
-    if estimate_histories(game.rules, stop_at=limit) > limit:
-        raise too_large
-    rows = _Rows(game)
-    players, parents, actions, probabilities, returns = (array(code) for code in "iiidd")
-    nothing = [0.0] * game.spec.players
-    stack = [(game.rules.new_initial_state(), -1, -1, 1.0, nothing)]
+def _build(game: OpenSpielGame, merge: bool) -> Table:
+    limit, rows = _most_moves(game, merge), _Rows(game)
+    players, returns = array("i"), array("d")
+    # Every move made, and first a pretend one that leads to the root.
+    sources, actions, targets, probabilities = (array(code) for code in "iiid")
+    node_of: dict[tuple[int, str], int] = {}
+    stack = [(game.rules.new_initial_state(), -1, -1, 1.0, [0.0] * game.spec.players)]
     while stack:
-        state, parent, action, probability, earned = stack.pop()
-        node = len(players)
-        if node == limit:
-            raise too_large
+        if len(sources) > limit:
+            raise Refusal(f"it has more than {limit:,} histories")
+        state, source, action, probability, earned = stack.pop()
+        node = target = len(players)
+        if merge and " at 0x" not in (text := str(state)):  # an address says nothing of what is there
+            target = node_of.setdefault((state.move_number(), text), node)
+        sources.append(source)
+        actions.append(action)
+        targets.append(target)
+        probabilities.append(probability)
+        if target != node:
+            continue
         player = state.current_player()
         if player >= 0:
-            earned = state.returns()
+            earned = state.returns() if game.rewards_along_the_way else earned
             legal = state.legal_actions()
             rows.add(node, state, player, legal)
             stack += [(state.child(move), node, move, 1.0, earned) for move in reversed(legal)]
@@ -104,22 +126,20 @@ def _build(game: OpenSpielGame) -> Table:
             player, outcomes = CHANCE, reversed(state.chance_outcomes())
             stack += [(state.child(draw), node, draw, odds, earned) for draw, odds in outcomes if odds > 0]
         players.append(player)
-        parents.append(parent)
-        actions.append(action)
-        probabilities.append(probability)
         returns.extend(earned)
 
-    parent_of, action_of = np.array(parents), np.array(actions)
-    children = (np.argsort(parent_of[1:], kind="stable") + 1).astype(np.int32)
+    source_of, action_of = np.array(sources), np.array(actions)
+    _, first_move = np.unique(targets, return_index=True)
+    edges = np.argsort(source_of, kind="stable")[1:]
     return Table(
         player=np.array(players),
-        parent=parent_of,
-        action=action_of,
+        parent=source_of[first_move],
+        action=action_of[first_move],
         returns=np.array(returns).reshape(len(players), -1),
-        first_edge=np.searchsorted(parent_of[children], np.arange(len(players) + 1)).astype(np.int32),
-        edge_action=action_of[children],
-        edge_child=children,
-        edge_probability=np.array(probabilities)[children],
+        first_edge=np.searchsorted(source_of[edges], np.arange(len(players) + 1)).astype(np.int32),
+        edge_action=action_of[edges],
+        edge_child=np.array(targets)[edges],
+        edge_probability=np.array(probabilities)[edges],
         **rows.finish(len(players)),
     )
 
@@ -135,7 +155,7 @@ class _Rows:
         self._game = game
         self._hidden = game.spec.hidden
         self._has_strings = game.rules.get_type().provides_information_state_string
-        self._max_rows = MAX_ROW_BYTES // (4 * game.spec.features + game.spec.actions)
+        self._max_rows = MAX_ROW_BYTES // (4 * game.spec.features + 8 * game.spec.actions)
         self._batch = 1 + FEATURE_BATCH_BYTES // (4 * game.spec.features)
         self._waiting: list[tuple[int, pyspiel.State, int, list[int]]] = []
         self._names: dict[tuple[int, object], int] = {}

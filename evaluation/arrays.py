@@ -1,0 +1,82 @@
+"""The few operations in which NumPy, PyTorch and JAX differ, so that one program runs on all three."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+Array = Any
+"""An array of whichever library the caller's table came from."""
+
+
+class NumPy:
+    """`xp` holds what the three libraries spell alike. Indices are always NumPy constants of the game."""
+
+    xp: Any = np
+
+    def __init__(self, table: Array) -> None:
+        self.table = np.asarray(table, np.float64)
+
+    def concrete(self) -> np.ndarray | None:
+        """The table's numbers, unless it is being traced."""
+        return self.table
+
+    def constant(self, values: np.ndarray) -> Array:
+        """On the table's device and, if real, in its precision."""
+        return values
+
+    def take(self, values: Array, indices: np.ndarray) -> Array:
+        """Look up along the last axis."""
+        return values.take(indices, axis=-1)
+
+    def sum_into(self, values: Array, bins: np.ndarray, count: int) -> Array:
+        return np.bincount(bins, values, count)
+
+
+class Torch(NumPy):
+    def __init__(self, table: Array) -> None:
+        self.xp = sys.modules["torch"]
+        self.table = table if table.is_floating_point() else table.double()
+
+    def concrete(self) -> np.ndarray | None:
+        if self.xp.func.debug_unwrap(self.table) is not self.table or self.table.is_meta:
+            return None
+        return self.table.detach().cpu().double().numpy()
+
+    def constant(self, values: np.ndarray) -> Array:
+        dtype = self.table.dtype if values.dtype.kind == "f" else None
+        return self.xp.as_tensor(values, dtype=dtype, device=self.table.device)
+
+    def take(self, values: Array, indices: np.ndarray) -> Array:
+        return values[..., self.constant(indices)]
+
+    def sum_into(self, values: Array, bins: np.ndarray, count: int) -> Array:
+        return values.new_zeros(count).index_add(0, self.constant(bins), values)
+
+
+class Jax(NumPy):
+    def __init__(self, table: Array) -> None:
+        self.jax = sys.modules["jax"]
+        self.xp = self.jax.numpy
+        self.table = table.astype(self.xp.result_type(table, float))
+
+    def concrete(self) -> np.ndarray | None:
+        return None if isinstance(self.table, self.jax.core.Tracer) else np.asarray(self.table, np.float64)
+
+    def constant(self, values: np.ndarray) -> Array:
+        return self.xp.asarray(values, self.table.dtype if values.dtype.kind == "f" else None)
+
+    def take(self, values: Array, indices: np.ndarray) -> Array:
+        return values.at[..., indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    def sum_into(self, values: Array, bins: np.ndarray, count: int) -> Array:
+        return self.jax.ops.segment_sum(values, bins, count)
+
+
+def library_of(table: Array) -> NumPy:
+    # Whoever made the table has imported its library, so neither is ever imported here.
+    if "torch" in sys.modules and isinstance(table, sys.modules["torch"].Tensor):
+        return Torch(table)
+    if "jax" in sys.modules and isinstance(table, sys.modules["jax"].Array):
+        return Jax(table)
+    return NumPy(table)

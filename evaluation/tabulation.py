@@ -1,0 +1,62 @@
+"""Anyone's policy as a table over a game tree."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pyspiel
+from open_spiel.python import policy as openspiel_policy
+
+from evaluation.policy_files import DependsOnHistory, as_row, read_policy_file, table_of_mapping
+from evaluation.position_graph import PositionGraph
+from evaluation.tree import GameTree
+from selfplay.errors import InputError
+from selfplay.policy import FeaturePolicy, Policy
+
+StateFunction = Callable[[pyspiel.State], Any]
+"""Gives `{action: probability}`, or a probability for every action."""
+
+AnyPolicy = Policy | openspiel_policy.Policy | pyspiel.Policy | StateFunction | Mapping | str | os.PathLike
+
+BATCH = 8192
+
+
+def tabulate(tree: GameTree, policy: AnyPolicy) -> np.ndarray:
+    if isinstance(policy, Policy):
+        return _table_of_policy(tree, policy)
+    if isinstance(policy, str | os.PathLike):
+        return table_of_mapping(tree, read_policy_file(policy))
+    if isinstance(policy, Mapping):
+        return table_of_mapping(tree, policy)
+    return _table_of_function(tree, getattr(policy, "action_probabilities", policy))
+
+
+def _table_of_policy(tree: GameTree, policy: Policy) -> np.ndarray:
+    if policy.game.spec.name != tree.game.spec.name:
+        raise InputError(f"The policy plays {policy.game.spec.name}, not {tree.game.spec.name}.")
+    table = np.empty(tree.mask.shape)
+    for start in range(0, len(tree), BATCH):
+        rows = np.arange(start, min(start + BATCH, len(tree)))
+        if isinstance(policy, FeaturePolicy) or policy.game is tree.game:
+            states = tree.states(rows)
+        else:  # a search copies states into its own game's pools
+            states = policy.game.hold([tree.state(row) for row in rows])
+        table[start : start + BATCH] = policy.probabilities(states, np.arange(len(rows)))
+    return table
+
+
+def _table_of_function(tree: GameTree, function: StateFunction) -> np.ndarray:
+    def row_at(state: pyspiel.State) -> np.ndarray:
+        return as_row(function(state), tree.mask.shape[1], f"The policy after '{state.history_str()}'")
+
+    table = np.array([row_at(tree.state(row)) for row in range(len(tree))])
+    if tree.merged and isinstance(tree.form, PositionGraph):
+        tree.validate(table.shape, table)
+        # One history stood for each position, so try the function on every other last move into it.
+        for state in map(tree.state, range(len(tree))):
+            for child in map(state.child, state.legal_actions()):
+                row = tree.form.row_after(child.history())
+                if row is not None and not np.allclose(row_at(child), table[row], rtol=0, atol=1e-6):
+                    raise DependsOnHistory(tree, row, child.history_str())
+    return table
