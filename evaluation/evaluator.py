@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+import pyspiel
+
+from evaluation.estimates import Estimate
 from evaluation.exact import nash_conv
 from evaluation.matches import mean_return
-from evaluation.positions import SolvedPositions
+from evaluation.positions import SolvedPositions, error_rate_results
 from evaluation.ratings import Rated, rate
 from evaluation.results import HIGHER_IS_BETTER, Result
 from evaluation.settings import EvaluationSettings
@@ -15,6 +18,7 @@ from evaluation.tree import GameTree, NoExactValue
 from selfplay.games.base import Game
 from selfplay.model import Model
 from selfplay.policy import NetworkPolicy
+from selfplay.search import SearchPolicy, SearchSettings
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Evaluator:
     """Making one checks the settings against the game, and compiles a small game's tree into the cache.
 
     `positions_source` is the content of `settings.positions`, for a machine that lacks the file.
+    `search` is how to search on those positions, apart from the number of simulations.
     """
 
     def __init__(
@@ -58,10 +63,12 @@ class Evaluator:
         headline: Literal["greedy", "network"],
         seed: int = 0,
         positions_source: bytes | None = None,
+        search: SearchSettings | None = None,
     ) -> None:
         self._game = game
         self._settings = settings
         self._seed = seed
+        self._search = search or SearchSettings()
         self._positions = None
         if settings.positions is not None:
             self._positions = SolvedPositions.read(game, settings.positions, positions_source)
@@ -81,7 +88,7 @@ class Evaluator:
             rating = rate(policy, self._ladder(earlier), self._settings, self._seed + len(earlier))
             results = [Result("elo", name, rating.value, False, rating.interval)]
         if self._positions is not None:
-            results += self._positions.results(model, self._settings.simulations, self._seed)
+            results += self._error_rates(self._positions, model)
         return results
 
     def _choose_plan(self, headline: str) -> Plan:
@@ -93,7 +100,7 @@ class Evaluator:
             except NoExactValue as refusal:
                 obstacle = refusal.cause
         why = f"There is no exact NashConv: {obstacle}"
-        if self._game.spec.players == 1:
+        if _has_no_opponents(self._game):
             return Plan("return", headline, f"Mean return over {self._settings.episodes} episodes. {why}")
         return Plan("elo", headline, f"Elo against earlier checkpoints, with random play at 0. {why}")
 
@@ -109,10 +116,25 @@ class Evaluator:
         table = tree.tabulate(NetworkPolicy(self._game, model, greedy=kind == "greedy"))
         return Result("nash_conv", kind, float(nash_conv(tree, table)), True)
 
+    def _error_rates(self, positions: SolvedPositions, model: Model) -> list[Result]:
+        simulations = self._settings.simulations
+        if not simulations or model.architecture.head != "policy_value":
+            return error_rate_results(positions.error_rates(self._policy(lambda: model)), self.plan.policy)
+        search = self._search.model_copy(update={"simulations": simulations})
+        rates = positions.error_rates(SearchPolicy(self._game, model, search, self._seed))
+        return error_rate_results(rates, f"search:{simulations}")
+
     def _ladder(self, earlier: Sequence[Earlier]) -> list[Rated]:
         return [
-            Rated(result.value, result.interval, partial(self._policy, checkpoint.load))
+            Rated(Estimate.of_interval(result.value, result.interval), partial(self._policy, checkpoint.load))
             for checkpoint in sorted(earlier, key=lambda checkpoint: checkpoint.step)
             for result in checkpoint.results
             if result.metric == "elo" and result.policy == self.plan.policy and result.interval is not None
         ]
+
+
+def _has_no_opponents(game: Game) -> bool:
+    """In a co-operative game every match would be a draw."""
+    if game.spec.players == 1:
+        return True
+    return game.openspiel.rules.get_type().utility == pyspiel.GameType.Utility.IDENTICAL

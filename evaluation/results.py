@@ -13,7 +13,7 @@ class Result:
     metric: str
     """nash_conv, elo, return, nash_conv_lower_bound, error_rate, or error_rate/SET."""
     policy: str
-    """greedy, network or search."""
+    """greedy, network, or search:SIMULATIONS."""
     value: float
     exact: bool
     interval: Interval | None = None

@@ -7,7 +7,7 @@ from selfplay.settings import Settings
 
 class EvaluationSettings(Settings):
     exact: bool = True
-    """Compute exact NashConv where the game allows it. Otherwise checkpoints are rated, or scored by return."""
+    """Compute exact NashConv where the game allows it. Otherwise: Elo, or mean return."""
     games: int = Field(200, ge=2, le=100_000)
     """Games against each opponent when a checkpoint is rated."""
     opponents: int = Field(3, ge=0, le=100)

@@ -12,7 +12,7 @@ from evaluation.policy_files import DependsOnHistory, as_row, read_policy_file, 
 from evaluation.position_graph import PositionGraph
 from evaluation.tree import GameTree
 from selfplay.errors import InputError
-from selfplay.policy import FeaturePolicy, Policy
+from selfplay.policy import Policy
 
 StateFunction = Callable[[pyspiel.State], Any]
 """Gives `{action: probability}`, or a probability for every action."""
@@ -38,11 +38,7 @@ def _table_of_policy(tree: GameTree, policy: Policy) -> np.ndarray:
     table = np.empty(tree.mask.shape)
     for start in range(0, len(tree), BATCH):
         rows = np.arange(start, min(start + BATCH, len(tree)))
-        if isinstance(policy, FeaturePolicy) or policy.game is tree.game:
-            states = tree.states(rows)
-        else:  # a search copies states into its own game's pools
-            states = policy.game.hold([tree.state(row) for row in rows])
-        table[start : start + BATCH] = policy.probabilities(states, np.arange(len(rows)))
+        table[start : start + BATCH] = policy.probabilities(tree.states(rows), np.arange(len(rows)))
     return table
 
 
