@@ -1,0 +1,30 @@
+"""The job file's `algorithm.search`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from selfplay.settings import Settings
+
+
+class SearchSettings(Settings):
+    kind: Literal["gumbel", "puct", "regularized"] = "gumbel"
+    """Danihelka et al. 2022, Silver et al. 2018, or Grill et al. 2020."""
+    simulations: int = Field(32, ge=1, le=1_000_000)
+    """Per move."""
+    q_range: Literal["auto", "bounds", "tree"] = "auto"
+    """Q is scaled to [0, 1] by the game's utility bounds, or by the values met in each tree. `auto` takes the
+    tree for perfect-information games played for a score, whose bounds are far wider than a move's effect."""
+    exploration: float = Field(1.25, gt=0, le=1e6)
+    """puct and regularized: c, the weight of the prior against Q."""
+    first_play_reduction: float = Field(0.1, ge=0, le=1)
+    """puct: how far below its parent's value an untried action is assumed to be."""
+    noise_share: float = Field(0.25, ge=0, le=1)
+    """puct and regularized: the share of Dirichlet noise in the root's prior, during self-play."""
+    noise_concentration: float = Field(10.0, gt=0, le=1e6)
+    """puct and regularized: Dirichlet's α times the number of legal actions."""
+    considered_actions: int = Field(16, ge=1, le=4096)
+    """gumbel: m, the actions that sequential halving starts from."""
+    c_visit: float = Field(50.0, ge=0, le=1e6)
+    c_scale: float = Field(0.3, gt=0, le=1e6)
+    """gumbel: σ(q) = (c_visit + the most visits of any action) × c_scale × q."""
