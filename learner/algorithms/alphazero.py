@@ -1,0 +1,215 @@
+"""AlphaZero: a network learns the policy and the values that search finds with its help."""
+
+import math
+from collections import deque
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch.nn import functional
+
+from learner.algorithm import Algorithm, CommonSettings, Learning, Metrics, is_compiled
+from learner.inputs import Inputs, to_device
+from learner.replay import Buffer, length
+from selfplay.errors import InputError
+from selfplay.experience import Experience, PlayerSettings, Weights
+from selfplay.games.base import TERMINAL, Game
+from selfplay.inference import Inference
+from selfplay.masks import sample_actions
+from selfplay.model import Architecture, Arrays, Model, NetworkSettings
+from selfplay.openings import start_games
+from selfplay.search.searcher import Searcher, SearchResult, bytes_per_tree
+from selfplay.search.settings import SearchSettings
+
+LONGEST_HORIZON = 200
+SIMULATIONS_PER_PLAY = (
+    64_000  # for compiled games with dense networks: enough to hide the cost of an exchange
+)
+
+
+class AlphaZeroSettings(CommonSettings):
+    kind: Literal["alphazero"] = "alphazero"
+    search: SearchSettings = SearchSettings()
+    reuse: float | None = Field(None, gt=0, le=1000)
+    """How often a position is trained on, on average."""
+    outcome_weight: float | None = Field(None, ge=0, le=1)
+    """λ of the value target: 1 is the game's outcome alone, 0 the search's value alone."""
+    opening_moves: int | None = Field(None, ge=0, le=1000)
+    """Games start with up to this many random moves."""
+    sampled_moves: int = Field(10, ge=0)
+    """puct and regularized: moves drawn from the search's policy, before play turns greedy."""
+    weight_decay: float = Field(0.05, ge=0, le=10)
+
+
+class AlphaZero(Algorithm[AlphaZeroSettings]):
+    headline = "greedy"
+
+    @staticmethod
+    def obstacle(game: Game) -> str | None:
+        cause = game.search_obstacle()
+        return (
+            cause and f"AlphaZero cannot train here: {cause.rstrip('.')}. Use policy_gradient, nfsp or dqn."
+        )
+
+    def prepare(self, settings: AlphaZeroSettings, network: NetworkSettings) -> dict[str, Any]:
+        spec = self.game.spec
+        self.architecture = Architecture.choose(network, spec, "policy_value")
+        self.inputs = Inputs(self.game)
+        self.plays_fast = is_compiled(self.game) and not self.architecture.convolutional
+        return {
+            "learning_rate": 3e-3 if self.plays_fast else 1e-3,
+            "final_rate": 0.2,
+            "anneal_steps": 200_000,
+            "batch_size": 512 if self.plays_fast else 128,
+            "replay_size": 2_000_000,
+            "warm_up": 1024,
+            "weight_averaging": 0.01 if self.plays_fast else 0.05,
+            "reuse": 4.0 if self.plays_fast else 8.0,
+            # A search's value rests on a guess at what is hidden, so there only the outcome can be trusted.
+            "outcome_weight": 1.0 if spec.hidden else 0.8,
+            "opening_moves": 0 if spec.hidden or spec.chance else min(20, spec.max_length // 2),
+        }
+
+    @property
+    def sample_bytes(self) -> int:
+        return self.inputs.bytes + 4 * (self.game.spec.actions + self.game.spec.players)
+
+    def player(self, settings: PlayerSettings, seed: int) -> "AlphaZeroPlayer":
+        return AlphaZeroPlayer(self, settings, seed)
+
+    def learning(self, device: torch.device, rng: np.random.Generator) -> "AlphaZeroLearning":
+        return AlphaZeroLearning(self, device, rng)
+
+
+class Move(NamedTuple):
+    """One move in each of a worker's games."""
+
+    found: SearchResult
+    rewards: np.ndarray  # [batch, players], over the utility scale
+    over: np.ndarray  # bool [batch]
+
+
+def value_targets(moves: list[Move], outcome_weight: float) -> np.ndarray:
+    """λ-returns [moves, batch, players]. A game still going at the last move is taken at its search value."""
+    targets = np.empty((len(moves), *moves[0].rewards.shape), np.float32)
+    later = None
+    for index in reversed(range(len(moves))):
+        found, rewards, over = moves[index]
+        rest = found.value - rewards if later is None else later
+        onwards = rewards + np.where(over[:, None], 0, rest)
+        later = targets[index] = found.value + outcome_weight * (onwards - found.value)
+    return targets
+
+
+class AlphaZeroPlayer:
+    def __init__(self, algorithm: AlphaZero, workers: PlayerSettings, seed: int) -> None:
+        game, settings = algorithm.game, algorithm.settings
+        self.algorithm, self.settings, self.spec = algorithm, settings, game.spec
+        # A position waits until the moves after it carry 95% of its value target, and no longer.
+        weight = settings.outcome_weight
+        fading = math.ceil(math.log(0.05) / math.log(max(weight, 1e-9))) if weight < 1 else math.inf
+        self._horizon = int(min(fading, self.spec.max_length, LONGEST_HORIZON))
+
+        per_move = 4 * self.spec.features + 5 * self.spec.actions
+        per_game = bytes_per_tree(game, settings.search) + self._horizon * per_move
+        room = workers.memory_mb * 2**20 // per_game
+        if room < (workers.batch or 1):
+            needed = math.ceil(per_game * (workers.batch or 1) / 2**20)
+            raise InputError(
+                f"A worker's trees need {needed:,} MiB, but workers.memory_mb is {workers.memory_mb:,}. "
+                "Raise it, or lower workers.batch or algorithm.search.simulations."
+            )
+        batch = workers.batch or min(room, 512 if algorithm.plays_fast else 32)
+        simulations = batch * settings.search.simulations
+        self._rounds = math.ceil(SIMULATIONS_PER_PLAY / max(simulations, 4096)) if algorithm.plays_fast else 1
+
+        self._rng = np.random.default_rng(seed)
+        self._searcher = Searcher(game, settings.search, batch, int(self._rng.integers(2**31)))
+        self._slots = np.arange(batch)
+        self._states = game.states(batch, int(self._rng.integers(2**31)))
+        start_games(self._states, self._slots, settings.opening_moves, self._rng)
+        self._ages, self._returns = np.zeros(batch, np.int64), np.zeros(batch)
+        self._waiting: deque[Move] = deque()
+
+    def load(self, weights: Weights) -> None:
+        self._version = weights.version
+        self._inference = Inference(Model(self.algorithm.architecture, weights.networks["exported"]))
+
+    def play(self) -> Experience:
+        games, returns, evaluated = 0, 0.0, self._searcher.evaluations
+        for _ in range(self._rounds):
+            found = self._searcher.search(self._states, self._slots, self._inference, explore=True)
+            step = self._states.step(self._slots, self._choose(found))
+            over = step.player == TERMINAL
+            self._waiting.append(Move(found, step.rewards / self.spec.utility_scale, over))
+            self._ages += 1
+            self._returns += step.rewards[:, 0]
+            games, returns = games + int(over.sum()), returns + float(self._returns[over].sum())
+            self._ages[over] = self._returns[over] = 0
+            start_games(self._states, self._slots[over], self.settings.opening_moves, self._rng)
+        moves = self._rounds * len(self._slots)
+        work = {
+            "simulations": moves * self.settings.search.simulations,
+            "evaluations": self._searcher.evaluations - evaluated,
+        }
+        return Experience(self._version, games, moves, self._settled_samples(), returns, work)
+
+    def _choose(self, found: SearchResult) -> np.ndarray:
+        if self.settings.search.kind == "gumbel" and not self.spec.hidden:
+            return found.action  # the noise has made it a sample already
+        sampled = (self._ages < self.settings.sampled_moves) | self.spec.hidden
+        return np.where(sampled, sample_actions(found.policy, self._rng), found.action)
+
+    def _settled_samples(self) -> dict[str, Arrays]:
+        count = len(self._waiting) - self._horizon + 1
+        if count <= 0:
+            return {}
+        targets = value_targets(list(self._waiting), self.settings.outcome_weight)[:count]
+        settled = [self._waiting.popleft().found for _ in range(count)]
+        features, mask, mover = map(np.concatenate, zip(*(found.seen for found in settled), strict=True))
+        players = self.spec.players
+        mover_first = (mover[:, None] + np.arange(players)) % players
+        samples = self.algorithm.inputs.pack(features, mask, np.arange(len(mask)))
+        samples["policy"] = np.concatenate([found.policy for found in settled])
+        samples["value"] = np.take_along_axis(targets.reshape(-1, players), mover_first, axis=1)
+        return {"replay": samples}
+
+
+class AlphaZeroLearning(Learning):
+    published = ("exported",)
+
+    def __init__(self, algorithm: AlphaZero, device: torch.device, rng: np.random.Generator) -> None:
+        super().__init__(settings := algorithm.settings, device, rng)
+        self.inputs = algorithm.inputs
+        self.network = self.add_network(
+            "trained", algorithm.architecture, settings.learning_rate, weight_decay=settings.weight_decay
+        )
+        self.add_copy("exported", "trained")
+        self.replay = self.buffers["replay"] = Buffer(settings.replay_size, rng)
+
+    def add(self, experience: Experience, step: int) -> float:
+        if not (samples := experience.samples.get("replay")):
+            return 0.0
+        self.replay.add(samples)
+        return length(samples) * self.settings.reuse / self.settings.batch_size
+
+    def update(self, step: int) -> Metrics:
+        # The window is the newer half of all positions so far: the first, poor games are soon left behind.
+        places = self.replay.draw(
+            self.settings.batch_size, max(self.settings.warm_up, self.replay.added // 2)
+        )
+        batch = self.inputs.reflect(self.replay.take(places), self.rng)
+        seen = self.inputs.unpack(batch, self.device)
+        policy, value = to_device(batch["policy"], self.device), to_device(batch["value"], self.device)
+
+        logits, value_logits = self.network(seen.features, seen.mask)
+        policy_loss = functional.cross_entropy(logits, policy)
+        # Cross-entropy for a value of tanh(x) = 2·sigmoid(2x) − 1, whose gradient does not fade at ±1.
+        value_loss = functional.binary_cross_entropy_with_logits(
+            2 * value_logits, (value.clamp(-1, 1) + 1) / 2
+        )
+        loss = policy_loss + value_loss
+        self.descend("trained", loss, step)
+        self.export("trained", step)
+        return {"loss": loss, "policy_loss": policy_loss, "value_loss": value_loss}

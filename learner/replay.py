@@ -1,0 +1,117 @@
+"""Replay buffers: named columns in preallocated arrays."""
+
+import numpy as np
+
+from selfplay.kernels import kernel
+from selfplay.model import Arrays
+
+
+def length(samples: Arrays) -> int:
+    return len(next(iter(samples.values())))
+
+
+class Buffer:
+    """Keeps the newest `capacity` samples. The columns are those of the first samples added."""
+
+    def __init__(self, capacity: int, rng: np.random.Generator) -> None:
+        self.capacity = capacity
+        self.rng = rng
+        self.added = 0
+        self.columns: Arrays = {}
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def add(self, samples: Arrays) -> np.ndarray:
+        """Returns the places written."""
+        if not self.columns:
+            self.columns = {
+                name: np.zeros((self.capacity, *column.shape[1:]), column.dtype)
+                for name, column in samples.items()
+            }
+        kept, places = self._place(length(samples))
+        for name, column in samples.items():
+            self.columns[name][places] = column[kept]
+        self.added += length(samples)
+        return places
+
+    def _place(self, count: int) -> tuple[slice | np.ndarray, np.ndarray]:
+        """Which of the next `count` samples to keep, and where."""
+        first = max(0, count - self.capacity)
+        return slice(first, count), (self.added + np.arange(first, count)) % self.capacity
+
+    def draw(self, count: int, newest: int | None = None) -> np.ndarray:
+        """Places drawn uniformly, from all samples or from the newest ones."""
+        window = min(len(self), newest or self.capacity)
+        return (self.added - 1 - self.rng.integers(window, size=count)) % self.capacity
+
+    def take(self, places: np.ndarray) -> Arrays:
+        return {name: column.take(places, axis=0) for name, column in self.columns.items()}
+
+    def state(self) -> Arrays:
+        return {
+            "added": np.array(self.added),
+            **{name: column[: len(self)].copy() for name, column in self.columns.items()},
+        }
+
+    def restore(self, state: Arrays) -> None:
+        if columns := {name: column for name, column in state.items() if name != "added"}:
+            self.add(columns)
+        self.added = state["added"].item()
+
+
+class Reservoir(Buffer):
+    """Keeps a uniform sample of everything ever added."""
+
+    def _place(self, count: int) -> tuple[slice | np.ndarray, np.ndarray]:
+        arrival = self.added + np.arange(count)
+        places = np.where(arrival < self.capacity, arrival, self.rng.integers(arrival + 1))
+        kept = np.flatnonzero(places < self.capacity)
+        return kept, places[kept]
+
+
+class PrioritizedBuffer(Buffer):
+    """Draws samples in proportion to their priorities (Schaul et al. 2016). New ones get the highest so far."""
+
+    def __init__(self, capacity: int, rng: np.random.Generator) -> None:
+        super().__init__(capacity, rng)
+        self._sums = np.zeros(2 * capacity)  # node i sums nodes 2i and 2i + 1; the second half are the leaves
+        self._highest = 1.0
+
+    def add(self, samples: Arrays) -> np.ndarray:
+        priority = samples.get("priority", np.full(length(samples), self._highest))
+        places = super().add({**samples, "priority": priority})
+        self.prioritize(places, self.columns["priority"][places])
+        return places
+
+    def prioritize(self, places: np.ndarray, priorities: np.ndarray) -> None:
+        self.columns["priority"][places] = priorities
+        self._highest = max(self._highest, float(priorities.max(initial=0)))
+        _set_leaves(self._sums, places, self.columns["priority"][places])
+
+    def draw(self, count: int, newest: int | None = None) -> np.ndarray:
+        places = np.empty(count, np.int64)
+        _find_leaves(self._sums, self.rng.random(count) * self._sums[1], places)
+        return places
+
+
+@kernel
+def _set_leaves(sums: np.ndarray, places: np.ndarray, priorities: np.ndarray) -> None:
+    for index, place in enumerate(places):
+        node = len(sums) // 2 + place
+        sums[node] = priorities[index]
+        while node > 1:
+            node //= 2
+            sums[node] = sums[2 * node] + sums[2 * node + 1]
+
+
+@kernel
+def _find_leaves(sums: np.ndarray, draws: np.ndarray, places: np.ndarray) -> None:
+    for index, draw in enumerate(draws):
+        node = 1
+        while node < len(sums) // 2:
+            node *= 2
+            if draw >= sums[node] and sums[node + 1] > 0:
+                draw -= sums[node]
+                node += 1
+        places[index] = node - len(sums) // 2

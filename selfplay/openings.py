@@ -1,0 +1,16 @@
+"""Starting games from varied positions, so that training also sees those that good play never reaches."""
+
+import numpy as np
+
+from selfplay.games.base import TERMINAL, States
+from selfplay.masks import sample_actions
+
+
+def start_games(states: States, slots: np.ndarray, most_moves: int, rng: np.random.Generator) -> None:
+    """Reset the slots and play 0 to `most_moves` random moves in each. A game that ends meanwhile starts over."""
+    states.reset(slots)
+    left = rng.integers(most_moves + 1, size=len(slots))
+    while len(slots := slots[left > 0]):
+        step = states.step(slots, sample_actions(states.observe(slots).mask, rng))
+        states.reset(slots[(step.player == TERMINAL) | step.truncated])
+        left = left[left > 0] - 1

@@ -1,0 +1,220 @@
+"""The two ways of playing episodes: whole games in a compiled loop over a table, or many games in lockstep."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from selfplay.episodes import END, NO_ROLE, Behaviour, Decisions, Episodes, Lineup, Pairing, Rollout
+from selfplay.experience import PlayerSettings
+from selfplay.games.base import TERMINAL, Game, Observation
+from selfplay.games.table import CHANCE, Table, TableGame
+from selfplay.kernels import inlined, kernel, random_streams, uniform
+from selfplay.masks import sample_actions
+from selfplay.openings import start_games
+
+# Up to this many information states, running the network on all of them is cheaper than on each move.
+MOST_TABULATED_ROWS = 50_000
+NOBODY = -1
+
+
+def tabulated(game: Game) -> Table | None:
+    """The table whose rows this game's decisions refer to, if it is small enough to be played that way."""
+    return game.table if isinstance(game, TableGame) and len(game.table.mask) <= MOST_TABULATED_ROWS else None
+
+
+def make_rollout(game: Game, settings: PlayerSettings, moves: int, opening_moves: int, seed: int) -> Rollout:
+    """Each `play` makes about `moves` moves, or as many as fit the memory budget."""
+    spec = game.spec
+    if (table := tabulated(game)) and not opening_moves:
+        return TableRollout(game, table, moves, seed)
+    room = settings.memory_mb * 2**20 // 4 // (game.state_bytes + 4 * spec.features + 16 * spec.actions)
+    usual = {"native": 512, "table": 512, "openspiel": 64}.get(game.backend, 16)
+    batch = settings.batch or max(1, min(usual, moves, room // (spec.players + 4)))
+    return LockstepRollout(game, batch, max(1, min(moves, room) // batch), opening_moves, seed)
+
+
+class TableRollout:
+    def __init__(self, game: Game, table: Table, moves: int, seed: int) -> None:
+        self.spec, self.table, self.moves = game.spec, table, moves
+        self._random = random_streams(1, np.random.default_rng(seed))
+        self._longest = _height(table.parent)
+
+    def play(self, behaviours: Sequence[Behaviour], pairings: Sequence[Pairing]) -> Episodes:
+        table = self.table
+        policies = np.array([behave(table.features, table.mask) for behave in behaviours], np.float32)
+        decisions, last_turns = (
+            Decisions.empty(self.moves + self._longest),
+            np.empty(self.spec.players, np.int64),
+        )
+        moves, games, returns = _play_table(
+            table, policies, Lineup.of(pairings), self.moves, decisions, last_turns, self._random
+        )
+        decisions.reward[:] /= self.spec.utility_scale
+        return Episodes(decisions.take(slice(moves)), table.features, table.mask, games, moves, returns)
+
+
+@njit(cache=True)
+def _height(parent: np.ndarray) -> int:
+    depth = np.zeros(len(parent), np.int64)
+    for node in range(1, len(parent)):
+        depth[node] = depth[parent[node]] + 1
+    return depth.max()
+
+
+@inlined
+def _draw(probabilities: np.ndarray, first: int, last: int, draw: float) -> int:
+    while first < last - 1 and draw >= probabilities[first]:
+        draw -= probabilities[first]
+        first += 1
+    return first
+
+
+@inlined
+def _close(decisions: Decisions, turn: int, next_turn: int, returns_now: float) -> None:
+    """While a decision is open, its reward holds the player's returns at that time, negated."""
+    if turn != NOBODY:
+        decisions.reward[turn] += returns_now
+        decisions.next_turn[turn], decisions.complete[turn] = next_turn, True
+
+
+@kernel
+def _play_table(
+    table: Table,
+    policies: np.ndarray,
+    lineup: Lineup,
+    wanted: int,
+    decisions: Decisions,
+    last_turns: np.ndarray,
+    random: np.ndarray,
+) -> tuple[int, int, float]:
+    """Play whole games by `policies` [behaviours, rows, actions]. Returns the moves, games and first returns."""
+    players, moves, games, returns = len(last_turns), 0, 0, 0.0
+    while moves < wanted:
+        pairing = _draw(lineup.share, 0, len(lineup.share), uniform(random, 0))
+        hero, node = int(uniform(random, 0) * players), 0
+        last_turns[:] = NOBODY
+        while table.player[node] != TERMINAL:
+            mover, edge, last = table.player[node], table.first_edge[node], table.first_edge[node + 1]
+            draw = uniform(random, 0)
+            if mover == CHANCE:
+                node = table.edge_child[_draw(table.edge_probability, edge, last, draw)]
+                continue
+            side, row = int(mover != hero), table.information_state[node]
+            policy = policies[lineup.behaviour[pairing, side], row]
+            if uniform(random, 0) < lineup.epsilon[pairing, side]:
+                edge += int(draw * (last - edge))
+                decisions.explored[moves] = True
+                for seat in range(players):
+                    if seat != mover and last_turns[seat] != NOBODY:
+                        decisions.disturbed[last_turns[seat]] = True
+            else:
+                while edge < last - 1 and draw >= policy[table.edge_action[edge]]:
+                    draw -= policy[table.edge_action[edge]]
+                    edge += 1
+            _close(decisions, last_turns[mover], moves, table.returns[node, mover])
+            decisions.row[moves], decisions.action[moves] = row, table.edge_action[edge]
+            decisions.probability[moves] = policy[table.edge_action[edge]]
+            decisions.role[moves] = pairing if side == 0 or lineup.alike[pairing] else NO_ROLE
+            decisions.reward[moves] = -table.returns[node, mover]
+            last_turns[mover] = moves
+            moves += 1
+            node = table.edge_child[edge]
+        for seat in range(players):
+            _close(decisions, last_turns[seat], END, table.returns[node, seat])
+        games += 1
+        returns += table.returns[node, 0]
+    return moves, games, returns
+
+
+class _Round(NamedTuple):
+    """One move in every game."""
+
+    first: int  # where its decisions start
+    mover: np.ndarray  # int64 [batch]
+    rewards: np.ndarray  # float32 [batch, players], scaled
+    over: np.ndarray  # bool [batch]
+
+
+@kernel
+def _link(decisions: Decisions, last_turns: np.ndarray, played: _Round) -> None:
+    """Close each mover's previous decision, hand out the rewards, and close all in the games that ended."""
+    for slot, mover in enumerate(played.mover):
+        turn = played.first + slot
+        _close(decisions, last_turns[slot, mover], turn, 0.0)
+        last_turns[slot, mover] = turn
+        for seat, last in enumerate(last_turns[slot]):
+            if last != NOBODY:
+                decisions.reward[last] += played.rewards[slot, seat]
+                decisions.disturbed[last] |= decisions.explored[turn] and seat != mover
+                if played.over[slot]:
+                    _close(decisions, last, END, 0.0)
+                    last_turns[slot, seat] = NOBODY
+
+
+class LockstepRollout:
+    """Games go on from one `play` to the next, and decisions still open are handed over with them."""
+
+    def __init__(self, game: Game, batch: int, rounds: int, opening_moves: int, seed: int) -> None:
+        self.spec, self.rounds, self.opening_moves = game.spec, rounds, opening_moves
+        self._rng = np.random.default_rng(seed)
+        self._slots = np.arange(batch)
+        self._states = game.states(batch, seed)
+        start_games(self._states, self._slots, opening_moves, self._rng)
+        self._last_turns = np.full((batch, self.spec.players), NOBODY)
+        self._returns = np.zeros(batch)
+        self._draws = self._rng.random((batch, 2))  # per game: for its pairing, and for its hero
+        self._open = Decisions.empty(0)
+        self._open_seen = self._states.observe(self._slots[:0])
+
+    def play(self, behaviours: Sequence[Behaviour], pairings: Sequence[Pairing]) -> Episodes:
+        batch, lineup, count = len(self._slots), Lineup.of(pairings), len(self._open.row)
+        # Any game may be cut off in any round, and then its final observation takes a place too.
+        decisions = Decisions.empty(count + 2 * batch * self.rounds)
+        for column, carried in zip(decisions, self._open, strict=True):
+            column[:count] = carried
+        observations, games, returns = [self._open_seen], 0, 0.0
+        for _ in range(self.rounds):
+            seen = self._states.observe(self._slots)
+            observations.append(seen)
+            actions = self._choose(seen, behaviours, lineup, decisions.take(slice(count, count + batch)))
+            step = self._states.step(self._slots, actions)
+            over = step.player == TERMINAL
+            rewards = step.rewards / np.float32(self.spec.utility_scale)
+            _link(decisions, self._last_turns, _Round(count, seen.player, rewards, over))
+            count += batch
+            if len(cut := np.flatnonzero(step.truncated & ~over)):
+                observations.append(self._states.observe(cut))
+                turns = self._last_turns[cut, step.player[cut]]
+                decisions.next_turn[turns], decisions.complete[turns] = count + np.arange(len(cut)), True
+                self._last_turns[cut] = NOBODY
+                count += len(cut)
+            self._returns += step.rewards[:, 0]
+            if len(ended := np.flatnonzero(over | step.truncated)):
+                games, returns = games + len(ended), returns + self._returns[ended].sum()
+                self._returns[ended], self._draws[ended] = 0, self._rng.random((len(ended), 2))
+                start_games(self._states, ended, self.opening_moves, self._rng)
+
+        decisions = decisions.take(slice(count))._replace(row=np.arange(count))
+        seen = Observation(*map(np.concatenate, zip(*observations, strict=True)))
+        waiting = self._last_turns != NOBODY
+        turns = self._last_turns[waiting]
+        self._open, self._open_seen = decisions.take(turns), Observation(*(column[turns] for column in seen))
+        self._last_turns[waiting] = np.arange(len(turns))
+        return Episodes(decisions, seen.features, seen.mask, games, batch * self.rounds, float(returns))
+
+    def _choose(
+        self, seen: Observation, behaviours: Sequence[Behaviour], lineup: Lineup, record: Decisions
+    ) -> np.ndarray:
+        pairing = np.searchsorted(lineup.share.cumsum()[:-1], self._draws[:, 0], side="right")
+        side = (seen.player != (self._draws[:, 1] * self.spec.players).astype(np.int64)).astype(np.int64)
+        policy = np.empty(seen.mask.shape)
+        for index, behave in enumerate(behaviours):
+            if len(rows := np.flatnonzero(lineup.behaviour[pairing, side] == index)):
+                policy[rows] = behave(seen.features[rows], seen.mask[rows])
+        record.explored[:] = self._rng.random(len(policy)) < lineup.epsilon[pairing, side]
+        record.action[:] = sample_actions(np.where(record.explored[:, None], seen.mask, policy), self._rng)
+        record.probability[:] = policy[self._slots, record.action]
+        record.role[:] = np.where((side == 0) | lineup.alike[pairing], pairing, NO_ROLE)
+        return record.action
