@@ -4,13 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cluster.operations import train
     from cluster.runs.reader import Checkpoint, Run, open_checkpoint, open_run
 
-__all__ = ["Checkpoint", "Run", "open_checkpoint", "open_run"]
+__all__ = ["Checkpoint", "Run", "open_checkpoint", "open_run", "train"]
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, so that `selfplay --help` is quick."""
+    """Imports on first use, so that `selfplay --help` is quick and reading a run needs no PyTorch."""
     if name not in __all__:
         raise AttributeError(f"module 'cluster' has no attribute '{name}'")
-    return getattr(importlib.import_module("cluster.runs.reader"), name)
+    return getattr(
+        importlib.import_module("cluster.operations" if name == "train" else "cluster.runs.reader"), name
+    )

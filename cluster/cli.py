@@ -5,11 +5,16 @@ import sys
 
 import typer
 
+from cluster.errors import RunFailed
 from selfplay.errors import InputError
 
 # Each module of `cluster.commands` has a `commands = typer.Typer()`, and imports heavy things inside them.
 COMMAND_MODULES = [
+    "running",
+    "checking",
     "reading",
+    "exact",
+    "strength",
 ]
 
 
@@ -30,6 +35,6 @@ def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 when done, 1 when the run or the command failed, and 2 for bad input."""
     try:
         build_app()(arguments, prog_name="selfplay")
-    except (InputError, OSError) as error:
+    except (InputError, RunFailed, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import quote
 
 import pyarrow as pa
 from pyarrow import fs
@@ -64,11 +64,12 @@ class Folder:
         location = absolute_location(location)
         if not location.startswith("s3://"):
             return cls(fs.LocalFileSystem(), location)
+        address, _, options = location.partition("?")
         try:
-            filesystem, path = fs.FileSystem.from_uri(location)
+            filesystem, path = fs.FileSystem.from_uri(f"{quote(address, safe='/:')}?{options}")
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot open {location}: {error}") from None
-        return cls(filesystem, path, urlsplit(location).query)
+        return cls(filesystem, path, options)
 
     @property
     def is_local(self) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +11,17 @@ if TYPE_CHECKING:
     from cluster.runs.status import Status
 
 _METRIC_NAMES = {"nash_conv": "NashConv", "return": "mean return", "elo": "Elo"}
+
+
+def short(location: str) -> str:
+    """Relative to the current folder, where it lies inside it."""
+    relative = location.removeprefix(os.getcwd() + os.sep)
+    return relative if os.sep in relative and not relative.startswith(("-", "~")) else location
+
+
+def command(name: str, location: str, *rest: str) -> str:
+    """A command on a run, ready to paste into a shell."""
+    return shlex.join(["selfplay", name, short(location), *rest])
 
 
 def counted(number: float, noun: str) -> str:

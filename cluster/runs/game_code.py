@@ -34,9 +34,10 @@ class GameCode(BaseModel):
         from selfplay.games import game_source
 
         scheme, *parts = game.partition("(")[0].split(":")
-        if scheme == "gym" and len(parts) > 1:
-            return cls(modules=_module_files(parts[0].partition(".")[0]))
-        return cls(source=game_source(game))
+        source = game_source(game)
+        if source is None and scheme == "gym" and len(parts) > 1:
+            return cls(modules=_module_files(parts[0].strip().partition(".")[0]))
+        return cls(source=source)
 
     def __bool__(self) -> bool:
         return self.source is not None or bool(self.modules)

@@ -59,6 +59,8 @@ class Status(Progress):
     """It failed because of the job or the cluster it was given, not the program."""
     actors: list[LiveActor] = []
     workers_wanted: int = 0
+    all_started: bool = False
+    """Every actor that has a place is at work."""
     waiting: list[str] = []
     """What cannot start yet, and what it needs."""
     bottleneck: Literal["workers", "learner"] | None = None

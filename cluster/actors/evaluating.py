@@ -1,0 +1,53 @@
+"""The evaluator: reads a checkpoint from storage and writes its results back, once."""
+
+from collections import defaultdict
+from functools import partial
+
+from cluster.jobs.job import Job
+from cluster.runs.control import POSITIONS_FILE
+from cluster.runs.reader import Row, Run
+from cluster.runs.tables import TableWriter
+from evaluation.evaluator import Earlier, Evaluator
+from evaluation.results import Result
+
+
+class Evaluating:
+    def __init__(self, run: Run, job: Job) -> None:
+        self._run = run
+        positions = None if job.evaluator.positions is None else run.folder.read(POSITIONS_FILE)
+        self._evaluator = Evaluator(run.game, job.evaluator, run.record.headline, job.seed, positions)
+        self.plan = self._evaluator.plan
+        self._table = TableWriter(run.folder, "results")
+        self._rows: dict[int, list[Row]] = defaultdict(list)
+        for row in run.results().to_pylist():
+            if (row["metric"], row["policy"]) == (self.plan.metric, self.plan.policy):
+                self._rows[row["step"]].append(row)
+
+    def evaluate(self, step: int) -> list[Row]:
+        """The checkpoint's rows of the results table."""
+        if step in self._rows:
+            return self._rows[step]
+        checkpoints = self._run.checkpoints
+        earlier = [
+            Earlier(other, [_as_result(row) for row in self._rows[other]], partial(checkpoints.model, other))
+            for other in checkpoints.steps()
+            if other < step and other in self._rows
+        ]
+        when = checkpoints.manifest(step).model_dump(exclude={"architecture"})
+        rows = [
+            when | _as_row(result) for result in self._evaluator.evaluate(checkpoints.model(step), earlier)
+        ]
+        self._table.append(rows)
+        self._rows[step] = rows
+        return rows
+
+
+def _as_row(result: Result) -> Row:
+    low, high = result.interval or (None, None)
+    figure = {"metric": result.metric, "policy": result.policy, "value": float(result.value)}
+    return figure | {"exact": result.exact, "low": low, "high": high}
+
+
+def _as_result(row: Row) -> Result:
+    interval = None if row["low"] is None else (row["low"], row["high"])
+    return Result(row["metric"], row["policy"], row["value"], row["exact"], interval)

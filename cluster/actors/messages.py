@@ -1,0 +1,27 @@
+"""What the actors say to each other and to the coordinator."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from cluster.runs.status import Progress
+
+
+class Reply(NamedTuple):
+    """The learner's answer to a worker's experience."""
+
+    weights: Any
+    """A handle to weights newer than the worker's, or None."""
+    held: bool
+    """The learner had no room at first, so playing further ahead would only make experience stale."""
+
+
+@dataclass(frozen=True)
+class LearnerReport:
+    progress: Progress
+    moves: int
+    warm_up: float
+    idle_seconds: float
+    """How long this learner has waited for experience in all."""
+    silences: dict[int, float]
+    """For each worker that has played, the seconds since it was last answered. 0 while it is held back."""
+    metrics: dict[str, float]

@@ -1,0 +1,99 @@
+"""The Ray actors. Each answers `locate` as soon as Ray has placed it, and is then told to `start`."""
+
+import contextlib
+import os
+import socket
+from collections.abc import Collection
+from typing import Any
+
+import ray
+import torch
+from ray.exceptions import ObjectLostError, RayActorError
+
+from cluster.actors.evaluating import Evaluating
+from cluster.actors.learning import Learning
+from cluster.actors.messages import LearnerReport, Reply
+from cluster.actors.playing import play_for_ever
+from cluster.jobs.job import Job, Stop
+from cluster.runs.control import Ticket
+from cluster.runs.reader import Row, Run
+from cluster.runs.status import LiveActor, Progress, Role
+from learner.algorithms import build_algorithm
+from learner.trainer import Trainer
+from selfplay.experience import Experience
+
+
+def _locate(role: Role) -> LiveActor:
+    node = ray.get_runtime_context().get_node_id()
+    return LiveActor(role=role, node=node, host=socket.gethostname(), pid=os.getpid())
+
+
+def _settle(ticket: Ticket, threads: int = 1) -> Run:
+    torch.set_num_threads(threads)
+    if not ray.get_gpu_ids():
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray leaves the node's GPUs visible, and they are others'
+    return ticket.open()
+
+
+@ray.remote
+class WorkerActor:
+    def locate(self) -> LiveActor:
+        return _locate("worker")
+
+    def start(self, ticket: Ticket, job: Job, seed: int) -> None:
+        algorithm = build_algorithm(job.algorithm, job.network, _settle(ticket).game)
+        self._player = algorithm.player(job.workers, seed)
+
+    def play(self, learner: Any, number: int) -> None:
+        """Returns only when the learner is gone."""
+        with contextlib.suppress(RayActorError, ObjectLostError):
+            play_for_ever(
+                self._player,
+                send=lambda batch, version: learner.exchange.remote(number, batch, version).future(),
+                fetch=ray.get,
+            )
+
+
+@ray.remote(max_concurrency=100_000)  # every worker may have one call waiting
+class LearnerActor:
+    async def locate(self) -> LiveActor:
+        return _locate("learner")
+
+    async def start(self, ticket: Ticket, job: Job, seed: int) -> tuple[str, str]:
+        """The device, and anything to say about it."""
+        run = _settle(ticket, job.learner.cpus)
+        trainer = Trainer(build_algorithm(job.algorithm, job.network, run.game), job.learner, seed)
+        self._learning = Learning(run, trainer, job.stop, publish=ray.put)
+        await self._learning.save(checkpoint=True, replay=False)
+        return trainer.device, trainer.device_note
+
+    async def train(self) -> None:
+        await self._learning.train()
+
+    async def exchange(self, worker: int, batch: list[Experience], version: int | None) -> Reply:
+        return await self._learning.exchange(worker, batch, version)
+
+    async def report(self, stop: Stop, workers: Collection[int], with_metrics: bool) -> LearnerReport:
+        return self._learning.report(stop, workers, with_metrics)
+
+    async def save(self, checkpoint: bool, replay: bool, halt: bool) -> Progress:
+        if halt:
+            self._learning.halt()
+        return await self._learning.save(checkpoint, replay)
+
+
+@ray.remote(max_concurrency=2)  # `locate` answers during a long evaluation, which shows it is not frozen
+class EvaluatorActor:
+    def locate(self) -> LiveActor:
+        return _locate("evaluator")
+
+    def start(self, ticket: Ticket, job: Job, seed: int) -> str:
+        """What will be measured."""
+        self._evaluating = Evaluating(_settle(ticket, max(1, job.evaluator.cpus)), job)
+        return self._evaluating.plan.description
+
+    def evaluate(self, step: int) -> list[Row]:
+        return self._evaluating.evaluate(step)
+
+
+ACTORS: dict[Role, Any] = {"worker": WorkerActor, "learner": LearnerActor, "evaluator": EvaluatorActor}

@@ -1,0 +1,96 @@
+"""Commands about job files."""
+
+from typing import Annotated
+
+import typer
+
+from cluster import wording
+from cluster.commands.options import JobArgument, JsonOption, SetOption
+from cluster.commands.output import print_fields, print_json, print_table
+
+commands = typer.Typer()
+
+
+@commands.command()
+def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = False) -> None:
+    """Validate a job, and say what would run and how it would be evaluated."""
+    from cluster.jobs.loading import load_job
+    from selfplay.games.conformance import check_game
+
+    loaded = load_job(job, settings)
+    if loaded.code:
+        check_game(loaded.game)
+    loaded.check_evaluation()
+    resolved, spec, network = loaded.job, loaded.game.spec, loaded.algorithm.architecture
+    if as_json:
+        print_json(
+            {
+                "job": resolved.model_dump(mode="json"),
+                "backend": loaded.game.backend,
+                "network": network.model_dump(mode="json"),
+                "metric": loaded.plan.metric,
+                "policy": loaded.plan.policy,
+                "evaluation": loaded.plan.description,
+            }
+        )
+        return
+    stops = resolved.stop.model_dump(exclude_none=True)
+    print_fields(
+        [
+            ("name", resolved.name),
+            ("storage", resolved.storage),
+            ("game", f"{resolved.game}: {wording.counted(spec.players, 'player')}, {spec.actions:,} actions"),
+            ("back end", loaded.game.backend),
+            ("rules", "passed the conformance check" if loaded.code else None),
+            ("algorithm", f"{resolved.algorithm.kind}, judged by its {loaded.plan.policy} policy"),
+            ("network", f"{network.kind}, width {network.width}, depth {network.depth}"),
+            (
+                "workers",
+                f"{resolved.workers.count}, with {wording.counted(resolved.workers.cpus, 'CPU')} each",
+            ),
+            ("learner", f"device {resolved.learner.device}"),
+            ("evaluation", loaded.plan.description),
+            ("stops at", " or ".join(f"{key} {value:g}" for key, value in stops.items())),
+        ]
+    )
+
+
+@commands.command()
+def presets(
+    name: Annotated[str | None, typer.Argument(help="Print this preset, to start a job file from.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the job files that come with selfplay."""
+    from cluster.jobs.document import Document
+    from cluster.jobs.presets import preset_files
+    from selfplay.errors import InputError, did_you_mean
+
+    files = preset_files()
+    if name is not None and name not in files:
+        raise InputError(f"There is no preset '{name}'.{did_you_mean(name, files)}")
+    jobs = {preset: Document.parse(file.read_bytes(), preset).values for preset, file in files.items()}
+    rows = [
+        {
+            "name": preset,
+            "game": job["game"],
+            "algorithm": preset.rpartition("-")[2],
+            "stop": job.get("stop", {}),
+        }
+        for preset, job in jobs.items()
+    ]
+    if as_json:
+        print_json(jobs[name] if name else rows)
+    elif name:
+        print(files[name].read_text("utf-8"), end="")
+    else:
+        for row in rows:
+            row["stop"] = " or ".join(f"{key} {value}" for key, value in row["stop"].items())
+        print_table(["name", "game", "algorithm", "stops at"], (list(row.values()) for row in rows))
+
+
+@commands.command()
+def schema() -> None:
+    """Print the job file's JSON Schema, for editors."""
+    from cluster.jobs.job import json_schema
+
+    print_json(json_schema())

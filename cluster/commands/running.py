@@ -1,0 +1,194 @@
+"""Commands that start, change and stop runs."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cluster import wording
+from cluster.commands.options import JobArgument, JsonOption, RunArgument, SetOption
+from cluster.commands.output import print_fields, print_json
+
+if TYPE_CHECKING:
+    from cluster.jobs.changes import Change
+    from cluster.runs.control import Ticket
+    from cluster.runs.reader import Run
+    from cluster.service.submission import JobsApi
+
+commands = typer.Typer()
+
+AddressOption = Annotated[
+    str | None,
+    typer.Option(help="A Ray cluster: http://HOST:8265 for its Jobs API, or auto or HOST:6379 on a node."),
+]
+
+_POLL_SECONDS = 0.5
+
+
+@commands.command()
+def train(job: JobArgument, settings: SetOption = None, address: AddressOption = None) -> None:
+    """Train until a stop condition or Ctrl-C, on an embedded Ray or on --address."""
+    from cluster import operations
+    from cluster.jobs.loading import load_job
+    from cluster.service.driver import drive
+
+    loaded = load_job(job, settings)
+    operations.check_place(loaded.job, address)
+    api = _jobs_api(address)
+    ticket = operations.create(loaded)
+    if api:
+        _follow(operations.conclude(ticket, api.submit(ticket)))
+    _say_where(operations.conclude(ticket, ticket.open().status() if api else drive(ticket, address)))
+
+
+@commands.command()
+def submit(
+    job: JobArgument,
+    address: Annotated[str, typer.Option(help="The cluster's Jobs API, such as http://HOST:8265.")],
+    settings: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Start a job on a cluster through the Ray Jobs API, and return."""
+    from cluster import operations
+    from cluster.jobs.loading import load_job
+    from cluster.service.submission import JobsApi
+
+    loaded = load_job(job, settings)
+    api = JobsApi(address)
+    _submit(api, operations.create(loaded), as_json)
+
+
+@commands.command()
+def resume(run: RunArgument, settings: SetOption = None, address: AddressOption = None) -> None:
+    """Go on with a run that has ended: here, or submitted to --address."""
+    from cluster import operations
+    from cluster.runs.reader import open_run
+    from cluster.service.driver import drive
+
+    opened = open_run(run)
+    api = _jobs_api(address)
+    ticket = operations.reopen(opened, settings or (), address)
+    if api:
+        _submit(api, ticket, as_json=False)
+    else:
+        _say_where(operations.conclude(ticket, drive(ticket, address)))
+
+
+@commands.command()
+def apply(job: JobArgument, settings: SetOption = None) -> None:
+    """Bring a live run in line with its edited job file."""
+    from cluster import operations
+    from cluster.jobs.loading import load_job
+
+    _say_changes(*operations.apply(load_job(job, settings)))
+
+
+@commands.command()
+def scale(run: RunArgument, workers: Annotated[int, typer.Option(help="How many, from 0 up.")]) -> None:
+    """Change how many workers a live run has."""
+    from cluster import operations
+    from cluster.runs.reader import open_run
+
+    opened = open_run(run)
+    _say_changes(opened, operations.scale(opened, workers))
+
+
+@commands.command()
+def stop(
+    run: RunArgument,
+    wait: Annotated[
+        bool, typer.Option(help="Return once the last checkpoint is written and evaluated.")
+    ] = True,
+) -> None:
+    """Stop a run, so that it can be resumed."""
+    from cluster.runs.control import request_stop
+    from cluster.runs.reader import open_run
+
+    opened = open_run(run)
+    if opened.status().state == "running":
+        request_stop(opened)
+        print(f"Stopping {opened.name}.", flush=True)
+        if not wait:
+            return
+    while (status := opened.status()).state == "running":
+        time.sleep(_POLL_SECONDS)
+    resume_command = wording.command("resume", opened.location)
+    print(f"{opened.name} is {status.state}, at step {status.step:,}. To go on: {resume_command}")
+
+
+@commands.command()
+def logs(
+    run: RunArgument,
+    follow: Annotated[bool, typer.Option(help="Keep printing while the run is running.")] = True,
+) -> None:
+    """Print what has happened in a run, and follow its progress."""
+    from cluster.runs.reader import open_run
+
+    _follow(open_run(run), once=not follow)
+
+
+def _jobs_api(address: str | None) -> JobsApi | None:
+    from cluster.service.submission import JobsApi
+
+    return JobsApi(address) if address and "://" in address else None
+
+
+def _submit(api: JobsApi, ticket: Ticket, as_json: bool) -> None:
+    from cluster import operations
+
+    status = api.submit(ticket)
+    run = operations.conclude(ticket, status)
+    if as_json:
+        print_json({"name": run.name, "run": run.location, "state": status.state})
+        return
+    print(f"Submitted {wording.short(run.location)}")
+    print_fields(
+        [
+            *(("waiting", text) for text in status.waiting),
+            ("follow it", wording.command("logs", run.location)),
+            ("scale it", wording.command("scale", run.location, "--workers", "N")),
+            ("stop it", wording.command("stop", run.location)),
+        ]
+    )
+
+
+def _follow(run: Run, once: bool = False) -> None:
+    from cluster.service.progress import ProgressView
+
+    printed = 0
+    with ProgressView() as view:
+        while True:
+            status, events = run.status(), run.events().to_pylist()
+            for event in events[printed:]:
+                at = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event["time"]))
+                view.say(f"{at}  step {event['step']:,}  {event['message']}")
+            printed = len(events)
+            if status.state != "running":
+                ended_unheard = not events or events[-1]["message"] != status.reason
+                view.say(f"The run is {status.state}." + (f" {status.reason}" if ended_unheard else ""))
+                return
+            if once:
+                view.say(wording.progress_line(status))
+                return
+            view.show(status)
+            time.sleep(2 * _POLL_SECONDS)
+
+
+def _say_changes(run: Run, changes: list[Change]) -> None:
+    print(*changes, f"Applied to {run.name}." if changes else f"Nothing differs from {run.name}.", sep="\n")
+
+
+def _say_where(run: Run) -> None:
+    status = run.status()
+    result = status.result
+    print(
+        f"{status.reason} {status.step:,} steps and {status.games:,} games in {status.seconds:.1f} s of training."
+    )
+    if result:
+        print(f"{wording.figure(result)} for the {result['policy']} policy at step {result['step']:,}.")
+    print(f"The run is in {wording.short(run.location)}. Next:")
+    extend = ["--set", f"{str(status.reason).split()[0]}=VALUE"] if status.state == "finished" else []
+    for name, *rest in (["results"], ["play"], ["resume", *extend]):
+        print(f"  {wording.command(name, run.location, *rest)}")

@@ -1,0 +1,54 @@
+"""What differs between two jobs, and which differences a run can take."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from cluster.jobs.document import Document
+from cluster.jobs.job import Job
+from cluster.jobs.validation import validate
+from selfplay.errors import InputError
+
+LIVE_KEYS = ("workers.count", "workers.cpus", "workers.resources", "workers.memory_mb", "stop")
+RESUME_KEYS = ("workers", "learner", "evaluator.cpus", "stop", "checkpoints", "recovery")
+
+
+class Change(NamedTuple):
+    key: str
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        old, new = ("none" if value is None else value for value in (self.old, self.new))
+        return f"{self.key}: {old} -> {new}"
+
+
+def differences(old: Job, new: Job) -> list[Change]:
+    """Storage is left out: it says where the run is, and a run may have been moved."""
+    return list(_walk("", *(job.model_dump(mode="json", exclude={"storage"}) for job in (old, new))))
+
+
+def _walk(key: str, old: Any, new: Any) -> Iterator[Change]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            yield from _walk(f"{key}.{name}" if key else name, old.get(name), new.get(name))
+    elif old != new:
+        yield Change(key, old, new)
+
+
+def refuse_others(changes: Iterable[Change], allowed: tuple[str, ...], when: str) -> None:
+    prefixes = tuple(f"{key}." for key in allowed)
+    refused = [f"  {change}" for change in changes if not f"{change.key}.".startswith(prefixes)]
+    if refused:
+        advice = f"Nothing was changed. What can change: {', '.join(allowed)}. The rest takes a new run."
+        raise InputError("\n".join([f"These cannot change {when}:", *refused, advice]))
+
+
+def with_settings(job: Job, settings: Iterable[str]) -> Job:
+    """Each of `settings` is `dotted.key=value`."""
+    document = Document(job.model_dump(mode="json"))
+    for assignment in settings:
+        document.set(assignment)
+    changed = validate(document)
+    if changed.storage != job.storage:
+        raise InputError("storage cannot be set for a run that exists. Move its folder instead.")
+    return changed

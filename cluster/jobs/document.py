@@ -1,0 +1,134 @@
+"""From a job file's bytes and `--set` options to plain values, each with the place that it came from."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from selfplay.errors import InputError
+
+MOST_BYTES = 256 * 1024
+MOST_DEPTH = 16
+MOST_VALUES = 10_000
+"""After aliases are expanded."""
+
+Key = tuple[str, ...]
+
+_TEXT_KEYS: set[Key] = {("name",), ("game",), ("storage",), ("evaluator", "positions")}
+_NULLS = {"", "~", "null", "Null", "NULL"}
+_INTEGER = re.compile(r"[-+]?[0-9](_?[0-9]){0,30}")
+_REAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+
+
+@dataclass
+class Document:
+    values: dict[str, Any] = field(default_factory=dict)
+    source: str = "the job"
+    places: dict[Key, str] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, data: bytes, source: str) -> Document:
+        if len(data) > MOST_BYTES:
+            raise InputError(f"{source} is over {MOST_BYTES // 1024} KiB, too large for a job file.")
+        document = cls(source=source)
+        values = _Reader(source, document.places, numbered=True).read(data, ())
+        if not values:
+            raise InputError(f"{source} is empty. A job needs at least a line such as 'game: tic_tac_toe'.")
+        if not isinstance(values, dict):
+            raise InputError(f"{source} must hold keys and values, such as 'game: tic_tac_toe'.")
+        document.values = values
+        return document
+
+    def set(self, assignment: str) -> None:
+        """Apply one `dotted.key=value`."""
+        dotted, equals, text = assignment.partition("=")
+        key = tuple(dotted.strip().split("."))
+        if not equals or not all(key) or len(key) > MOST_DEPTH:
+            raise InputError(f"--set takes dotted.key=value, such as workers.count=4, not '{assignment}'.")
+        source = f"--set {'.'.join(key)}"
+        section = self.values
+        for depth, part in enumerate(key[:-1], start=1):
+            if section.get(part) is None:
+                section[part] = {}
+            section = section[part]
+            if not isinstance(section, dict):
+                raise InputError(f"{source}: {'.'.join(key[:depth])} is a single value, with no keys in it.")
+        is_text = key in _TEXT_KEYS and text not in _NULLS
+        section[key[-1]] = text if is_text else _Reader(source, self.places).read(text, key)
+        self.places[key] = source
+
+    def place(self, key: Key) -> str:
+        """Where this key, or else the nearest section around it, was written."""
+        for size in range(len(key), 0, -1):
+            if key[:size] in self.places:
+                return self.places[key[:size]]
+        return self.source
+
+
+@dataclass
+class _Reader:
+    """YAML's own guesses are left out: 2024-01-01 and 1:30 stay text, 010 is ten and 1e-3 is a number."""
+
+    source: str
+    places: dict[Key, str]
+    numbered: bool = False
+    values_read: int = 0
+
+    def read(self, data: bytes | str, key: Key) -> Any:
+        try:
+            self._check_depth(data)
+            root = yaml.compose(data, yaml.BaseLoader)
+        except yaml.MarkedYAMLError as error:
+            cause = " ".join(filter(None, [error.context, error.problem]))
+            raise InputError(f"{self._place(error.problem_mark)}: this is not valid YAML: {cause}.") from None
+        except yaml.YAMLError as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"{self.source} is not text in UTF-8 or UTF-16: {cause}.") from None
+        return None if root is None else self._value(root, key)
+
+    def _check_depth(self, data: bytes | str) -> None:
+        """Before composing, which recurses."""
+        depth = 0
+        for event in yaml.parse(data, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MOST_DEPTH:
+                raise InputError(f"{self._place(event.start_mark)}: nested more than {MOST_DEPTH} deep.")
+
+    def _place(self, mark: Any) -> str:
+        return f"{self.source}, line {mark.line + 1}" if self.numbered and mark else self.source
+
+    def _value(self, node: yaml.Node, key: Key) -> Any:
+        self.values_read += 1
+        if self.values_read > MOST_VALUES or len(key) > MOST_DEPTH:
+            raise InputError(
+                f"{self.source} expands to more than {MOST_VALUES:,} values or {MOST_DEPTH} levels."
+            )
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, key)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*key, str(index))) for index, item in enumerate(node.value)]
+        text = node.value
+        if getattr(node, "style", None):
+            return text
+        if text in _NULLS:
+            return None
+        if key in _TEXT_KEYS:
+            return text
+        if _INTEGER.fullmatch(text):
+            return int(text)
+        return float(text) if _REAL.fullmatch(text) else text
+
+    def _mapping(self, node: yaml.MappingNode, key: Key) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        for name_node, value_node in node.value:
+            place, name = self._place(name_node.start_mark), name_node.value
+            if not isinstance(name, str):
+                raise InputError(f"{place}: a key must be a word.")
+            if name in mapping:
+                raise InputError(f"{place}: {'.'.join([*key, name])} is given twice.")
+            self.places[*key, name] = place
+            mapping[name] = self._value(value_node, (*key, name))
+        return mapping

@@ -1,0 +1,135 @@
+"""Every key of the job file. Each package owns its sections; this adds what running on Ray needs."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from cluster.runs.reader import Row
+from cluster.runs.status import Progress
+from evaluation.settings import EvaluationSettings
+from learner.algorithms import AlgorithmSettings
+from learner.trainer import LearnerSettings
+from selfplay.experience import PlayerSettings
+from selfplay.games import Backend
+from selfplay.model import NetworkSettings
+from selfplay.settings import Settings
+
+MOST_WORKERS = 10_000
+LONGEST_NAME_BYTES = 200
+
+
+class Workers(PlayerSettings):
+    count: int = Field(1, ge=0, le=MOST_WORKERS)
+    """Self-play processes. Each computes on one core."""
+    cpus: float = Field(1.0, ge=0.01, le=1024)
+    """CPUs that Ray sets aside for each."""
+    resources: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
+    """Other Ray resources that each needs, such as `GPU` or one that marks a group of nodes."""
+
+    @field_validator("resources")
+    @classmethod
+    def _no_cpus(cls, resources: dict[str, int]) -> dict[str, int]:
+        if "CPU" in resources:
+            raise ValueError("CPUs are set by workers.cpus")
+        return resources
+
+
+class Learner(LearnerSettings):
+    cpus: int = Field(1, ge=1, le=1024)
+    """CPUs that Ray sets aside for the learner, and the threads that it computes with."""
+
+
+class Evaluator(EvaluationSettings):
+    cpus: int = Field(0, ge=0, le=1024)
+    """With none of its own, the evaluator shares a node's cores and works a fifth of the time at most."""
+
+
+class Stop(Settings):
+    """The first condition met ends the run."""
+
+    seconds: float | None = Field(None, gt=0)
+    """Of training, from the first game, added up across resumes."""
+    steps: int | None = Field(None, ge=1)
+    games: int | None = Field(None, ge=1)
+    nash_conv: float | None = Field(None, ge=0)
+    """A checkpoint's headline policy has at most this exact NashConv."""
+    mean_return: float | None = None
+    """A checkpoint of a one-player game has at least this mean return."""
+
+    def limit_met(self, progress: Progress) -> str | None:
+        counters = {"seconds": progress.seconds, "steps": progress.step, "games": progress.games}
+        for key, counter in counters.items():
+            if (limit := getattr(self, key)) is not None and counter >= limit:
+                return f"stop.{key} = {limit:g} was reached."
+        return None
+
+    def target_met(self, result: Row | None) -> str | None:
+        if result is None:
+            return None
+        metric, value = result["metric"], result["value"]
+        # Sums of float64 leave a perfect policy a rounding error above zero.
+        if metric == "nash_conv" and self.nash_conv is not None and value <= self.nash_conv + 1e-12:
+            return f"stop.nash_conv = {self.nash_conv:g} was reached."
+        if metric == "return" and self.mean_return is not None and value >= self.mean_return:
+            return f"stop.mean_return = {self.mean_return:g} was reached."
+        return None
+
+
+DEFAULT_STOP = Stop(seconds=600)
+
+
+class Checkpointing(Settings):
+    seconds: float = Field(60.0, ge=0.1)
+    """The longest time between two checkpoints. Early in a run they come every second."""
+    keep: int = Field(50, ge=1)
+    """Older ones are thinned evenly to this many. The latest and the best always stay."""
+    replay_seconds: float = Field(300.0, ge=1)
+    """How often the replay buffers are saved. They are also saved when the run ends."""
+
+
+class Recovery(Settings):
+    frozen_seconds: float = Field(60.0, ge=1)
+    """An actor that is silent for this long is replaced. One that is still starting gets five times that."""
+    deaths: int = Field(10, ge=1)
+    """The run fails when one actor dies this often within ten minutes, or raises an error three times."""
+
+
+class Job(Settings):
+    name: str
+    """The run's folder in storage. By default the game, the algorithm and the time."""
+    game: str
+    """An OpenSpiel string, `gym:CartPole-v1`, or `./my_game.py:MyGame`."""
+    backend: Backend = "auto"
+    """`auto` takes the fastest that plays the game."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    storage: str = Field("runs", min_length=1)
+    """A folder, or `s3://bucket/prefix`."""
+    algorithm: AlgorithmSettings
+    network: NetworkSettings = NetworkSettings()
+    workers: Workers = Workers()
+    learner: Learner = Learner()
+    evaluator: Evaluator = Evaluator()
+    stop: Stop = DEFAULT_STOP
+    checkpoints: Checkpointing = Checkpointing()
+    recovery: Recovery = Recovery()
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_folder_name(cls, name: str) -> str:
+        if not name.isprintable() or set(name) & set("/\\@?") or name != name.strip() or name[:1] in ".-":
+            raise ValueError("a name is one folder: no /, \\, @ or ?, and no dot, dash or space first")
+        if len(name.encode()) > LONGEST_NAME_BYTES:
+            raise ValueError(f"a name holds at most {LONGEST_NAME_BYTES} bytes")
+        return name
+
+    @field_validator("stop")
+    @classmethod
+    def _always_ends(cls, stop: Stop) -> Stop:
+        return DEFAULT_STOP if stop == Stop() else stop
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors. Loading fills in the name and the algorithm, so a file needs only the game."""
+    return Job.model_json_schema() | {"required": ["game"]}

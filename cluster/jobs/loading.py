@@ -1,0 +1,120 @@
+"""From what the user typed to a job with nothing left open, checked against its game."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar, get_args
+
+from cluster.jobs.document import MOST_BYTES, Document
+from cluster.jobs.job import Job
+from cluster.jobs.presets import preset_files
+from cluster.jobs.validation import validate
+from cluster.runs.game_code import GameCode
+from cluster.storage import absolute_location
+from evaluation.evaluator import Evaluator, Plan
+from learner.algorithms import Algorithm, build_algorithm, default_algorithm
+from selfplay.errors import InputError, did_you_mean
+from selfplay.games import Backend, Game
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class LoadedJob:
+    job: Job
+    game: Game
+    algorithm: Algorithm
+    code: GameCode
+    positions: bytes | None
+    """The content of `evaluator.positions`."""
+    named: bool = True
+    """The user chose the name."""
+
+    @cached_property
+    def plan(self) -> Plan:
+        """How checkpoints will be judged. The first time, this compiles a small game's tree."""
+        job = self.job
+        return Evaluator(self.game, job.evaluator, self.algorithm.headline, job.seed, self.positions).plan
+
+    def check_evaluation(self) -> None:
+        """Refuse a target that would never be measured, and a positions file that cannot be used."""
+        stop = self.job.stop
+        if self.positions is not None or stop.nash_conv is not None or stop.mean_return is not None:
+            plan = self.plan
+            for key, metric in (("nash_conv", "nash_conv"), ("mean_return", "return")):
+                if getattr(stop, key) is not None and plan.metric != metric:
+                    raise InputError(
+                        f"stop.{key} can never be met, because it is not measured. {plan.description}"
+                    )
+
+
+def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = None) -> LoadedJob:
+    """`source` is a YAML file or a preset's name. Each of `settings` is `dotted.key=value`."""
+    path = _find(os.fspath(source))
+    try:
+        with path.open("rb") as file:
+            document = Document.parse(file.read(MOST_BYTES + 1), os.fspath(source))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    for assignment in settings or ():
+        document.set(assignment)
+    # A key with nothing after it, such as a section whose lines are all commented out, takes its default.
+    values = document.values = {key: value for key, value in document.values.items() if value is not None}
+
+    game_name, backend = values.get("game"), values.get("backend", "auto")
+    if not isinstance(game_name, str) or backend not in get_args(Backend):
+        document.values = {"name": "unnamed", "algorithm": {"kind": "alphazero"}} | values
+        validate(document)
+    assert isinstance(game_name, str), "validation refuses a job without a game"
+    code = _here_or_beside(path, lambda: GameCode.collect(game_name))
+    game = code.load_game(game_name, backend)
+
+    named = "name" in values
+    section = values.setdefault("algorithm", {})
+    kind = section.setdefault("kind", default_algorithm(game)) if isinstance(section, dict) else ""
+    values.setdefault("name", _default_name(game_name, str(kind)))
+    job = validate(document)
+    algorithm = build_algorithm(job.algorithm, job.network, game)
+    job = job.model_copy(update={"algorithm": algorithm.settings, "storage": absolute_location(job.storage)})
+    positions_file = job.evaluator.positions
+    positions = _here_or_beside(path, lambda: _read_positions(positions_file))
+    return LoadedJob(job, game, algorithm, code, positions, named)
+
+
+def _find(source: str) -> Path:
+    presets = preset_files()
+    if source in presets and not os.path.isfile(source):
+        return presets[source]
+    if not os.path.exists(source):
+        hint = did_you_mean(source, presets) or " `selfplay presets` lists the presets."
+        raise InputError(f"'{source}' is neither a job file nor a preset.{hint}")
+    return Path(source)
+
+
+def _here_or_beside(job_file: Path, read: Callable[[], T]) -> T:
+    """A file that a job names is looked for in the current folder, and then in the job file's."""
+    with contextlib.suppress(InputError):
+        if found := read():
+            return found
+    with contextlib.chdir(job_file.parent):
+        return read()
+
+
+def _read_positions(file: str | None) -> bytes | None:
+    try:
+        return None if file is None else Path(file).expanduser().read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read evaluator.positions, {file}: {error.strerror}.") from None
+
+
+def _default_name(game: str, algorithm: str) -> str:
+    short = game.partition("(")[0].rpartition(":")[2]
+    words = re.findall(r"\w[\w-]*", f"{short:.60} {algorithm:.30}")
+    return "-".join([*words, time.strftime("%Y%m%d-%H%M%S")])

@@ -1,0 +1,111 @@
+"""Starting an embedded Ray, or attaching to a cluster. Ray reads its environment once, on import."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import logging
+import os
+import secrets
+import socket
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from selfplay.errors import InputError
+
+LOOPBACK_ONLY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this binds to 127.0.0.1 on Linux too
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+}
+# Ray asks cloud metadata addresses what it runs on, unless this file is in the head's home.
+BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
+ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
+)
+TOKEN_ADVICE = "Put the cluster's token in RAY_AUTH_TOKEN or in ~/.ray/auth_token."
+
+_PACKAGES = ("cluster", "evaluation", "learner", "selfplay")
+_EMBEDDED_CPUS = 4096  # Ray's CPUs are bookkeeping, and this leaves room to scale
+_CONNECT_SECONDS = 5
+
+
+def project_code() -> dict[str, Any]:
+    """The part of a Ray runtime environment that carries this very code to every node."""
+    specs = filter(None, map(importlib.util.find_spec, _PACKAGES))
+    return {"py_modules": [os.path.dirname(str(spec.origin)) for spec in specs], "excludes": ["__pycache__"]}
+
+
+def check_reachable(address: str) -> None:
+    """Ray's clients retry a dead address for minutes."""
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        host, port = parts.hostname, parts.port or {"http": 80, "https": 443}.get(parts.scheme)
+    except ValueError:
+        host = port = None
+    if not host or not port or parts.username:
+        raise InputError("--address takes http://HOST:8265 for the Jobs API, or auto or HOST:6379 on a node.")
+    try:
+        socket.create_connection((host, port), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise InputError(f"Cannot reach a Ray cluster at {address}: {error.strerror or error}.") from None
+
+
+@contextlib.contextmanager
+def ray_session(address: str | None) -> Iterator[None]:
+    """With no address, on a Ray of its own that stays on loopback and reports to nobody."""
+    os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
+    if address is None:
+        os.environ.update(LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))
+    else:
+        os.environ.update(RAY_NUM_REDIS_GET_RETRIES="2", RAY_py_gcs_connect_timeout_s=str(_CONNECT_SECONDS))
+    import ray
+
+    with tempfile.TemporaryDirectory(prefix="selfplay-ray-") as private:
+        try:
+            # Ray puts the current folder first on every actor's import path, where a user's own
+            # evaluation.py would shadow ours.
+            with contextlib.chdir(private):
+                if address is None:
+                    _start_embedded(Path(private))
+                else:
+                    _attach(address)
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _start_embedded(home: Path) -> None:
+    import ray
+
+    (home / BOOTSTRAP_FILE).write_text("{}")
+    real_home = str(Path.home())
+    os.environ["HOME"] = str(home)
+    try:
+        ray.init(
+            address="local",
+            num_cpus=_EMBEDDED_CPUS,
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            runtime_env={"env_vars": ONE_THREAD | {"HOME": real_home}},
+            _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
+        )
+    finally:
+        os.environ["HOME"] = real_home
+
+
+def _attach(address: str) -> None:
+    import ray
+    from ray.exceptions import AuthenticationError
+
+    # A submitted job has brought the code already, and Ray refuses to be given it twice.
+    code = {} if "py_modules" in os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "") else project_code()
+    try:
+        ray.init(address, logging_level=logging.ERROR, runtime_env={"env_vars": ONE_THREAD, **code})
+    except AuthenticationError:
+        raise InputError(f"The Ray cluster at {address} wants another token. {TOKEN_ADVICE}") from None
+    except ConnectionError as error:
+        raise InputError(f"Cannot attach to a Ray cluster at {address}: {error}") from None

@@ -1,0 +1,209 @@
+"""The loop that runs a job. It decides when things happen; no experience or weights pass through it."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from cluster.actors.messages import LearnerReport
+from cluster.jobs.changes import differences
+from cluster.jobs.job import Job
+from cluster.runs.control import Ticket, stop_requested
+from cluster.runs.reader import Row, Run
+from cluster.runs.status import Progress, State
+from cluster.runs.tables import TableWriter
+from cluster.service.crew import EVALUATOR, LEARNER, Crew
+from cluster.service.journal import Journal
+from cluster.service.ledger import Ledger
+from cluster.service.member import Gauges, Member, survey_nodes
+from cluster.service.meter import Meter
+from cluster.service.placement import refuse_what_cannot_fit
+
+_TICK_SECONDS = 0.2
+_WISHES_SECONDS = 1.0
+_EVALUATOR_REST = 4  # times as long as it worked, when it has no CPU of its own
+_LONGEST_METRICS_GAP = 10.0
+
+
+def _gap(seconds_trained: float, longest: float) -> float:
+    """Curves change fastest at the start, so records are a second apart at first and sparser later."""
+    return min(longest, max(1.0, seconds_trained / 40))
+
+
+class Coordinator:
+    def __init__(self, run: Run, ticket: Ticket, journal: Journal, interrupted: Callable[[], bool]) -> None:
+        self._run = run
+        self._ticket = ticket
+        self._journal = journal
+        self._interrupted = interrupted
+        revision = run.revision()
+        self._crew = Crew(ticket, Job.model_validate(run.job(revision)), journal.log, self._welcome)
+        self._ledger = Ledger(run)
+        self._meter = Meter()
+        self._metrics = TableWriter(run.folder, "metrics")
+        self._gauges = Gauges(run.name)
+        self._stop_requested = False
+        self._saved_last: Progress | None = None
+        # In seconds of training.
+        self._checkpointed_at = self._replay_saved_at = self._measured_at = journal.status.seconds
+        # In monotonic time.
+        self._wishes_due = self._evaluation_due = 0.0
+        journal.update(revision=revision)
+
+    @property
+    def _job(self) -> Job:
+        return self._crew.job
+
+    def run(self) -> tuple[State, str]:
+        refuse_what_cannot_fit(self._job, survey_nodes())
+        self._run.folder.delete_unfinished()
+        self._run.checkpoints.delete_unpublished()
+        while (ending := self._ending()) is None:
+            self._tick()
+            self._read_wishes()
+            self._save_when_due()
+            self._evaluate_when_due()
+            time.sleep(_TICK_SECONDS)
+        self._wind_down()
+        return ending
+
+    def _ending(self) -> tuple[State, str] | None:
+        stop = self._job.stop
+        reason = stop.target_met(self._ledger.newest_result)
+        if self._crew.ready(LEARNER):
+            reason = reason or stop.limit_met(self._journal.status)
+        if reason:
+            return "finished", reason
+        if self._stop_requested or self._interrupted():
+            return "stopped", "Stopped on request."
+        return None
+
+    def _wind_down(self) -> None:
+        crew, ledger = self._crew, self._ledger
+        crew.playing = False
+        self._journal.update(phase="stopping")
+        target_met = self._job.stop.target_met(ledger.newest_result)
+
+        def saved(progress: Progress) -> None:
+            self._saved_last = progress
+            if not target_met:
+                self._checkpointed(progress)
+
+        while self._saved_last is None and not crew.is_waiting(LEARNER):
+            if learner := crew.ready(LEARNER):
+                learner.call("save", not target_met, True, True, then=saved)
+            self._tick()
+            time.sleep(_TICK_SECONDS / 4)
+        final = self._saved_last
+        if target_met and ledger.newest_result:
+            ledger.make_latest(ledger.newest_result["step"])
+            final = self._run.checkpoints.manifest(ledger.steps[-1])
+        while not ledger.latest_is_evaluated and not crew.is_waiting(EVALUATOR):
+            self._evaluation_due = 0.0
+            self._evaluate_when_due()
+            self._tick()
+            time.sleep(_TICK_SECONDS / 4)
+        if final:
+            self._journal.update(step=final.step, games=final.games, seconds=final.seconds)
+
+    def _tick(self) -> None:
+        crew, journal = self._crew, self._journal
+        journal.check()
+        crew.tend()
+        if learner := crew.ready(LEARNER):
+            seconds = journal.status.seconds
+            with_metrics = seconds - self._measured_at >= _gap(seconds, _LONGEST_METRICS_GAP)
+            workers = {worker.number for worker in crew.workers()}
+            learner.call(
+                "report", self._job.stop, workers, with_metrics, then=lambda it: self._hear(it, with_metrics)
+            )
+        waiting = crew.waiting()
+        if waiting and not journal.status.waiting:
+            journal.log("waiting", f"For now, {'; '.join(waiting)}.")
+        journal.update(
+            actors=crew.live(),
+            waiting=waiting,
+            all_started=crew.all_started(),
+            workers_wanted=self._job.workers.count,
+            result=self._ledger.newest_result,
+        )
+
+    def _welcome(self, member: Member, answer: Any) -> None:
+        if member.role == "learner":
+            device, device_note = answer
+            self._ledger.reload()
+            self._meter = Meter()
+            self._journal.update(device=device)
+            self._journal.note(f"Learner: {device_note}.")
+            member.call("train")
+        elif member.role == "evaluator":
+            self._ledger.reload()
+            self._ledger.forget_evaluation()
+            self._journal.note(f"Evaluator: {answer}")
+
+    def _hear(self, report: LearnerReport, with_metrics: bool) -> None:
+        self._crew.hear(report)
+        self._meter.add(report)
+        self._journal.update(**self._meter.status_fields(self._job.stop))
+        if self._crew.playing and report.moves:
+            self._journal.update(phase="warming up" if report.warm_up < 1 else "training")
+        seconds = report.progress.seconds
+        # A learner that came back from a checkpoint has an earlier clock.
+        self._checkpointed_at = min(self._checkpointed_at, seconds)
+        self._measured_at = seconds if with_metrics else min(self._measured_at, seconds)
+        if with_metrics:
+            self._record(report)
+
+    def _record(self, report: LearnerReport) -> None:
+        workers = sum(worker.ready for worker in self._crew.workers())
+        service = self._meter.rates() | {"workers": workers}
+        when = report.progress.model_dump()
+        values = {name: value for name, value in (report.metrics | service).items() if math.isfinite(value)}
+        self._metrics.append(when | {"metric": name, "value": value} for name, value in values.items())
+        self._gauges.set(service | when)
+        if "loss" in values:
+            self._journal.update(loss=values["loss"])
+
+    def _read_wishes(self) -> None:
+        if time.monotonic() < self._wishes_due:
+            return
+        self._wishes_due = time.monotonic() + _WISHES_SECONDS
+        self._stop_requested = stop_requested(self._run, self._ticket.attempt)
+        revision = self._run.revision()
+        if revision != self._journal.status.revision:
+            job = Job.model_validate(self._run.job(revision))
+            for change in differences(self._job, job):
+                self._journal.log("scale" if change.key.startswith("workers.") else "change", str(change))
+            self._crew.revise(job)
+            self._journal.update(revision=revision)
+
+    def _save_when_due(self) -> None:
+        learner, status, settings = self._crew.ready(LEARNER), self._journal.status, self._job.checkpoints
+        due = status.seconds - self._checkpointed_at >= _gap(status.seconds, settings.seconds)
+        if learner and due and status.step not in self._ledger.steps and not learner.busy_with("save"):
+            with_replay = status.seconds - self._replay_saved_at >= settings.replay_seconds
+            learner.call("save", True, with_replay, False, then=self._checkpointed)
+            self._checkpointed_at = status.seconds
+            if with_replay:
+                self._replay_saved_at = status.seconds
+
+    def _checkpointed(self, progress: Progress) -> None:
+        self._ledger.add_checkpoint(progress.step, self._job.checkpoints.keep)
+
+    def _evaluate_when_due(self) -> None:
+        evaluator, began = self._crew.ready(EVALUATOR), time.monotonic()
+        if not evaluator or evaluator.busy_with("evaluate") or began < self._evaluation_due:
+            return
+        if self._ledger.latest_is_evaluated or self._job.stop.target_met(self._ledger.newest_result):
+            return
+
+        def evaluated(rows: list[Row]) -> None:
+            self._ledger.add_results(rows)
+            self._gauges.set({row["metric"]: row["value"] for row in self._run.headline_results(rows)})
+            if not self._job.evaluator.cpus:
+                worked = time.monotonic() - began - _TICK_SECONDS
+                self._evaluation_due = time.monotonic() + _EVALUATOR_REST * worked
+
+        evaluator.call("evaluate", self._ledger.begin_evaluation(), then=evaluated)

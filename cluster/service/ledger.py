@@ -1,0 +1,58 @@
+"""The coordinator's knowledge of checkpoints and their results: what to evaluate, and what to delete."""
+
+from cluster.runs.reader import Row, Run, best_result
+from cluster.runs.retention import surplus
+
+
+class Ledger:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.steps: list[int] = []
+        self._results: dict[int, Row] = {}
+        """The headline figure of each stored checkpoint that has one."""
+        self._evaluating: int | None = None
+        self.reload()
+
+    def reload(self) -> None:
+        """An actor may die after it writes and before it answers, so its replacement starts from storage."""
+        self.steps = self._run.checkpoints.steps()
+        self._results = {
+            row["step"]: row for row in self._run.headline_results() if row["step"] in self.steps
+        }
+
+    def forget_evaluation(self) -> None:
+        self._evaluating = None
+
+    @property
+    def newest_result(self) -> Row | None:
+        return self._results[max(self._results)] if self._results else None
+
+    @property
+    def latest_is_evaluated(self) -> bool:
+        return not self.steps or self.steps[-1] in self._results
+
+    def begin_evaluation(self) -> int:
+        """An evaluator that has fallen behind skips to the newest."""
+        self._evaluating = self.steps[-1]
+        return self._evaluating
+
+    def add_results(self, rows: list[Row]) -> None:
+        self._results |= {row["step"]: row for row in self._run.headline_results(rows)}
+        self._evaluating = None
+
+    def add_checkpoint(self, step: int, keep: int) -> None:
+        self.steps = sorted({*self.steps, step})
+        protected = {row["step"] for row in (best_result(self._results.values()), self.newest_result) if row}
+        if self._evaluating is not None:
+            protected |= {self._evaluating, *self._results}  # a rating plays against earlier checkpoints
+        self._delete(surplus(self.steps, keep, protected, evaluated=self._results))
+
+    def make_latest(self, step: int) -> None:
+        self.steps = self._run.checkpoints.steps()
+        self._delete([later for later in self.steps if later > step])
+
+    def _delete(self, steps: list[int]) -> None:
+        for step in steps:
+            self._run.checkpoints.delete(step)
+            self.steps.remove(step)
+            self._results.pop(step, None)

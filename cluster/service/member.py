@@ -1,0 +1,130 @@
+"""The coordinator's end of Ray: one actor and its calls in flight, the nodes, and the gauges."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+import ray
+from ray._private.state import available_resources_per_node
+from ray.exceptions import RayError, RayTaskError
+from ray.util.metrics import Gauge
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from cluster.actors.shells import ACTORS
+from cluster.runs.control import Superseded
+from cluster.runs.status import LiveActor, Role
+from cluster.service.placement import Node, Resources
+from cluster.storage import StorageError
+from learner.trainer import TrainingError
+from selfplay.errors import InputError
+
+# A replacement would only meet these again.
+_ENDS_THE_RUN = (InputError, TrainingError, StorageError, Superseded)
+
+
+class Death(Exception):
+    def __init__(self, cause: str, raised: bool = False) -> None:
+        super().__init__(cause)
+        self.raised = raised
+        """Its own code raised an error, as opposed to its process or node going away."""
+
+
+class _Call(NamedTuple):
+    future: Future[Any]
+    sent: float
+    then: Callable[[Any], None] | None
+
+
+class Member:
+    """Never blocks, and has at most one call of each method in flight, so calls cannot pile up."""
+
+    def __init__(self, role: Role, number: int, request: Resources, node: Node | None) -> None:
+        self.role = role
+        self.number = number
+        """Different for every actor of one coordinator, replacements included."""
+        self.request = request
+        self.node = node.id if node else None
+        """Where it is or is headed. None while it waits for room."""
+        self.headed_since = time.monotonic()
+        self.live: LiveActor | None = None
+        self.ready = False
+        self._calls: dict[str, _Call] = {}
+        others = dict(request)
+        self.handle = (
+            ACTORS[role]
+            .options(
+                num_cpus=others.pop("CPU"),
+                num_gpus=others.pop("GPU", 0),
+                resources=others,
+                scheduling_strategy=node
+                and NodeAffinitySchedulingStrategy(node.id, soft=True, _spill_on_unavailable=True),
+            )
+            .remote()
+        )
+
+    def head_for(self, node: str) -> None:
+        self.node, self.headed_since = node, time.monotonic()
+
+    def call(self, method: str, *arguments: Any, then: Callable[[Any], None] | None = None) -> None:
+        """Does nothing while an earlier call of this method is unanswered."""
+        if method not in self._calls:
+            future = getattr(self.handle, method).remote(*arguments).future()
+            self._calls[method] = _Call(future, time.monotonic(), then)
+
+    def busy_with(self, method: str) -> bool:
+        return method in self._calls
+
+    def seconds_in(self, method: str) -> float:
+        call = self._calls.get(method)
+        return time.monotonic() - call.sent if call and not call.future.done() else 0.0
+
+    def collect(self) -> None:
+        """Hand on the answers that have come. Raises `Death`, or an error that ends the run."""
+        for method, call in list(self._calls.items()):
+            if not call.future.done():
+                continue
+            del self._calls[method]
+            try:
+                answer = call.future.result()
+            except RayTaskError as error:
+                if isinstance(error.cause, _ENDS_THE_RUN):
+                    raise error.cause from None
+                raise Death(error.traceback_str.strip(), raised=True) from None
+            except RayError as error:
+                raise Death(str(error).strip().splitlines()[-1]) from None
+            if call.then:
+                call.then(answer)
+
+    def kill(self) -> None:
+        ray.kill(self.handle)
+
+
+def survey_nodes() -> list[Node]:
+    free = available_resources_per_node()
+    return [
+        Node(
+            node["NodeID"],
+            node["Resources"],
+            free.get(node["NodeID"], {}),
+            "ray.io/node-group" in node["Labels"],
+        )
+        for node in ray.nodes()
+        if node["Alive"]
+    ]
+
+
+class Gauges:
+    """Prometheus sees each as `ray_selfplay_NAME`, labelled with the run."""
+
+    def __init__(self, run_name: str) -> None:
+        self._tags = {"run": run_name}
+        self._gauges: dict[str, Gauge] = {}
+
+    def set(self, values: Mapping[str, float]) -> None:
+        for name, value in values.items():
+            if name not in self._gauges:
+                self._gauges[name] = Gauge(f"selfplay_{name}", name.replace("_", " "), tag_keys=("run",))
+            self._gauges[name].set(value, self._tags)

@@ -1,0 +1,90 @@
+"""Handing a run to a cluster through the Ray Jobs API."""
+
+import logging
+import os
+import shlex
+import sys
+import time
+import uuid
+from concurrent.futures import Future
+from threading import Thread
+
+from cluster.runs.control import Ticket, write_status
+from cluster.runs.reader import Run
+from cluster.runs.status import Status
+from cluster.service import driver
+from cluster.service.connection import TOKEN_ADVICE, check_reachable, project_code
+from selfplay.errors import InputError
+
+_ANSWER_SECONDS = 15
+_WATCH_SECONDS = 25.0
+_START_SECONDS = 300.0  # before a job that never started shows as lost
+_STOP_SECONDS = 120  # for a last checkpoint after `ray job stop`
+
+
+class JobsApi:
+    def __init__(self, address: str) -> None:
+        """Refuses an address that does not answer, or that does not take our token."""
+        address = address if "://" in address else f"http://{address}"
+        check_reachable(address)
+        for overriding in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
+            os.environ.pop(overriding, None)
+        from ray.exceptions import AuthenticationError
+        from ray.job_submission import JobSubmissionClient
+
+        logging.getLogger("ray").setLevel(logging.ERROR)
+        logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
+        connected: Future[JobSubmissionClient] = Future()
+
+        def connect() -> None:
+            try:
+                connected.set_result(JobSubmissionClient(address))
+            except Exception as error:
+                connected.set_exception(error)
+
+        Thread(target=connect, daemon=True).start()  # the client has no time limit of its own
+        try:
+            self._client = connected.result(_ANSWER_SECONDS)
+        except AuthenticationError:
+            raise InputError(f"{address} refused us: the token is missing or wrong. {TOKEN_ADVICE}") from None
+        except (OSError, RuntimeError, ValueError, KeyError):
+            raise InputError(f"{address} does not answer as Ray's Jobs API, usually on port 8265.") from None
+
+    def submit(self, ticket: Ticket) -> Status:
+        """Returns once the actors have proved that they see the storage, or after a short wait."""
+        run = ticket.open()
+        submitted = {"phase": "submitted", "coordinator": None, "lost_after": _START_SECONDS}
+        write_status(run.folder, ticket.attempt, run.status().model_copy(update=submitted))
+        try:
+            job_id = self._client.submit_job(
+                entrypoint=_entrypoint(ticket),
+                submission_id=f"selfplay-{uuid.uuid4().hex[:12]}",
+                runtime_env=project_code() | {"env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS)}},
+                metadata={"run": run.name},
+            )
+        except (OSError, RuntimeError) as error:
+            return _fail(run, ticket, f"The cluster did not take the job: {error}", bad_input=False)
+        deadline = time.monotonic() + _WATCH_SECONDS
+        while True:
+            info, status = self._client.get_job_info(job_id), run.status()
+            if info.status.is_terminal() and status.state in ("running", "lost"):
+                lines = self._client.get_job_logs(job_id).strip().splitlines() or [info.message or ""]
+                bad_input = info.driver_exit_code == 2
+                return _fail(run, ticket, "\n".join(lines[-1 if bad_input else -10 :]), bad_input)
+            if status.state != "running" or status.all_started or time.monotonic() > deadline:
+                return status
+            time.sleep(0.3)
+
+
+def _fail(run: Run, ticket: Ticket, reason: str, bad_input: bool) -> Status:
+    status = run.status().ended("failed", reason).model_copy(update={"bad_input": bad_input})
+    write_status(run.folder, ticket.attempt, status)
+    return status
+
+
+def _entrypoint(ticket: Ticket) -> str:
+    """Ray gives this to a shell on the head. Where our virtual environment exists there, it is used."""
+    command = shlex.join(["exec", "python", *driver.arguments(ticket, "auto")])
+    if sys.prefix == sys.base_prefix:
+        return command
+    return f'PATH={shlex.quote(os.path.dirname(sys.executable))}:"$PATH"; {command}'
