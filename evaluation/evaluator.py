@@ -92,7 +92,7 @@ class Evaluator:
         return results
 
     def _choose_plan(self, headline: str) -> Plan:
-        obstacle = "evaluation.exact is off."
+        obstacle = "evaluator.exact is off."
         if self._settings.exact:
             try:
                 self._tree = GameTree.from_game(self._game)

@@ -1,6 +1,7 @@
 """What an evaluation reports."""
 
 from dataclasses import dataclass
+from typing import Any
 
 Interval = tuple[float, float]
 
@@ -18,3 +19,9 @@ class Result:
     exact: bool
     interval: Interval | None = None
     """95% confidence, for a figure that comes from sampled games."""
+
+    def as_row(self) -> dict[str, Any]:
+        """As a run's results table holds it."""
+        low, high = self.interval or (None, None)
+        figure = {"metric": self.metric, "policy": self.policy, "value": float(self.value)}
+        return figure | {"exact": self.exact, "low": low, "high": high}

@@ -1,4 +1,4 @@
-"""The `evaluation` section of the job file."""
+"""The `evaluator` section of the job file."""
 
 from pydantic import Field
 

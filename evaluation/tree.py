@@ -13,9 +13,10 @@ from evaluation.boards import enumerate_boards, movers, position_graph, unpack
 from evaluation.form import Form
 from evaluation.position_graph import PositionGraph
 from evaluation.sequence_form import SequenceForm
+from evaluation.untrainable import load_any_game
 from selfplay.cache import Refusal
 from selfplay.errors import InputError
-from selfplay.games import Game, States, load_game
+from selfplay.games import Game, States
 from selfplay.games.enumeration import enumerate_game, merges_positions
 from selfplay.games.native import NativeGame
 from selfplay.games.table import TableGame
@@ -57,7 +58,7 @@ class GameTree(ABC):
         Where the rules give a complete key for a position, its histories share a row. `merge=False` keeps them
         apart, for a policy that depends on the order of the moves.
         """
-        game = load_game(game) if isinstance(game, str) else game
+        game = load_any_game(game) if isinstance(game, str) else game
         try:
             if game.backend == "gymnasium":
                 raise Refusal("an environment does not list its states")

@@ -10,8 +10,10 @@ import numpy as np
 import pyspiel
 
 from selfplay.cache import Refusal, cached
+from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL
 from selfplay.games.custom import CustomRules
+from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
 
 if TYPE_CHECKING:
     from selfplay.games.openspiel import OpenSpielGame
@@ -54,10 +56,20 @@ def enumerate_game(game: OpenSpielGame, merge: bool = True) -> Table:
     if game.sampled_chance:
         raise Refusal("it samples its chance events and does not list them")
     merge = merge and merges_positions(game)
+
+    def build() -> Table:
+        try:
+            with quiet_openspiel():
+                return _build(game, merge)
+        except (InputError, MemoryError):
+            raise
+        except OPENSPIEL_ERRORS as error:
+            raise Refusal(f"OpenSpiel fails in one of its states: {first_line(error)}") from None
+
     if "filename=" in game.spec.name:  # the name says nothing of what the file holds today
-        return _build(game, merge)
+        return build()
     key = (game.spec, merge, MAX_HISTORIES, MAX_PYTHON_MOVES, MAX_ROW_BYTES)
-    return cached(Table, repr(key), lambda: _build(game, merge))
+    return cached(Table, repr(key), build)
 
 
 def merges_positions(game: OpenSpielGame) -> bool:
@@ -155,6 +167,8 @@ class _Rows:
         self._game = game
         self._hidden = game.spec.hidden
         self._has_strings = game.rules.get_type().provides_information_state_string
+        if self._hidden and not self._has_strings and game.spec.features == game.spec.players:
+            raise Refusal("OpenSpiel does not say what its players know")
         self._max_rows = MAX_ROW_BYTES // (4 * game.spec.features + 8 * game.spec.actions)
         self._batch = 1 + FEATURE_BATCH_BYTES // (4 * game.spec.features)
         self._waiting: list[tuple[int, pyspiel.State, int, list[int]]] = []

@@ -20,15 +20,21 @@ _ENDLESS_RESAMPLERS = {"bridge"}
 _MOST_DEALS = 1000
 
 
+class NoTensor(InputError):
+    """Such a game cannot be trained on, though it can be evaluated."""
+
+
 class OpenSpielGame(Game):
     backend = "openspiel"
+    needs_tensor = True
 
     def __init__(self, rules: pyspiel.Game, name: str) -> None:
         kind = rules.get_type()
         if kind.dynamics == _Type.Dynamics.MEAN_FIELD:
             raise InputError(f"{name} is a mean-field game: it has a population, not players who take turns.")
-        if not (kind.provides_observation_tensor or kind.provides_information_state_tensor):
-            raise InputError(f"{name} has no observation or information-state tensor for a network to read.")
+        has_tensor = kind.provides_observation_tensor or kind.provides_information_state_tensor
+        if self.needs_tensor and not has_tensor:
+            raise NoTensor(f"{name} has no observation or information-state tensor for a network to read.")
         simultaneous = kind.dynamics == _Type.Dynamics.SIMULTANEOUS
         hidden = simultaneous or kind.information != _Type.Information.PERFECT_INFORMATION
         self.sampled_chance = kind.chance_mode == _Type.ChanceMode.SAMPLED_STOCHASTIC
@@ -43,6 +49,8 @@ class OpenSpielGame(Game):
                     rules.information_state_tensor_shape()
                     if self._reads_information_state
                     else rules.observation_tensor_shape()
+                    if has_tensor
+                    else [0]
                 )
                 self.spec = GameSpec(
                     name=name,

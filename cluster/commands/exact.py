@@ -1,0 +1,110 @@
+"""`selfplay nashconv`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cluster.commands.options import JsonOption
+from cluster.commands.output import print_fields, print_json, print_table
+
+if TYPE_CHECKING:
+    from evaluation.explanation import Decision, Line
+
+commands = typer.Typer()
+
+EXPLAINED_STATES = 10
+SHOWN_CHOICES = 4
+
+
+@commands.command()
+def nashconv(
+    target: Annotated[str, typer.Argument(metavar="CHECKPOINT|GAME", help="A checkpoint, or a game's name.")],
+    policy: Annotated[
+        str | None,
+        typer.Option(
+            help="greedy, network, search, uniform or a JSON file. Default: the headline policy, or uniform."
+        ),
+    ] = None,
+    simulations: Annotated[
+        int | None, typer.Option(min=1, max=1_000_000, help="For --policy search.")
+    ] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Show where the policy loses most.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Compute exactly how much a policy can be exploited."""
+    from cluster.commands.subjects import Subject
+    from evaluation import Explanation, GameTree, gains
+    from evaluation.policy_files import DependsOnHistory
+
+    subject = Subject.open(target)
+    kind = policy or ("search" if simulations else subject.default_kind)
+    chosen = subject.policy_or_file(kind, simulations)
+    tree = GameTree.from_game(subject.game)
+    try:
+        table = tree.tabulate(chosen)
+    except DependsOnHistory:
+        tree = GameTree.from_game(subject.game, merge=False)
+        table = tree.tabulate(chosen)
+    gained = gains(tree, table).tolist()
+    report = {
+        "game": tree.game.spec.name,
+        "policy": kind,
+        "nash_conv": sum(gained),
+        "gains": gained,
+        "exact": True,
+    }
+    states, line = [], None
+    if explain:
+        explanation = Explanation(tree, table)
+        states = [state for state in explanation.costliest(EXPLAINED_STATES) if round(state.cost, 12) > 0]
+        line = explanation.line()
+        report |= {"costliest": [asdict(state) for state in states], "line": line and asdict(line)}
+    if as_json:
+        print_json(report)
+        return
+    print_fields(
+        [
+            ("Game", f"{tree.game.spec.name}, {tree.size}"),
+            ("Policy", subject.describe(kind)),
+            ("NashConv", f"{sum(gained):.10g} (exact)"),
+            ("Gains", ", ".join(f"player {seat}: {gain:.6g}" for seat, gain in enumerate(gained))),
+        ]
+    )
+    if states:
+        _print_costliest(states)
+    if line:
+        _print_line(line)
+
+
+def _print_costliest(states: list[Decision]) -> None:
+    def plays(state: Decision) -> str:
+        likeliest = sorted(state.choices, key=lambda choice: -choice.probability)
+        shown = [
+            f"{choice.name} {choice.probability:.0%}" for choice in likeliest if choice.probability >= 0.005
+        ]
+        return ", ".join(shown[:SHOWN_CHOICES] + ["..."] * (len(shown) > SHOWN_CHOICES))
+
+    print("\nWhere a best response gains most. The costs of all information states sum to NashConv.")
+    print_table(
+        ["cost", "player", "information state", "the policy plays", "a best response plays"],
+        [
+            [
+                state.cost,
+                state.player,
+                " ".join(state.information_state.split()) or "(start)",
+                plays(state),
+                next(choice.name for choice in state.choices if choice.best),
+            ]
+            for state in states
+        ],
+    )
+
+
+def _print_line(line: Line) -> None:
+    print(f"\nA best response as player {line.exploiter} against the policy: {', '.join(line.moves)}")
+    print(line.board.rstrip())
+    print(f"Returns: {', '.join(f'{value:g}' for value in line.returns)}")
+    print(f'History: "{" ".join(map(str, line.history))}"')

@@ -1,0 +1,157 @@
+"""`selfplay match` and `selfplay evaluate`."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cluster.commands.options import JsonOption
+from cluster.commands.output import print_fields, print_json, print_table
+from selfplay.errors import InputError
+
+if TYPE_CHECKING:
+    from cluster.commands.subjects import Subject
+
+commands = typer.Typer()
+
+BOT = re.compile(r"random|mcts(?::(?P<simulations>[1-9]\d{0,6}))?")
+MCTS_SIMULATIONS = 1000
+SIDE_HELP = "A checkpoint, random, or OpenSpiel's bot as mcts or mcts:SIMULATIONS."
+
+SeedOption = Annotated[int, typer.Option(min=0, max=2**30, help="The same seed gives the same games.")]
+SimulationsOption = Annotated[
+    int, typer.Option(min=0, max=1_000_000, help="Search before each move. 0 is the bare network.")
+]
+
+
+@commands.command()
+def match(
+    first: Annotated[str, typer.Argument(metavar="A", help=SIDE_HELP)],
+    second: Annotated[str, typer.Argument(metavar="B", help=SIDE_HELP)],
+    games: Annotated[
+        int, typer.Option(min=2, max=1_000_000, help="Rounded up to whole rounds of seats.")
+    ] = 200,
+    simulations: SimulationsOption = 0,
+    opening_moves: Annotated[
+        int | None, typer.Option(min=0, max=1000, help="Start each round with up to this many random moves.")
+    ] = None,
+    game: Annotated[str | None, typer.Option(help="Needed only if neither side is a checkpoint.")] = None,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Play A against B, with varied openings and seats swapped."""
+    from cluster.commands.subjects import Subject
+    from cluster.runs.reader import names_checkpoint
+    from evaluation import MctsBot, play_match
+    from selfplay.games import load_game
+    from selfplay.policy import Policy, UniformPolicy
+
+    for side in (first, second):
+        if not BOT.fullmatch(side) and not names_checkpoint(side):
+            raise InputError(
+                f"'{side}' is not a checkpoint (STORAGE/NAME), random, mcts or mcts:SIMULATIONS."
+            )
+    subjects = {side: Subject.open(side) for side in (first, second) if not BOT.fullmatch(side)}
+    named = [subject.game for subject in subjects.values()] + ([load_game(game)] if game else [])
+    if not named:
+        raise InputError("Neither side is a checkpoint, so name the game with --game.")
+    if len(names := dict.fromkeys(each.spec.name for each in named)) > 1:
+        raise InputError(f"A match needs one game, and these differ: {' and '.join(names)}.")
+
+    def player(side: str, seed: int) -> Policy:
+        if side == "random":
+            return UniformPolicy(named[0])
+        if bot := BOT.fullmatch(side):
+            return MctsBot(named[0], int(bot["simulations"] or MCTS_SIMULATIONS), seed)
+        return subjects[side].policy(
+            "search" if simulations else subjects[side].default_kind, simulations, seed
+        )
+
+    result = play_match(player(first, seed), player(second, seed + 1), games, seed, opening_moves)
+    if as_json:
+        counts = {key: getattr(result, key) for key in ("games", "wins", "draws", "losses", "distinct_games")}
+        score = {"score": result.score.value, "interval": result.interval}
+        returns = {"mean_return": result.mean_return.value, "return_interval": result.mean_return.interval}
+        print_json(counts | score | returns)
+        return
+    low, high = result.interval
+    print_fields(
+        [
+            ("Match", f"{first} against {second} at {named[0].spec.name}"),
+            ("Games", f"{result.games:,}, of which {result.distinct_games:,} are distinct"),
+            ("Result", f"{result.wins:,} won, {result.draws:,} drawn, {result.losses:,} lost"),
+            ("Score", f"{result.score.value:.1%} (95% interval {low:.1%} to {high:.1%})"),
+            ("Mean return", str(result.mean_return)),
+        ]
+    )
+
+
+@commands.command()
+def evaluate(
+    target: Annotated[
+        str, typer.Argument(metavar="CHECKPOINT", help="A checkpoint; with --positions, also a game's name.")
+    ],
+    positions: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Measure the error rate on these solved positions.")
+    ] = None,
+    simulations: SimulationsOption = 0,
+    every: Annotated[bool, typer.Option("--all", help="Every stored checkpoint of the run.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Evaluate a stored checkpoint, and add the results to its run's."""
+    from cluster.commands.subjects import Subject
+
+    subject = Subject.open(target)
+    if subject.checkpoint is None and (every or positions is None):
+        raise InputError(f"'{target}' is a game. Name a checkpoint (STORAGE/NAME), or give only --positions.")
+    subjects = subject.whole_run() if every else [subject]
+    if positions is not None:
+        _test_on_positions(subjects, positions, simulations, as_json, every)
+    elif simulations:
+        raise InputError("--simulations goes with --positions.")
+    else:
+        _evaluate_as_in_training(subjects, as_json)
+
+
+def _test_on_positions(
+    subjects: list[Subject], file: str, simulations: int, as_json: bool, every: bool
+) -> None:
+    from evaluation.positions import SolvedPositions, error_rate_results
+
+    solved, reports, rows = SolvedPositions.read(subjects[0].game, file), [], []
+    for subject in subjects:
+        kind = "search" if simulations else subject.default_kind
+        rates = solved.error_rates(subject.policy(kind, simulations))
+        label = f"search:{simulations}" if simulations else kind
+        results = error_rate_results(rates, label)
+        subject.store(results)
+        step, mean = subject.checkpoint.step if subject.checkpoint else None, results[0].value
+        reports.append({"step": step, "policy": label, "error_rate": rates, "mean_error_rate": mean})
+        rows += [
+            [step, label, name, f"{rate:.1%}"] for name, rate in [*rates.items(), ("(mean of sets)", mean)]
+        ]
+    if as_json:
+        print_json(reports if every else reports[0])
+    else:
+        print_table(["step", "policy", "set", "error rate"], rows)
+
+
+def _evaluate_as_in_training(subjects: list[Subject], as_json: bool) -> None:
+    from cluster.actors.evaluating import Evaluating
+    from cluster.jobs.job import Job
+
+    checkpoints = [subject.checkpoint for subject in subjects if subject.checkpoint]
+    run = checkpoints[0].run
+    evaluating = Evaluating(run, Job.model_validate(run.job()))
+    for checkpoint in checkpoints:
+        evaluating.evaluate(checkpoint.step)
+    steps = {checkpoint.step for checkpoint in checkpoints}
+    rows = [row for row in run.results().to_pylist() if row["step"] in steps]
+    if as_json:
+        print_json(rows)
+        return
+    print(evaluating.plan.description)
+    columns = ["step", "metric", "policy", "value", "low", "high", "exact"]
+    print_table(columns, [[row[column] for column in columns] for row in rows])

@@ -1,0 +1,86 @@
+"""What the evaluating commands are pointed at: a checkpoint or a bare game, and one of its policies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from cluster.runs.reader import Checkpoint, names_checkpoint, open_checkpoint
+from cluster.runs.tables import TableWriter
+from evaluation import Result
+from evaluation.untrainable import load_any_game
+from selfplay.errors import InputError, did_you_mean
+from selfplay.games import Game
+from selfplay.policy import Policy, UniformPolicy
+from selfplay.search import SearchPolicy, SearchSettings
+
+KINDS = ("greedy", "network", "search", "uniform")
+
+
+@dataclass(frozen=True)
+class Subject:
+    game: Game
+    checkpoint: Checkpoint | None
+
+    @classmethod
+    def open(cls, reference: str) -> Subject:
+        if not names_checkpoint(reference):
+            return cls(load_any_game(reference), None)
+        checkpoint = open_checkpoint(reference)
+        return cls(checkpoint.run.game, checkpoint)
+
+    @property
+    def default_kind(self) -> str:
+        return self.checkpoint.run.record.headline if self.checkpoint else "uniform"
+
+    @property
+    def search(self) -> SearchSettings:
+        """The run's own, if it has any."""
+        algorithm = self.checkpoint.run.job()["algorithm"] if self.checkpoint else {}
+        return SearchSettings.model_validate(algorithm.get("search", {}))
+
+    def policy(self, kind: str, simulations: int | None = None, seed: int = 0) -> Policy:
+        if kind not in KINDS:
+            raise InputError(f"'{kind}' is not one of {', '.join(KINDS)}.{did_you_mean(kind, KINDS)}")
+        if kind == "search":
+            settings = self.search.model_copy(update={"simulations": simulations or self.search.simulations})
+            return SearchPolicy(
+                self.game, self.checkpoint.model() if self.checkpoint else None, settings, seed
+            )
+        if simulations:
+            raise InputError(f"--simulations is for the search policy, not for {kind}.")
+        if kind == "uniform":
+            return UniformPolicy(self.game)
+        if self.checkpoint is None:
+            raise InputError(f"The {kind} policy needs a checkpoint, such as runs/NAME, in place of a game.")
+        return self.checkpoint.policy(kind)
+
+    def policy_or_file(self, kind: str, simulations: int | None) -> Policy | Path:
+        is_file = kind not in KINDS and (Path(kind).exists() or Path(kind).suffix)
+        return Path(kind) if is_file and not simulations else self.policy(kind, simulations)
+
+    def whole_run(self) -> list[Subject]:
+        """Every stored checkpoint of this one's run, oldest first."""
+        if self.checkpoint is None:
+            return [self]
+        run = self.checkpoint.run
+        return [Subject(self.game, run.checkpoint(step)) for step in run.checkpoints.steps()]
+
+    def describe(self, kind: str) -> str:
+        if self.checkpoint is None or kind not in KINDS[:3]:
+            return kind
+        return f"{kind}, of {self.checkpoint.run.name}@{self.checkpoint.step}"
+
+    def store(self, results: Iterable[Result]) -> None:
+        """Add to a checkpoint's results those that it does not have already."""
+        if self.checkpoint is None:
+            return
+        run, when = (
+            self.checkpoint.run,
+            self.checkpoint.manifest.model_dump(include={"step", "games", "seconds"}),
+        )
+        stored = run.results().to_pylist()
+        rows = [row for result in results if (row := when | result.as_row()) not in stored]
+        if rows:
+            TableWriter(run.folder, "results").append(rows)
