@@ -39,7 +39,7 @@ class OpenSpielGame(Game):
         hidden = simultaneous or kind.information != _Type.Information.PERFECT_INFORMATION
         self.sampled_chance = kind.chance_mode == _Type.ChanceMode.SAMPLED_STOCHASTIC
         self.rewards_along_the_way = kind.reward_model == _Type.RewardModel.REWARDS
-        self._reads_information_state = kind.provides_information_state_tensor and (
+        self.reads_information_state = kind.provides_information_state_tensor and (
             hidden or not kind.provides_observation_tensor
         )
         try:
@@ -47,7 +47,7 @@ class OpenSpielGame(Game):
                 self.rules = rules = pyspiel.convert_to_turn_based(rules) if simultaneous else rules
                 shape = (
                     rules.information_state_tensor_shape()
-                    if self._reads_information_state
+                    if self.reads_information_state
                     else rules.observation_tensor_shape()
                     if has_tensor
                     else [0]
@@ -95,7 +95,7 @@ class OpenSpielGame(Game):
 
     @functools.cached_property
     def _tensor_of(self) -> Callable[[pyspiel.State, int], Any]:
-        if self._reads_information_state:
+        if self.reads_information_state:
             return lambda state, player: state.information_state_tensor(player)
         if hasattr(self.rules, "make_py_observer"):
             return lambda state, player: state.observation_tensor(player)
