@@ -34,8 +34,12 @@ def clock(seconds: float) -> str:
     return f"{hours}:{minute:02d}:{second:02d}" if hours else f"{minute}:{second:02d}"
 
 
+def metric_name(metric: str) -> str:
+    return _METRIC_NAMES.get(metric, metric)
+
+
 def figure(result: Mapping[str, Any]) -> str:
-    return f"{_METRIC_NAMES.get(result['metric'], result['metric'])} {result['value']:.4g}"
+    return f"{metric_name(result['metric'])} {result['value']:.4g}"
 
 
 def progress_line(status: Status) -> str:
