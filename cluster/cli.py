@@ -15,6 +15,7 @@ COMMAND_MODULES = [
     "reading",
     "exact",
     "strength",
+    "exploit",
 ]
 
 

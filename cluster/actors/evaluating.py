@@ -35,17 +35,11 @@ class Evaluating:
         ]
         when = checkpoints.manifest(step).model_dump(exclude={"architecture"})
         rows = [
-            when | _as_row(result) for result in self._evaluator.evaluate(checkpoints.model(step), earlier)
+            when | result.as_row() for result in self._evaluator.evaluate(checkpoints.model(step), earlier)
         ]
         self._table.append(rows)
         self._rows[step] = rows
         return rows
-
-
-def _as_row(result: Result) -> Row:
-    low, high = result.interval or (None, None)
-    figure = {"metric": result.metric, "policy": result.policy, "value": float(result.value)}
-    return figure | {"exact": result.exact, "low": low, "high": high}
 
 
 def _as_result(row: Row) -> Result:

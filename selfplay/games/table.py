@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from numba import njit
 
 from selfplay.cache import Refusal
 from selfplay.games.base import TERMINAL, Game, Observation, States, Step
 from selfplay.games.enumeration import CHANCE, Table, enumerate_game
+from selfplay.kernels import inlined, kernel, random_streams, uniform
 from selfplay.masks import pick
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from selfplay.games.openspiel import OpenSpielGame
 
-__all__ = ["CHANCE", "Table", "TableGame", "TableStates", "after_chance", "child", "table_game"]
+__all__ = ["CHANCE", "Table", "TableGame", "TableStates", "chance_reach", "table_game"]
 
 
 def table_game(game: OpenSpielGame) -> TableGame | None:
@@ -76,15 +76,18 @@ class TableStates(States):
     def __init__(self, game: TableGame, count: int, seed: int) -> None:
         self.game = game
         self.nodes = np.zeros(count, np.int64)
-        self._rng = np.random.default_rng(seed)
+        self._random = random_streams(1, np.random.default_rng(seed))
 
     def reset(self, slots: np.ndarray) -> None:
-        self.nodes[slots] = _deal(self.game.table, len(slots), self._rng)
+        _deal(self.game.table, self.nodes, slots, self._random)
 
     def step(self, slots: np.ndarray, actions: np.ndarray, into: np.ndarray | None = None) -> Step:
-        reached, rewards, player, outcome = _step(self.game.table, self.nodes[slots], actions, self._rng)
-        self.nodes[slots if into is None else into] = reached
-        return Step(rewards, player, outcome, np.zeros(len(slots), np.bool_))
+        count, nodes = len(slots), self.nodes[slots]
+        rewards = np.empty((count, self.game.spec.players), np.float32)
+        step = Step(rewards, np.empty(count, np.int64), np.empty(count, np.int64), np.zeros(count, np.bool_))
+        _step(self.game.table, nodes, actions, self._random, step)
+        self.nodes[slots if into is None else into] = nodes
+        return step
 
     def observe(self, slots: np.ndarray) -> Observation:
         table, nodes = self.game.table, self.nodes[slots]
@@ -100,78 +103,74 @@ class TableStates(States):
 
     def resample(self, slots: np.ndarray, into: np.ndarray) -> np.ndarray:
         rows = self.game.table.information_state[self.nodes[slots]]
-        drawn = _draw_histories(self.game.beliefs, rows, self._rng.random(len(slots)))
+        drawn = np.empty(len(slots), np.int64)
+        _draw_histories(self.game.beliefs, rows, self._random, drawn)
         self.nodes[into] = drawn
         return drawn
 
 
-@njit(cache=True, inline="always")
-def child(table: Table, node: int, action: int) -> int:
-    for edge in range(table.first_edge[node], table.first_edge[node + 1]):
-        if table.edge_action[edge] == action:
-            return np.int64(table.edge_child[edge])  # type: ignore[return-value]
-    raise ValueError("The action is not legal in this state.")
-
-
-@njit(cache=True, inline="always")
-def after_chance(table: Table, node: int, rng: np.random.Generator) -> int:
-    """The decision or end that chance leads to from this node: the node itself if it is one."""
-    while table.player[node] == CHANCE:
-        first, last = table.first_edge[node], table.first_edge[node + 1]
-        node = table.edge_child[first + pick(table.edge_probability[first:last], rng.random())]
-    return node
-
-
-@njit(cache=True)
 def chance_reach(table: Table) -> np.ndarray:
     """float64 [nodes]: the product of the chance probabilities on the way to each node."""
     reach = np.ones(len(table.player))
-    for node in range(len(reach)):
-        for edge in range(table.first_edge[node], table.first_edge[node + 1]):
-            reach[table.edge_child[edge]] = reach[node] * table.edge_probability[edge]
+    _spread_chance(table, reach)
     return reach
 
 
-@njit(cache=True)
-def _follow(table: Table, history: np.ndarray) -> int:
-    node = 0
-    for action in history:
-        node = child(table, node, action)
+@kernel
+def _spread_chance(table: Table, reach: np.ndarray) -> None:
+    for node in range(len(reach)):
+        for edge in range(table.first_edge[node], table.first_edge[node + 1]):
+            reach[table.edge_child[edge]] = reach[node] * table.edge_probability[edge]
+
+
+@inlined
+def _child(table: Table, node: int, action: int) -> int:
+    for edge in range(table.first_edge[node], table.first_edge[node + 1]):
+        if table.edge_action[edge] == action:
+            return table.edge_child[edge]
+    raise ValueError("The action is not legal in this state.")
+
+
+@inlined
+def _after_chance(table: Table, node: int, random: np.ndarray) -> int:
+    """The decision or end that chance leads to from this node: the node itself if it is one."""
+    while table.player[node] == CHANCE:
+        first, last = table.first_edge[node], table.first_edge[node + 1]
+        node = table.edge_child[first + pick(table.edge_probability[first:last], uniform(random, 0))]
     return node
 
 
-@njit(cache=True)
-def _deal(table: Table, count: int, rng: np.random.Generator) -> np.ndarray:
-    nodes = np.empty(count, np.int64)
-    for index in range(count):
-        nodes[index] = after_chance(table, 0, rng)
-        while table.player[nodes[index]] == TERMINAL:  # a deal that ends the game leaves nothing to play
-            nodes[index] = after_chance(table, 0, rng)
-    return nodes
+@kernel
+def _follow(table: Table, history: np.ndarray) -> int:
+    node = 0
+    for action in history:
+        node = _child(table, node, action)
+    return node
 
 
-@njit(cache=True)
-def _step(
-    table: Table, nodes: np.ndarray, actions: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    reached, player = np.empty(len(nodes), np.int64), np.empty(len(nodes), np.int64)
-    rewards = np.empty((len(nodes), table.returns.shape[1]), np.float32)
-    outcome = np.zeros(len(nodes), np.int64)
-    for index, node in enumerate(nodes):
-        moved = child(table, node, actions[index])
-        settled = after_chance(table, moved, rng)
-        reached[index], player[index] = settled, table.player[settled]
-        if settled != moved:
-            outcome[index] = settled
-        for seat in range(rewards.shape[1]):
-            rewards[index, seat] = table.returns[settled, seat] - table.returns[node, seat]
-    return reached, rewards, player, outcome
+@kernel
+def _deal(table: Table, nodes: np.ndarray, slots: np.ndarray, random: np.ndarray) -> None:
+    for slot in slots:
+        nodes[slot] = _after_chance(table, 0, random)
+        while table.player[nodes[slot]] == TERMINAL:  # a deal that ends the game leaves nothing to play
+            nodes[slot] = _after_chance(table, 0, random)
 
 
-@njit(cache=True)
-def _draw_histories(beliefs: _Beliefs, rows: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    drawn = np.empty(len(rows), np.int64)
+@kernel
+def _step(table: Table, nodes: np.ndarray, actions: np.ndarray, random: np.ndarray, out: Step) -> None:
+    """Moves `nodes` on in place."""
+    for index in range(len(nodes)):
+        node = nodes[index]
+        moved = _child(table, node, actions[index])
+        nodes[index] = settled = _after_chance(table, moved, random)
+        out.player[index] = table.player[settled]
+        out.outcome[index] = 0 if settled == moved else settled
+        for seat in range(out.rewards.shape[1]):
+            out.rewards[index, seat] = table.returns[settled, seat] - table.returns[node, seat]
+
+
+@kernel
+def _draw_histories(beliefs: _Beliefs, rows: np.ndarray, random: np.ndarray, drawn: np.ndarray) -> None:
     for index, row in enumerate(rows):
         weights = beliefs.weight[beliefs.first[row] : beliefs.first[row + 1]]
-        drawn[index] = beliefs.node[beliefs.first[row] + pick(weights, draws[index] * weights.sum())]
-    return drawn
+        drawn[index] = beliefs.node[beliefs.first[row] + pick(weights, uniform(random, 0) * weights.sum())]
