@@ -106,6 +106,14 @@ def _most_moves(game: OpenSpielGame, merge: bool) -> int:
     return limit
 
 
+def looks_enumerable(game: OpenSpielGame) -> bool:
+    """Whether the game will have a table, as far as a quick sample of its tree can tell."""
+    try:
+        return not game.sampled_chance and _most_moves(game, merge=False) > 0
+    except Refusal:
+        return False
+
+
 def _build(game: OpenSpielGame, merge: bool) -> Table:
     limit, rows = _most_moves(game, merge), _Rows(game)
     players, returns = array("i"), array("d")
