@@ -16,6 +16,9 @@ COMMAND_MODULES = [
     "exact",
     "strength",
     "exploit",
+    "watching",
+    "using",
+    "games",
 ]
 
 

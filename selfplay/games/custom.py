@@ -250,7 +250,7 @@ class CustomObserver:
 
 
 def _is_index(value: object, limit: int) -> bool:
-    return isinstance(value, int | np.integer) and 0 <= value < limit
+    return isinstance(value, int | np.integer) and 0 <= int(value) < limit
 
 
 def _plain(value: Any) -> Any:

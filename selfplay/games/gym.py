@@ -101,7 +101,7 @@ class GymStates(States):
         if self._is_image:
             self._features[slot, :-1] = np.moveaxis(seen, -1, 0).ravel() / 255
         else:
-            self._features[slot, :-1] = spaces.flatten(self._space, seen)
+            self._features[slot, :-1] = np.asarray(spaces.flatten(self._space, seen))
         mask = info.get("action_mask")
         if mask is None:
             self._mask[slot] = True

@@ -1,0 +1,119 @@
+"""Commands that put a checkpoint to use: playing against it, and taking it away."""
+
+from __future__ import annotations
+
+import json
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cluster.commands.options import CheckpointArgument, JsonOption
+from cluster.commands.output import print_json, print_table
+from selfplay.errors import InputError
+
+if TYPE_CHECKING:
+    from cluster.dashboard.sitting import Opinion, View
+
+commands = typer.Typer()
+
+
+@commands.command()
+def play(
+    checkpoint: CheckpointArgument,
+    seat: Annotated[int, typer.Option(help="The player that you are, from 0.")] = 0,
+    simulations: Annotated[
+        int | None, typer.Option(help="Per move; 0 for the bare network. By default 64, where it can search.")
+    ] = None,
+    advice: Annotated[
+        bool, typer.Option(help="Show its prior, search policy and value on your move.")
+    ] = True,
+    seed: Annotated[int | None, typer.Option(min=0, help="For a repeatable deal.")] = None,
+) -> None:
+    """Play a game against a checkpoint in the terminal."""
+    from cluster.dashboard.sitting import Sitting
+    from cluster.runs.reader import open_checkpoint
+
+    policy = open_checkpoint(checkpoint).policy()
+    sitting = Sitting(policy, seat, simulations, secrets.randbits(63) if seed is None else seed)
+    told = 0
+    while True:
+        view = sitting.view()
+        _print_position(view, told)
+        told = len(view.moves)
+        if view.advice is None:
+            print(view.outcome)
+            return
+        _print_options(view.advice, advice)
+        try:
+            sitting.play(_ask(view.advice))
+        except EOFError:
+            print("\nYou left the game.")
+            return
+
+
+def _print_position(view: View, told: int) -> None:
+    for move in view.moves[told:]:
+        if move.player != view.seat:
+            print(f"Player {move.player} plays {move.name or 'a move that you cannot see'}.")
+    print(f"\n{view.text.rstrip()}\n")
+
+
+def _print_options(opinion: Opinion, with_advice: bool) -> None:
+    measures = ["prior", "search", "action_value"] if with_advice else []
+    measures = [name for name in measures if getattr(opinion.options[0], name) is not None]
+    rows = (
+        [str(option.action), option.name, *(f"{getattr(option, name):.3f}" for name in measures)]
+        for option in opinion.options
+    )
+    print_table(["action", "move", *measures], rows)
+    if with_advice and opinion.value is not None:
+        print(f"Value for you: {opinion.value:+.3f}")
+
+
+def _ask(opinion: Opinion) -> int | None:
+    known = {option.name.lower(): option.action for option in opinion.options}
+    known |= {str(option.action): option.action for option in opinion.options}
+    while typed := input("Your action or move (Enter for its choice, Ctrl-D to leave): ").strip():
+        if typed.lower() in known:
+            return known[typed.lower()]
+        print(f"'{typed}' is not one of the legal moves above.")
+    return None
+
+
+@commands.command()
+def export(
+    checkpoint: CheckpointArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", help="NAME.onnx or NAME.safetensors.")] = Path(
+        "policy.onnx"
+    ),
+    policy: Annotated[
+        str | None, typer.Option(help="greedy or network. By default, the headline one.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a checkpoint as ONNX or safetensors, with a description of its inputs inside it and beside it."""
+    from cluster.runs.reader import open_checkpoint
+    from selfplay.export import describe, to_onnx, to_safetensors
+
+    encode = {".onnx": to_onnx, ".safetensors": to_safetensors}.get(output.suffix.lower())
+    if encode is None:
+        raise InputError(f"{output} must end in .onnx or .safetensors.")
+    beside = output.with_name(f"{output.name}.json")
+    for path in (output, beside):
+        if path.exists() and not force:
+            raise InputError(f"{path} exists. Choose another --output, or add --force.")
+    opened = open_checkpoint(checkpoint)
+    network = opened.policy(policy)
+    description = {"run": opened.run.name, "step": opened.step, **describe(network)}
+    try:
+        output.write_bytes(encode(network, description))
+        beside.write_text(json.dumps(description, indent=2) + "\n")
+    except OSError as error:
+        raise InputError(f"Cannot write {output}: {error.strerror}.") from None
+    if as_json:
+        print_json({"file": str(output), **description})
+    else:
+        print(f"Wrote step {opened.step:,} of {opened.run.name} to {output}. {beside} describes its inputs.")

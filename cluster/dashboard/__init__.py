@@ -1,0 +1,1 @@
+"""Watching, querying and playing runs from storage alone."""

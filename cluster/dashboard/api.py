@@ -1,0 +1,130 @@
+"""The JSON API. `docs/dashboard.md` lists its routes."""
+
+import math
+import secrets
+import threading
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+import pyarrow as pa
+from fastapi import APIRouter, Body, Query, Response
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+
+from cluster.dashboard.charts import Axis, Window, charts, event_marks
+from cluster.dashboard.comparison import group_runs
+from cluster.dashboard.context import CurrentSite
+from cluster.dashboard.sitting import Sitting, View
+from cluster.dashboard.sql import Limits, run_query
+from cluster.runs.reader import Row
+from selfplay import export
+
+router = APIRouter(prefix="/api")
+
+_ROWS_PREVIEWED = 500
+_MOST_ROWS = 100_000
+_one_query_at_a_time = threading.Lock()  # so that the memory limit holds for the server as a whole
+
+
+def _download(content: str | bytes, media_type: str, file: str) -> Response:
+    disposition = f"attachment; filename*=UTF-8''{quote(file, safe='')}"
+    return Response(content, media_type=media_type, headers={"Content-Disposition": disposition})
+
+
+@router.get("/runs")
+def runs(site: CurrentSite) -> list[Row]:
+    """The same as `selfplay runs --json`."""
+    return site.catalog.summaries()
+
+
+@router.get("/runs/{name}")
+def one_run(site: CurrentSite, name: str) -> Row:
+    run = site.catalog.run(name)
+    return {"name": name, "status": run.status(), "job": run.job(), "checkpoints": run.checkpoints.steps()}
+
+
+@router.get("/runs/{name}/{table}")
+def run_table(
+    site: CurrentSite,
+    name: str,
+    table: Literal["metrics", "results", "events"],
+    offset: Annotated[int, Query(ge=0, lt=2**62)] = 0,
+    limit: Annotated[int, Query(ge=1, le=_MOST_ROWS)] = _MOST_ROWS,
+) -> list[Row]:
+    rows: pa.Table = site.catalog.run(name).table(table).read()
+    return rows.slice(offset, limit).to_pylist()
+
+
+@router.get("/runs/{name}/checkpoints/{which}/{file_format}")
+def checkpoint_file(
+    site: CurrentSite, name: str, which: str, file_format: Literal["safetensors", "onnx"]
+) -> Response:
+    """`which` is a step, `latest` or `best`."""
+    checkpoint = site.catalog.run(name).checkpoint(which)
+    if file_format == "onnx":
+        with site.models.lock:
+            policy = site.models.policy(checkpoint)
+            content = export.to_onnx(policy, export.describe(policy))
+    else:
+        content = checkpoint.run.checkpoints.policy_file(checkpoint.step)
+    return _download(content, "application/octet-stream", f"{name}-{checkpoint.step}.{file_format}")
+
+
+@router.get("/charts")
+def run_charts(
+    site: CurrentSite,
+    run: Annotated[list[str], Query()],
+    x: Axis = "seconds",
+    start: float | None = None,
+    end: float | None = None,
+    seeds: Literal["joined", "apart"] = "joined",
+) -> Response:
+    """Thinned series of one run or of several."""
+    found, _ = site.readable(run)
+    start, end = sorted([-math.inf if start is None else start, math.inf if end is None else end])
+    drawn = charts(group_runs(found, seeds == "joined"), Window(x, start, end))
+    marks = event_marks(found[0], x) if len(found) == 1 else []
+    return JSONResponse({"charts": drawn, "events": marks})
+
+
+@router.get("/query")
+def query(
+    site: CurrentSite,
+    sql: str,
+    output: Annotated[Literal["json", "csv", "preview"], Query(alias="format")] = "json",
+) -> Response:
+    """SQL over `runs`, `metrics` and `results`."""
+    with _one_query_at_a_time:
+        answer = run_query(site.catalog, sql, Limits())
+    if output == "csv":
+        return _download(answer.csv(), "text/csv", "query.csv")
+    if output == "json":
+        return JSONResponse(answer.objects())
+    rows = answer.rows[:_ROWS_PREVIEWED]
+    return JSONResponse({"columns": answer.columns, "rows": rows, "total": len(answer.rows)})
+
+
+class NewGame(BaseModel):
+    run: str
+    checkpoint: int | str = "latest"
+    seat: int = 0
+    simulations: int | None = None
+
+
+@router.post("/games")
+def start_game(site: CurrentSite, wanted: NewGame) -> dict[str, Any]:
+    checkpoint = site.catalog.run(wanted.run).checkpoint(wanted.checkpoint)
+    with site.models.lock:
+        sitting = Sitting(
+            site.models.policy(checkpoint), wanted.seat, wanted.simulations, secrets.randbits(63)
+        )
+        return {"id": site.models.seat(sitting), "step": checkpoint.step, "view": sitting.view()}
+
+
+@router.post("/games/{key}/moves")
+def make_move(site: CurrentSite, key: str, action: Annotated[int | None, Body(embed=True)] = None) -> View:
+    """Without an action, the checkpoint chooses for you."""
+    with site.models.lock:
+        sitting = site.models.sitting(key)
+        sitting.play(action)
+        return sitting.view()

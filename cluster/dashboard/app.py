@@ -1,0 +1,60 @@
+"""The web application: routes, files, and how errors are shown."""
+
+from importlib import resources
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from safetensors import SafetensorError
+from starlette.exceptions import HTTPException
+
+from cluster.dashboard import api, pages
+from cluster.dashboard.access import Access
+from cluster.dashboard.catalog import DAMAGE, Catalog, NoSuchRun
+from cluster.dashboard.context import Site
+from cluster.dashboard.models import Models, Untrusted
+from selfplay.errors import InputError
+
+
+def create_app(storage: str, access: Access, trust_code: bool = False) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from the internet.
+    app = FastAPI(title="selfplay", docs_url=None, redoc_url=None, openapi_url="/api/openapi.json")
+    app.state.site = Site(Catalog(storage), Models(trust_code))
+    app.include_router(api.router)
+    app.include_router(pages.router)
+    app.add_api_route("/plotly-{version}.js", _plotly, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.add_middleware(GZipMiddleware, compresslevel=1)
+    app.middleware("http")(access.guard)
+    for kind in (*DAMAGE, SafetensorError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _show_error)
+    return app
+
+
+def _plotly() -> Response:
+    script = resources.files("plotly") / "package_data" / "plotly.min.js"
+    return FileResponse(str(script), headers={"Cache-Control": "max-age=31536000, immutable"})
+
+
+def _show_error(request: Request, error: Exception) -> Response:
+    message = str(error)
+    if isinstance(error, HTTPException):
+        status, title, message = error.status_code, error.detail, "Nothing answers at this address."
+    elif isinstance(error, RequestValidationError):
+        message = "; ".join(f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors())
+        status, title = 400, "This address cannot be used"
+    elif isinstance(error, NoSuchRun):
+        status, title = 404, "No such run"
+    elif isinstance(error, Untrusted):
+        status, title = 403, "This game is code"
+    elif isinstance(error, InputError):
+        status, title = 400, "This cannot be shown"
+    else:
+        status, title = 500, "Damaged, or out of reach"
+        message = f"A stored file cannot be read. {type(error).__name__}: {error}"
+    if request.scope["path"].startswith("/api/"):
+        return JSONResponse({"error": message}, status)
+    return pages.render(request, "error.html", status, title=title, message=message)

@@ -1,0 +1,166 @@
+"""A run's results and metrics as charts that are ready to draw."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cluster.dashboard import curves
+from cluster.dashboard.comparison import Group
+from cluster.dashboard.curves import Curve
+from cluster.runs.reader import Run
+
+Axis = Literal["step", "games", "seconds"]
+Kind = Literal["exact", "estimate", "bound", "metric"]
+
+_POINTS_PER_LINE = 300
+_POINTS_PER_CHART = 4000
+_FEWEST_POINTS = 24
+_MOST_MARKS = 100
+_MARKED_EVENTS = {"scale": "scale", "restart": "restart", "change": "change", "start": "resume"}
+
+
+class Look(NamedTuple):
+    section: str
+    title: str
+    unit: str
+    scale: Literal["linear", "log", "from_zero"] = "linear"
+
+
+# In the order shown. Any other metric follows under its own name.
+_LOOKS = {
+    "nash_conv": Look("Results", "NashConv", "utility per game", "log"),
+    "elo": Look("Results", "Rating", "Elo, random play = 0"),
+    "return": Look("Results", "Mean return", "return per episode"),
+    "error_rate": Look("Results", "Errors on solved positions", "share of positions", "from_zero"),
+    "loss": Look("Learning", "Loss", "loss"),
+    "mean_q": Look("Learning", "Mean Q", "action value"),
+    "games_per_second": Look("Throughput", "Games", "games / s", "from_zero"),
+    "steps_per_second": Look("Throughput", "Updates", "steps / s", "from_zero"),
+    "learner_idle": Look("Throughput", "Learner waiting for games", "share of time", "from_zero"),
+    "workers": Look("Throughput", "Workers", "live workers", "from_zero"),
+}
+_SECTIONS = ["Results", "Learning", "Throughput"]
+
+
+@dataclass(frozen=True)
+class Window:
+    axis: Axis = "seconds"
+    start: float = -math.inf
+    end: float = math.inf
+
+
+class _Source(NamedTuple):
+    chart: str
+    detail: str
+    """What tells this line from the run's others in the chart."""
+    kind: Kind
+
+
+def _look(metric: str, is_result: bool) -> Look:
+    if metric in _LOOKS:
+        return _LOOKS[metric]
+    words = metric.replace("_", " ")
+    if metric.endswith("_per_second"):
+        counted = words.removesuffix(" per second")
+        return Look("Throughput", counted.capitalize(), f"{counted} / s", "from_zero")
+    return Look("Results" if is_result else "Learning", words.capitalize(), words)
+
+
+def _split(table: pa.Table, keys: pa.ChunkedArray, axis: Axis) -> Iterator[tuple[int, Curve]]:
+    """For each distinct key, one of its rows and its finite values in order."""
+    codes = keys.combine_chunks().dictionary_encode().indices.to_numpy()
+    x, y = (table[column].to_numpy().astype(float) for column in (axis, "value"))
+    low, high = (
+        table[column].to_numpy() if column in table.column_names else np.full(len(x), np.nan)
+        for column in ("low", "high")
+    )
+    order = np.lexsort((x, codes))
+    order = order[np.isfinite(x[order]) & np.isfinite(y[order])]
+    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        if len(rows):
+            yield int(rows[0]), Curve(x, y, low, high).take(rows)
+
+
+def _sources(run: Run, axis: Axis, headline_only: bool) -> dict[_Source, Curve]:
+    found = {}
+    results, metrics = run.results(), run.metrics()
+    keys = pc.binary_join_element_wise(results["metric"], results["policy"], " ")
+    for row, curve in _split(results, keys, axis):
+        metric, policy, exact = (results[column][row].as_py() for column in ("metric", "policy", "exact"))
+        chart, _, subset = metric.removesuffix("_lower_bound").partition("/")
+        kind: Kind = "bound" if metric.endswith("_lower_bound") else "exact" if exact else "estimate"
+        if not headline_only:
+            found[_Source(chart, f"{policy} {subset}".strip(), kind)] = curve
+        elif policy == run.record.headline and not subset:
+            found[_Source(chart, "", kind)] = curve
+    for row, curve in _split(metrics, metrics["metric"], axis):
+        found[_Source(metrics["metric"][row].as_py(), "", "metric")] = curve
+    return found
+
+
+def _thinned(group: list[Curve], kind: Kind, window: Window, points: int) -> Curve:
+    parts = [curve.within(window.start, window.end) for curve in group]
+    if len(parts) > 1:
+        if kind == "metric":
+            parts = [curves.averaged(curve, points) for curve in parts]
+        # A run that stopped at its target still counts, or the median would follow the slowest seeds.
+        return curves.median(parts, points, hold_last=kind != "metric")
+    return (curves.averaged if kind == "metric" else curves.extremes)(parts[0], points)
+
+
+def _columns(curve: Curve) -> dict[str, list[float] | None]:
+    banded = np.isfinite(curve.low) & np.isfinite(curve.high)
+    return {
+        "x": curve.x.round(3).tolist(),
+        "y": curve.y.tolist(),
+        "low": np.where(banded, curve.low, curve.y).tolist() if banded.any() else None,
+        "high": np.where(banded, curve.high, curve.y).tolist() if banded.any() else None,
+    }
+
+
+def charts(groups: Sequence[Group], window: Window) -> list[dict[str, Any]]:
+    """One run shows every policy that was evaluated. Several show each one's headline policy."""
+    several = sum(len(group.runs) for group in groups) > 1
+    points = min(_POINTS_PER_LINE, max(_FEWEST_POINTS, _POINTS_PER_CHART // max(len(groups), 1)))
+    lines: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for index, group in enumerate(groups):
+        gathered: dict[_Source, list[Curve]] = defaultdict(list)
+        for run in group.runs:
+            for source, curve in _sources(run, window.axis, headline_only=several).items():
+                gathered[source].append(curve)
+        details: dict[str, list[str]] = defaultdict(list)
+        for source, group_curves in gathered.items():
+            if source.detail not in details[source.chart]:
+                details[source.chart].append(source.detail)
+            lines[source.chart].append(
+                {
+                    "label": group.label if several else source.detail,
+                    "colour": index if several else details[source.chart].index(source.detail),
+                    "kind": source.kind,
+                    "runs": len(group_curves),
+                    **_columns(_thinned(group_curves, source.kind, window, points)),
+                }
+            )
+    drawn = [
+        {"metric": metric, **_look(metric, each[0]["kind"] != "metric")._asdict(), "lines": each}
+        for metric, each in lines.items()
+    ]
+    rank = {metric: place for place, metric in enumerate(_LOOKS)}
+    return sorted(
+        drawn, key=lambda chart: (_SECTIONS.index(chart["section"]), rank.get(chart["metric"], len(rank)))
+    )
+
+
+def event_marks(run: Run, axis: Axis) -> list[dict[str, Any]]:
+    """The latest of the events that can explain a bend in a curve."""
+    return [
+        {"x": event[axis], "kind": _MARKED_EVENTS[event["kind"]], "message": event["message"]}
+        for event in run.events().to_pylist()
+        if event["kind"] in _MARKED_EVENTS and event["seconds"] > 0
+    ][-_MOST_MARKS:]

@@ -1,0 +1,37 @@
+"""What every route shares."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from cluster.dashboard.catalog import DAMAGE, Catalog, Damaged
+from cluster.dashboard.models import Models
+from cluster.runs.reader import Run
+
+
+@dataclass(frozen=True)
+class Site:
+    catalog: Catalog
+    models: Models
+
+    def readable(self, names: Iterable[str]) -> tuple[list[Run], list[Damaged]]:
+        """The runs whose charts can be drawn, and why the others' cannot."""
+        runs, damaged = [], []
+        for name in dict.fromkeys(names):
+            try:
+                run = self.catalog.run(name)
+                for read in (run.summary, run.results, run.metrics, run.events):
+                    read()
+                runs.append(run)
+            except DAMAGE as error:
+                damaged.append(Damaged(name, str(error)))
+        return runs, damaged
+
+
+def _current_site(request: Request) -> Site:
+    return request.app.state.site
+
+
+CurrentSite = Annotated[Site, Depends(_current_site)]

@@ -1,0 +1,81 @@
+"""The parts of the dashboard that load a run's game, and so may run its stored code."""
+
+import secrets
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+from cluster.dashboard.sitting import Sitting
+from cluster.dashboard.strategy import Strategy
+from cluster.runs.reader import Checkpoint, Run
+from selfplay.errors import InputError
+from selfplay.games.user_code import FILE_NAME
+from selfplay.policy import NetworkPolicy
+
+T = TypeVar("T")
+
+
+class Untrusted(InputError):
+    pass
+
+
+def needs_code(run: Run) -> bool:
+    """The name counts as well as the record: a game's name can point to a file or a module by itself."""
+    game = run.job()["game"]
+    imports_module = game.startswith("gym:") and game.partition("(")[0].count(":") > 1
+    return bool(run.record.code or FILE_NAME.fullmatch(game) or imports_module)
+
+
+class _Recent(OrderedDict[Hashable, T], Generic[T]):
+    """Forgets the entry that was used longest ago."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self._size = size
+
+    def use(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self:
+            self[key] = make()
+        self.move_to_end(key)
+        if len(self) > self._size:
+            self.popitem(last=False)
+        return self[key]
+
+
+class Models:
+    """Hold `lock` while using this or anything it gives: games and searches keep state between calls."""
+
+    def __init__(self, trust_code: bool) -> None:
+        self.lock = threading.Lock()
+        self._trust_code = trust_code
+        self._policies: _Recent[NetworkPolicy] = _Recent(4)
+        self._strategies: _Recent[Strategy] = _Recent(2)
+        self._sittings: _Recent[Sitting] = _Recent(32)
+
+    def may_load(self, run: Run) -> bool:
+        return self._trust_code or not needs_code(run)
+
+    def policy(self, checkpoint: Checkpoint, kind: str | None = None) -> NetworkPolicy:
+        if not self.may_load(checkpoint.run):
+            raise Untrusted(
+                "This run's game is Python code, which the dashboard does not run unasked. "
+                "If you trust everyone who can write to this storage, start it with --trust-game-code."
+            )
+        return self._policies.use((checkpoint.run, checkpoint.step, kind), lambda: checkpoint.policy(kind))
+
+    def strategy(self, checkpoint: Checkpoint, kind: str | None) -> Strategy:
+        policy = self.policy(checkpoint, kind)
+        return self._strategies.use(policy, lambda: Strategy(policy))
+
+    def seat(self, sitting: Sitting) -> str:
+        """Games stay on the server, because a history would show the other players' cards."""
+        key = secrets.token_urlsafe(16)
+        self._sittings.use(key, lambda: sitting)
+        return key
+
+    def sitting(self, key: str) -> Sitting:
+        def forgotten() -> Sitting:
+            raise InputError("The server no longer holds this game. Start a new one.")
+
+        return self._sittings.use(key, forgotten)

@@ -1,0 +1,172 @@
+"""A person's game against a checkpoint, in the browser or the terminal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cluster.dashboard.positions import SLOT, Board, new_position
+from selfplay.errors import InputError
+from selfplay.games import TERMINAL
+from selfplay.masks import masked_softmax, sample_actions
+from selfplay.policy import NetworkPolicy
+from selfplay.search import SearchPolicy, SearchSettings
+
+DEFAULT_SIMULATIONS = 64
+MOST_SIMULATIONS = 10_000
+
+
+@dataclass(frozen=True)
+class Option:
+    action: int
+    name: str
+    prior: float | None
+    """The network's own probability. A network of action values has `action_value` instead."""
+    action_value: float | None
+    search: float | None
+    played: float
+    """How likely the checkpoint is to play it."""
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """What the checkpoint makes of a position, from what the mover can see."""
+
+    options: list[Option]
+    value: float | None
+    """The return that it expects is still to come for the person's seat, in the game's units."""
+
+
+@dataclass(frozen=True)
+class Move:
+    player: int
+    action: int | None
+    name: str | None
+    """Both None when the person may not know."""
+
+
+@dataclass(frozen=True)
+class View:
+    """All that leaves the server, and so only what the person's seat may see."""
+
+    seat: int
+    text: str
+    board: Board | None
+    moves: list[Move]
+    advice: Opinion | None
+    """On the person's move. None once the game is over."""
+    last_reply: Opinion | None
+    """On the checkpoint's own last move, unless that would give away what it holds."""
+    returns: list[float] | None
+    outcome: str | None
+
+
+def can_search(policy: NetworkPolicy) -> bool:
+    return policy.model.architecture.head == "policy_value" and policy.game.search_obstacle() is None
+
+
+class Sitting:
+    def __init__(self, policy: NetworkPolicy, seat: int, simulations: int | None, seed: int) -> None:
+        self._spec = spec = policy.game.spec
+        if not 0 <= seat < spec.players:
+            raise InputError(f"{spec.name} has seats 0 to {spec.players - 1}, not {seat}.")
+        if simulations is None:
+            simulations = DEFAULT_SIMULATIONS if can_search(policy) else 0
+        if not 0 <= simulations <= MOST_SIMULATIONS:
+            raise InputError(f"Simulations go from 0 to {MOST_SIMULATIONS:,}, not {simulations}.")
+        self._policy, self._seat = policy, seat
+        self._search = None
+        if simulations:
+            self._search = SearchPolicy(
+                policy.game, policy.model, SearchSettings(simulations=simulations), seed
+            )
+        # A stream of its own, so that its choices say nothing about the deal.
+        self._rng = np.random.default_rng([seed, 1])
+        self._position = new_position(policy.game, seed)
+        self._moves: list[Move] = []
+        self._last_reply: Opinion | None = None
+        self._let_checkpoint_move()
+
+    def play(self, action: int | None) -> None:
+        """The person's move, or with None the checkpoint's choice for them, and then the replies."""
+        if self._advice is None:
+            raise InputError("The game is over.")
+        if action is None:
+            action = self._choose(self._advice)
+        if action not in (option.action for option in self._advice.options):
+            raise InputError(f"Action {action} is not legal here.")
+        self._make(action)
+        self._let_checkpoint_move()
+
+    def view(self) -> View:
+        position = self._position
+        over = position.player == TERMINAL
+        return View(
+            seat=self._seat,
+            text=position.text(self._seat),
+            board=position.board(),
+            moves=list(self._moves),
+            advice=self._advice,
+            last_reply=None if self._spec.hidden else self._last_reply,
+            returns=position.returns if over else None,
+            outcome=self._outcome(position.returns) if over else None,
+        )
+
+    def _let_checkpoint_move(self) -> None:
+        while self._position.player not in (self._seat, TERMINAL):
+            self._last_reply = self._consider()
+            self._make(self._choose(self._last_reply))
+        self._advice = self._consider() if self._position.player == self._seat else None
+
+    def _choose(self, opinion: Opinion) -> int:
+        weights = np.array([[option.played for option in opinion.options]])
+        return opinion.options[sample_actions(weights, self._rng)[0]].action
+
+    def _make(self, action: int) -> None:
+        position = self._position
+        if position.player == self._seat or position.moves_are_public:
+            self._moves.append(Move(position.player, action, position.action_name(action)))
+        # Even the number of hidden moves in a row can tell something, as in phantom games.
+        elif not self._moves or self._moves[-1].player != position.player:
+            self._moves.append(Move(position.player, None, None))
+        position.play(action)
+
+    def _consider(self) -> Opinion:
+        spec, states = self._spec, self._position.states()
+        seen = states.observe(SLOT)
+        scores, values = self._policy.inference(seen.features)
+        architecture = self._policy.model.architecture
+        prior = action_values = search = value = None
+        if architecture.scores_are_values:
+            action_values = scores[0] * spec.utility_scale
+            value = action_values[seen.mask[0]].max() if seen.player[0] == self._seat else None
+        else:
+            prior = masked_softmax(scores, seen.mask)[0]
+        if architecture.head == "policy_value":
+            value = np.roll(values[0], seen.player[0])[self._seat] * spec.utility_scale
+        played = self._policy(seen.features, seen.mask)[0]
+        if self._search:
+            analysis = self._search.analyze(states, SLOT)
+            search, value = analysis.policy[0], analysis.value[0, self._seat]
+            played = search if spec.hidden else np.arange(spec.actions) == analysis.action[0]
+
+        def entry(row: np.ndarray | None, action: int) -> float | None:
+            return None if row is None else float(row[action])
+
+        options = [
+            Option(
+                action=action,
+                name=self._position.action_name(action),
+                prior=entry(prior, action),
+                action_value=entry(action_values, action),
+                search=entry(search, action),
+                played=float(played[action]),
+            )
+            for action in np.flatnonzero(seen.mask[0]).tolist()
+        ]
+        return Opinion(options, None if value is None else float(value))
+
+    def _outcome(self, returns: list[float]) -> str:
+        own = returns[self._seat]
+        if not self._spec.zero_sum:
+            return f"The game is over. Your return is {own:g}."
+        return f"{'You won' if own > 0 else 'You lost' if own < 0 else 'A draw'}. Your return is {own:g}."

@@ -1,0 +1,174 @@
+"""SQL over `runs`, `metrics` and `results`, in a process of its own that is ended at its limits."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import pyarrow as pa
+
+from cluster.dashboard.catalog import Catalog, Damaged
+from cluster.runs.reader import Row, Run
+from cluster.runs.tables import SCHEMAS
+from selfplay.errors import InputError
+
+_RUN_COLUMN = pa.field("run", pa.dictionary(pa.int32(), pa.string()))
+TABLES = {
+    "runs": pa.schema(
+        [
+            *((name, pa.string()) for name in ("name", "state", "game", "algorithm")),
+            ("seed", pa.int64()),
+            ("created", pa.timestamp("s")),
+            ("step", pa.int64()),
+            ("games", pa.int64()),
+            ("seconds", pa.float64()),
+            ("games_per_second", pa.float64()),
+            ("metric", pa.string()),
+            ("value", pa.float64()),
+            ("exact", pa.bool_()),
+            ("reason", pa.string()),
+            ("job", pa.string()),
+        ]
+    ),
+    "metrics": SCHEMAS["metrics"].insert(0, _RUN_COLUMN),
+    "results": SCHEMAS["results"].insert(0, _RUN_COLUMN),
+}
+
+EXAMPLES = {
+    "Best NashConv of each run": """\
+SELECT run, policy, min(value) AS nash_conv, arg_min(step, value) AS step
+FROM results
+WHERE metric = 'nash_conv'
+GROUP BY ALL
+ORDER BY nash_conv""",
+    "Seconds to reach NashConv 0.1": """\
+SELECT game, algorithm, run, min(results.seconds) AS seconds
+FROM results JOIN runs ON run = name
+WHERE results.metric = 'nash_conv' AND results.value <= 0.1
+GROUP BY ALL
+ORDER BY game, seconds""",
+    "Median over seeds": """\
+SELECT game, algorithm, metric, count(*) AS runs, median(value) AS median, min(value), max(value)
+FROM runs
+WHERE state = 'finished'
+GROUP BY ALL
+ORDER BY game, median""",
+    "Speed by worker count": """\
+SELECT game, (job ->> '$.workers.count')::INT AS workers, avg(metrics.value) AS games_per_second
+FROM metrics JOIN runs ON run = name
+WHERE metrics.metric = 'games_per_second'
+GROUP BY ALL
+ORDER BY game, workers""",
+    "Last value of every metric": """\
+PIVOT metrics ON metric USING arg_max(value, seconds)
+GROUP BY run
+ORDER BY run""",
+}
+
+_SANDBOX = Path(__file__).with_name("sql_sandbox.py")
+_SANDBOX_OVERHEAD = 200 * 2**20
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 10.0
+    mebibytes: int = 512
+    rows: int = 100_000
+    answer_mebibytes: int = 32
+
+
+class Answer(NamedTuple):
+    columns: list[str]
+    rows: list[list[Any]]
+
+    def objects(self) -> list[Row]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
+    def csv(self) -> str:
+        text = io.StringIO()
+        csv.writer(text).writerows(map(_csv_cell, row) for row in [self.columns, *self.rows])
+        return text.getvalue()
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(value)
+    # A spreadsheet would run these as formulas.
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value
+
+
+def run_query(catalog: Catalog, sql: str, limits: Limits) -> Answer:
+    with tempfile.TemporaryDirectory(prefix="selfplay-query-") as path:
+        folder = Path(path)
+        _write_tables(catalog, folder, with_metrics="metrics" in sql.lower())
+        (folder / "request.json").write_text(json.dumps({"sql": sql, **vars(limits)}))
+        _run_sandbox(folder, limits)
+        reply = json.loads((folder / "reply.json").read_text())
+    if "error" in reply:
+        raise InputError(reply["error"])
+    return Answer(**reply)
+
+
+def _write_tables(catalog: Catalog, folder: Path, with_metrics: bool) -> None:
+    def read(run: Run) -> tuple[Row, dict[str, pa.Table]]:
+        row = run.summary() | {
+            "created": datetime.fromtimestamp(run.record.created, UTC),
+            "reason": run.status().reason,
+            "job": json.dumps(run.job()),
+        }
+        return row, {"results": run.results(), **({"metrics": run.metrics()} if with_metrics else {})}
+
+    runs = [
+        (found.summary(), {}) if isinstance(found, Damaged) else found for found in catalog.read_each(read)
+    ]
+    listing = pa.Table.from_pylist([row for row, _ in runs], TABLES["runs"])
+    names = listing["name"].combine_chunks()
+    for name, schema in TABLES.items():
+        with pa.ipc.new_file(folder / f"{name}.arrow", schema) as file:
+            if name == "runs":
+                file.write(listing)
+            for index, (_, tables) in enumerate(runs):
+                if name in tables:
+                    table = tables[name].select(schema.names[1:]).combine_chunks()
+                    run = pa.DictionaryArray.from_arrays(np.full(len(table), index, np.int32), names)
+                    file.write(table.add_column(0, _RUN_COLUMN, run))
+
+
+def _run_sandbox(folder: Path, limits: Limits) -> None:
+    """DuckDB's own limits miss the work inside a single function call, so these are kept from outside."""
+    tables = sum(file.stat().st_size for file in folder.iterdir())
+    most_bytes = limits.mebibytes * 2**20 + tables + _SANDBOX_OVERHEAD
+    deadline = time.monotonic() + limits.seconds
+    # It inherits no key or token, and finds modules where this process does.
+    environment = {"PYTHONPATH": ":".join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+    process = psutil.Popen(
+        [sys.executable, "-P", _SANDBOX], cwd=folder, env=environment, stdin=subprocess.DEVNULL
+    )
+    try:
+        while process.poll() is None:
+            if time.monotonic() > deadline:
+                raise InputError(f"The query ran past its limit of {limits.seconds:g} s.")
+            with suppress(psutil.NoSuchProcess):
+                if process.memory_info().rss > most_bytes:
+                    raise InputError(
+                        f"The query needs more than its limit of {limits.mebibytes} MiB of memory."
+                    )
+            time.sleep(0.01)
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+        process.wait()
+    if process.returncode:
+        raise OSError(f"The query's process ended with status {process.returncode}.")

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from cluster.dashboard import curves
+from tests.cluster.dashboard.stored import StoredRun, client
+
+
+def charts(storage, search):
+    return {chart["metric"]: chart for chart in client(storage).get(f"/api/charts?{search}").json()["charts"]}
+
+
+@pytest.mark.parametrize("length", [1, 50, 51, 99, 10_007])
+def test_thinning_keeps_the_extremes(length):
+    y = np.random.default_rng(length).standard_cauchy(length)
+    curve = curves.Curve(np.arange(length, dtype=float), y, y, y)
+    averaged, picked = curves.averaged(curve, 50), curves.extremes(curve, 50)
+    assert max(len(averaged.x), len(picked.x)) <= 50
+    assert (averaged.low.min(), averaged.high.max()) == (picked.y.min(), picked.y.max()) == (y.min(), y.max())
+    assert np.array_equal(picked.y, y[picked.x.astype(int)])
+    assert picked.x[-1] == length - 1
+
+
+def test_a_long_series_is_thinned_and_zooming_brings_detail_back(tmp_path):
+    stored = StoredRun(tmp_path, "long")
+    values = [*range(5000), float("nan")]
+    stored.tables["metrics"].append({"step": i, "metric": "loss", "value": v} for i, v in enumerate(values))
+    assert len(charts(tmp_path, "run=long&x=step")["loss"]["lines"][0]["x"]) == 300
+    assert charts(tmp_path, "run=long&x=step&start=10&end=12")["loss"]["lines"][0]["y"] == [9, 10, 11, 12, 13]
+
+
+def test_seeds_become_a_median_in_which_a_finished_run_still_counts(tmp_path):
+    for seed, values in enumerate([(4, 0), (6, 3, 2), (8, 7, 6)]):
+        StoredRun(tmp_path, f"a-{seed}", seed=seed).train(*values)
+    StoredRun(tmp_path, "b", network={"width": 8}).train(1)
+    search = "run=a-0&run=a-1&run=a-2&run=b"
+    seeds, other = charts(tmp_path, search)["nash_conv"]["lines"]
+    assert (seeds["y"], seeds["low"], seeds["high"]) == ([6, 3, 2], [4, 0, 0], [8, 7, 6])
+    assert (seeds["label"], other["label"]) == ("a-… (3 runs)", "b")
+    assert len(charts(tmp_path, f"{search}&seeds=apart")["nash_conv"]["lines"]) == 4
+    page = client(tmp_path).get(f"/compare?{search}").text
+    assert "<code>network.width</code>" in page
+    assert "<code>game</code>" not in page
+
+
+def test_exact_figures_estimates_and_bounds_are_told_apart(tmp_path):
+    stored = (
+        StoredRun(tmp_path, "one").train(1.0).train(0.5, metric="nash_conv_lower_bound", low=0.4, high=0.6)
+    )
+    stored.train(30.0, metric="elo", low=10.0, high=50.0)
+    found = charts(tmp_path, "run=one")
+    assert [line["kind"] for line in found["nash_conv"]["lines"]] == ["exact", "bound"]
+    assert [(line["kind"], line["low"]) for line in found["elo"]["lines"]] == [("estimate", [10.0])]
+
+
+def test_scale_changes_restarts_and_resumes_are_marked(tmp_path):
+    stored = StoredRun(tmp_path, "one").log("start", "Training.").train(1.0).log("scale", "1 to 3")
+    stored.train(1.0).log("note", "A note.").log("restart", "A worker died.").train(1.0).log(
+        "start", "Again."
+    )
+    marks = client(tmp_path).get("/api/charts?run=one&x=step").json()["events"]
+    assert [(mark["x"], mark["kind"]) for mark in marks] == [
+        (100, "scale"),
+        (200, "restart"),
+        (300, "resume"),
+    ]

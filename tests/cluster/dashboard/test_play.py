@@ -1,0 +1,84 @@
+import io
+
+import numpy as np
+import pytest
+
+from cluster.dashboard.sitting import Sitting
+from selfplay.errors import InputError
+from selfplay.games import load_game
+from selfplay.policy import NetworkPolicy
+from tests.cluster.dashboard.stored import StoredRun
+from tests.cluster.helpers import assert_refused, selfplay
+from tests.evaluation.policies import untrained_model
+
+
+def policy_for(name, head="policy_value", backend="auto"):
+    game = load_game(name, backend=backend)
+    return NetworkPolicy(game, untrained_model(game, head=head), greedy=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "seat", "simulations"),
+    [
+        ("tic_tac_toe", "policy_value", 1, 8),
+        ("othello", "q", 0, None),
+        ("hex(board_size=3)", "policy", 0, None),
+        ("kuhn_poker(players=3)", "policy_value", 2, 8),
+        ("goofspiel(num_cards=3,imp_info=True)", "policy", 1, None),
+        ("pig(winscore=6)", "policy_value", 0, 0),
+        ("gym:CartPole-v1", "duelling_q", 0, None),
+    ],
+)
+def test_every_shape_of_game_plays_to_its_end(name, head, seat, simulations):
+    sitting = Sitting(policy_for(name, head), seat, simulations, seed=0)
+    while advice := sitting.view().advice:
+        assert sum(option.played for option in advice.options) == pytest.approx(1)
+        assert (advice.options[0].search is not None) == bool(simulations)
+        assert (advice.value is None) == (head == "policy")
+        sitting.play(None)
+    view = sitting.view()
+    assert f"Your return is {view.returns[seat]:g}." in view.outcome
+    with pytest.raises(InputError, match="over"):
+        sitting.play(0)
+
+
+@pytest.mark.parametrize("backend", ["native", "openspiel"])
+def test_a_disc_is_drawn_at_the_bottom_of_its_column(backend):
+    sitting = Sitting(policy_for("connect_four", backend=backend), 0, 0, seed=0)
+    sitting.play(2)
+    board = sitting.view().board
+    assert (board.cells[-1][2], board.actions[-1][2], board.actions[0][2]) == (1, 2, 2)
+    assert np.count_nonzero(board.cells) == 2
+
+
+def test_the_value_is_for_the_persons_seat():
+    policy = policy_for("tic_tac_toe")
+    reply = Sitting(policy, 1, 0, seed=0).view().last_reply
+    first = policy.game.openspiel.features_of([policy.game.openspiel.rules.new_initial_state()])
+    assert reply.value == pytest.approx(policy.inference(first).values[0, 1])
+
+
+def test_a_view_depends_only_on_the_players_own_card_and_the_bets():
+    policy, views = policy_for("kuhn_poker"), {}
+    for seed in range(40):
+        view = Sitting(policy, 1, 0, seed).view()
+        assert views.setdefault((view.text[0], view.moves[0].action), view) == view
+    assert len(views) > 3
+
+
+def test_a_sealed_bid_is_not_shown():
+    policy = policy_for("goofspiel(num_cards=3,imp_info=True,points_order=descending)", "policy")
+    first, *others = (Sitting(policy, 1, 0, seed).view() for seed in range(10))
+    assert all(view == first for view in others)
+    assert [(move.action, move.name) for move in first.moves] == [(None, None)]
+
+
+def test_the_terminal_plays_a_game_and_asks_again_after_a_wrong_move(tmp_path, monkeypatch):
+    StoredRun(tmp_path, "one").train(1.0).save()
+    monkeypatch.setattr("sys.stdin", io.StringIO("X(1,1)\n4\n" + "\n" * 4))
+    outcome = selfplay("play", tmp_path / "one", "--simulations", 4)
+    assert outcome.code == 0
+    for phrase in ("'4' is not one of the legal moves", "Player 1 plays o(", "search", "Your return is"):
+        assert phrase in outcome.out
+    assert "You left" in selfplay("play", tmp_path / "one", "--simulations", 0).out
+    assert_refused(selfplay("play", tmp_path / "one", "--seat", 2), "seats 0 to 1")
