@@ -10,7 +10,7 @@ import torch
 from learner.algorithm import Learning
 from learner.inputs import Inputs, distinct, to_device
 from learner.replay import Reservoir
-from selfplay.episodes import Behaviour, Episodes
+from selfplay.episodes import Episodes
 from selfplay.model import Architecture, Arrays
 
 _RECOUNT_STEPS = 64
@@ -20,20 +20,24 @@ def average_bytes(inputs: Inputs, actions: int) -> int:
     return inputs.bytes + 4 * actions + 4
 
 
-def average_samples(episodes: Episodes, role: int, behave: Behaviour, inputs: Inputs, version: int) -> Arrays:
-    """The policy at each state that the role's heroes met. Later versions weigh more, in proportion."""
+def average_samples(
+    episodes: Episodes, role: int, policy: np.ndarray, inputs: Inputs, version: int
+) -> Arrays:
+    """`policy` [rows, actions] at each state that the role's heroes met. Later versions weigh more, in proportion."""
     made = episodes.decisions
     rows, index = distinct(made.row[made.complete & (made.role == role)], len(episodes.mask))
     return {
         **inputs.pack(episodes.features, episodes.mask, rows),
-        "policy": behave(episodes.features[rows], episodes.mask[rows]).astype(np.float32),
+        "policy": policy[rows].astype(np.float32),
         "weight": (np.bincount(index, minlength=len(rows)) * (version + 1.0)).astype(np.float32),
     }
 
 
 class AveragePolicy:
-    def __init__(self, learning: Learning, architecture: Architecture, inputs: Inputs, capacity: int) -> None:
-        self.learning, self.inputs = learning, inputs
+    def __init__(
+        self, learning: Learning, architecture: Architecture, inputs: Inputs, capacity: int, batch_size: int
+    ) -> None:
+        self.learning, self.inputs, self.batch_size = learning, inputs, batch_size
         self.network = learning.add_network("average", architecture, learning.settings.average_learning_rate)
         learning.add_copy("exported", "average")
         self.reservoir = learning.buffers["reservoir"] = Reservoir(capacity, learning.rng)
@@ -43,7 +47,7 @@ class AveragePolicy:
         learning, device = self.learning, self.learning.device
         if not len(self.reservoir):
             return torch.zeros((), device=device)
-        batch = self.reservoir.take(self.reservoir.draw(learning.settings.average_batch_size))
+        batch = self.reservoir.take(self.reservoir.draw(self.batch_size))
         weight = batch["weight"] * self._balance(batch, step)
         seen = self.inputs.unpack(batch, device)
         target = seen.total(to_device(batch["policy"] * (weight / weight.sum())[:, None], device))

@@ -101,7 +101,11 @@ class NFSPPlayer:
         samples = {
             "replay": transitions(episodes, (role != RECORDING) & (role != NO_ROLE), inputs, settings),
             "reservoir": average_samples(
-                episodes, RECORDING, self._behaviours[BEST_RESPONSE], inputs, self._version
+                episodes,
+                RECORDING,
+                self._behaviours[BEST_RESPONSE](episodes.features, episodes.mask),
+                inputs,
+                self._version,
             ),
         }
         return episodes.experience(self._version, samples)
@@ -112,7 +116,13 @@ class NFSPLearning(QLearning):
 
     def __init__(self, algorithm: NFSP, device: torch.device, rng: np.random.Generator) -> None:
         super().__init__(algorithm.settings, algorithm.q_architecture, algorithm.inputs, device, rng)
-        self.average = AveragePolicy(self, algorithm.architecture, self.inputs, self.settings.reservoir_size)
+        self.average = AveragePolicy(
+            self,
+            algorithm.architecture,
+            self.inputs,
+            self.settings.reservoir_size,
+            self.settings.average_batch_size,
+        )
 
     def add(self, experience: Experience, step: int) -> float:
         self.average.reservoir.add(experience.samples["reservoir"])

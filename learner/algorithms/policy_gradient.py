@@ -1,11 +1,13 @@
-"""A policy gradient pulled towards uniform play, after magnetic mirror descent (Sokota et al. 2023).
+"""A regularised policy gradient: optimistic magnetic mirror descent (after Sokota et al. 2023), with networks.
 
-The gradient runs over all actions, with a critic's Q as control variate. Workers' weights lag, so the sampled
-part is weighted by the ratio of the current policy to the one that played, and batches past `max_lag` are dropped.
+Training goes in phases. Workers play one frozen policy, softmax(L + ηQ), for a whole phase. Meanwhile the critic
+learns that policy's Q, and the policy network learns the next logits, L' = (L + ηQ) / (1 + ηα): a natural-gradient
+step, pulled towards uniform play. Adding ηQ once more when playing is the optimism, which damps the circles that
+self-play turns. A batch played in an earlier phase is not used, so a worker's lag never bends the step.
 """
 
-import math
 from collections import deque
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -20,39 +22,39 @@ from learner.replay import length
 from selfplay.episodes import END, Decisions, Episodes, Pairing, Seat
 from selfplay.experience import Experience, PlayerSettings, Weights
 from selfplay.kernels import kernel
+from selfplay.masks import masked_softmax
 from selfplay.model import Architecture, Arrays, NetworkSettings
+from selfplay.networks import ILLEGAL
 from selfplay.rollouts import make_rollout, tabulated
 
 CURRENT, AVERAGE = range(2)  # behaviours
-SELF_PLAY, RECORDING = range(2)  # roles
-RECORDING_SHARE = 0.25
+LEARNING, RECORDING = range(2)  # roles
+RECORDING_SHARE = 0.2
 RIVAL_EPSILON = 0.2  # so that the average is also learned where its own play would not lead
-LARGEST_RATIO = 4.0
-# With many workers, one update takes in several batches, so that this many updates pass per round of them.
-USUAL_LAG = 4
+LOWEST_LOGIT = -7.0  # below the best: an action that has been poor for long can still come back soon
+CRITIC_TRUST = 1.0  # the critic's Q counts as this many sampled returns
 
 
 class PolicyGradientSettings(CommonSettings):
     """`batch_size`, `replay_size` and `warm_up` are those of the average policy's reservoir."""
 
     kind: Literal["policy_gradient"] = "policy_gradient"
-    regularization: float = Field(0.05, ge=0, le=100)
-    final_regularization: float = Field(0.005, ge=0, le=100)
-    """The weight of the divergence from uniform play, in units of the game's largest utility."""
-    critic_learning_rate: float = Field(3e-3, gt=0, le=10)
-    average_learning_rate: float = Field(3e-3, gt=0, le=10)
-    outcome_weight: float = Field(0.9, ge=0, le=1)
+    step_size: float = Field(1.0, gt=0, le=1000)
+    """η: the change in a logit, per phase, for an advantage as large as the game's largest utility."""
+    regularization: float = Field(0.02, ge=0, le=100)
+    final_regularization: float = Field(0.002, ge=0, le=100)
+    """α: the weight of the divergence from uniform play, in units of the game's largest utility."""
+    phase_steps: int = Field(16, ge=1)
+    """Updates for which the policy that plays stays frozen."""
+    epsilon: float = Field(0.2, ge=0, le=1)
+    """The learning seat's chance of a random move."""
+    outcome_weight: float | None = Field(None, ge=0, le=1)
     """λ of the returns: 1 trusts what happened, 0 the critic."""
     discount: float | None = Field(None, gt=0, le=1)
     """Per turn of the same player. 1 for OpenSpiel games, whose evaluation is undiscounted."""
+    average_learning_rate: float = Field(3e-3, gt=0, le=10)
     moves_per_batch: int | None = Field(None, ge=1, le=2**22)
-    """What a worker plays between two exchanges with the learner."""
-    max_lag: int = Field(32, ge=0)
-    """Batches played by weights more updates old than this do not move the policy."""
-
-    @property
-    def average_batch_size(self) -> int | None:
-        return self.batch_size
+    """What a worker plays between two exchanges with the learner. Each batch makes one update."""
 
 
 class PolicyGradient(Algorithm[PolicyGradientSettings]):
@@ -64,13 +66,14 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
         self.critic_architecture = self.architecture.model_copy(update={"head": "duelling_q"})
         self.inputs = Inputs(game, tabulated(game))
         return {
-            "learning_rate": 1e-3 if is_compiled(game) else 3e-4,
+            "learning_rate": 3e-3 if self.inputs.table else 1e-3,
             "final_rate": 0.3,
             "anneal_steps": 5000,
-            "batch_size": 4096 if self.inputs.table else 512,
+            "batch_size": 2048 if self.inputs.table else 512,
             "replay_size": 2_000_000,
             "warm_up": 1,
             "weight_averaging": 0.02,
+            "outcome_weight": 1.0 if self.inputs.table else 0.9,
             "discount": 0.99 if game.backend == "gymnasium" else 1.0,
             "moves_per_batch": 32_768 if self.inputs.table else 4096 if is_compiled(game) else 1024,
         }
@@ -97,7 +100,7 @@ def lambda_returns(
     for turn in range(len(out) - 1, -1, -1):
         out[turn], later = made.reward[turn], made.next_turn[turn]
         if made.complete[turn] and later != END:
-            surprise = out[later] - q[later] if made.complete[later] else 0.0
+            surprise = out[later] - q[later] if made.complete[later] and not made.explored[later] else 0.0
             out[turn] += discount * (value[later] + trust * surprise)
 
 
@@ -105,123 +108,142 @@ class PolicyGradientPlayer:
     def __init__(self, algorithm: PolicyGradient, workers: PlayerSettings, seed: int) -> None:
         self.algorithm, self.settings = algorithm, algorithm.settings
         self._rollout = make_rollout(algorithm.game, workers, self.settings.moves_per_batch, 0, seed)
+        self._phase: int | None = None
 
     def load(self, weights: Weights) -> None:
         algorithm, self._version = self.algorithm, weights.version
-        self._behaviours = [
-            algorithm.behaviour(algorithm.architecture, weights, name) for name in ("policy", "exported")
-        ]
-        self._critic = algorithm.behaviour(algorithm.critic_architecture, weights, "critic").inference
+        if (phase := weights.version // self.settings.phase_steps) != self._phase:
+            self._phase = phase
+            self._logits = algorithm.behaviour(algorithm.architecture, weights, "frozen_policy").inference
+            self._critic = algorithm.behaviour(
+                algorithm.critic_architecture, weights, "frozen_critic"
+            ).inference
+            self._average = algorithm.behaviour(algorithm.architecture, weights, "exported")
+            self._q, self._current, self._rival = map(
+                self._remembered, (self._q_of, self._policy_of, self._average)
+            )
+
+    def _remembered(self, compute: Any) -> Any:
+        """Over a table, a phase's networks are run once."""
+        table = self.algorithm.inputs.table
+        return partial(_look_up, compute(table.features, table.mask)) if table else compute
+
+    def _q_of(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return self._critic(features).scores
+
+    def _policy_of(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return masked_softmax(
+            self._logits(features).scores + self.settings.step_size * self._q_of(features, mask), mask
+        )
 
     def play(self) -> Experience:
         pairings = [
-            Pairing(1 - RECORDING_SHARE, Seat(CURRENT), Seat(CURRENT)),
+            Pairing(1 - RECORDING_SHARE, Seat(CURRENT, self.settings.epsilon), Seat(CURRENT)),
             Pairing(RECORDING_SHARE, Seat(CURRENT), Seat(AVERAGE, RIVAL_EPSILON)),
         ]
-        episodes = self._rollout.play(self._behaviours, pairings)
-        recorded = average_samples(
-            episodes, RECORDING, self._behaviours[CURRENT], self.algorithm.inputs, self._version
+        episodes = self._rollout.play([self._current, self._rival], pairings)
+        policy = self._current(episodes.features, episodes.mask)
+        recorded = average_samples(episodes, RECORDING, policy, self.algorithm.inputs, self._version)
+        return episodes.experience(
+            self._version, {"returns": self._returns(episodes, policy), "reservoir": recorded}
         )
-        return episodes.experience(self._version, {"returns": self._returns(episodes), "reservoir": recorded})
 
-    def _returns(self, episodes: Episodes) -> Arrays:
+    def _returns(self, episodes: Episodes, policy: np.ndarray) -> Arrays:
         """One sample per information state and action taken there, with its count and mean return."""
-        made, actions = episodes.decisions, episodes.mask.shape[1]
-        rows, index = distinct(made.row, len(episodes.mask))
-        features = episodes.features[rows]
-        q = self._critic(features).scores
-        value = (q * self._behaviours[CURRENT](features, episodes.mask[rows])).sum(axis=1)
-        returns = np.empty(len(index))
+        made, actions, settings = episodes.decisions, episodes.mask.shape[1], self.settings
+        q = self._q(episodes.features, episodes.mask)
+        value, returns = np.einsum("ra,ra->r", q, policy), np.empty(len(made.row))
         lambda_returns(
             made,
-            q[index, made.action],
-            value[index],
-            self.settings.discount,
-            self.settings.outcome_weight,
+            q[made.row, made.action],
+            value[made.row],
+            settings.discount,
+            settings.outcome_weight,
             returns,
         )
 
-        wanted = np.flatnonzero(made.complete & (made.role == SELF_PLAY))
-        pairs, pair = distinct(index[wanted] * actions + made.action[wanted], len(rows) * actions)
+        wanted = np.flatnonzero(made.complete & (made.role == LEARNING))
+        pairs, pair = distinct(made.row[wanted] * actions + made.action[wanted], episodes.mask.size)
         count = np.bincount(pair, minlength=len(pairs))
         return {
-            **self.algorithm.inputs.pack(episodes.features, episodes.mask, rows[pairs // actions]),
+            **self.algorithm.inputs.pack(episodes.features, episodes.mask, pairs // actions),
             "action": pairs % actions,
             "count": count.astype(np.float32),
-            "probability": (np.bincount(pair, made.probability[wanted], len(pairs)) / count).astype(
-                np.float32
-            ),
             "return": (np.bincount(pair, returns[wanted], len(pairs)) / count).astype(np.float32),
         }
 
 
-def policy_gain(seen: Seen, batch: dict[str, Tensor], log_policy: Tensor, q: Tensor) -> Tensor:
-    """Per distinct state, an estimate of the policy's value whose gradient is the policy gradient."""
-    taken = seen.at(log_policy, batch["action"]).exp()
-    played = torch.maximum(batch["probability"], taken.detach() / LARGEST_RATIO).clamp(min=1e-12)
-    surprise = batch["count"] * taken / played * (batch["return"] - seen.at(q, batch["action"]))
-    return (log_policy.exp() * q * seen.mask).sum(dim=1) + seen.total(surprise) / seen.total(batch["count"])
+def _look_up(table: np.ndarray, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    return table
 
 
 class PolicyGradientLearning(Learning):
-    published = ("policy", "critic", "exported")
+    published = ("frozen_policy", "frozen_critic", "exported")
 
     def __init__(self, algorithm: PolicyGradient, device: torch.device, rng: np.random.Generator) -> None:
         super().__init__(settings := algorithm.settings, device, rng)
         self.inputs = algorithm.inputs
-        # Momentum adds delay, and delay widens the circles that self-play turns.
+        # Targets move every phase, so momentum is kept shorter than one.
         self.policy = self.add_network(
-            "policy", algorithm.architecture, settings.learning_rate, betas=(0.0, 0.999)
+            "policy", algorithm.architecture, settings.learning_rate, betas=(0.6, 0.99)
         )
-        self.critic = self.add_network("critic", algorithm.critic_architecture, settings.critic_learning_rate)
-        self.average = AveragePolicy(self, algorithm.architecture, self.inputs, settings.replay_size)
-        self._fresh: deque[Arrays] = deque(maxlen=1024)
-        self._batches_per_update = 1.0
+        self.critic = self.add_network(
+            "critic", algorithm.critic_architecture, settings.learning_rate, betas=(0.6, 0.99)
+        )
+        self.frozen_policy = self.add_copy("frozen_policy", "policy")
+        self.add_copy("frozen_critic", "critic")
+        self.average = AveragePolicy(
+            self, algorithm.architecture, self.inputs, settings.replay_size, settings.batch_size
+        )
+        self._batches: deque[Arrays] = deque(maxlen=2)
 
     def add(self, experience: Experience, step: int) -> float:
         self.average.reservoir.add(experience.samples["reservoir"])
-        lag = step - experience.version
-        self._batches_per_update = max(1.0, self._batches_per_update * (1.02 if lag > USUAL_LAG else 0.98))
-        if lag > self.settings.max_lag or not length(experience.samples["returns"]):
+        current = experience.version // self.settings.phase_steps == step // self.settings.phase_steps
+        if not current or not length(experience.samples["returns"]):
             return 0.0
-        self._fresh.append(experience.samples["returns"])
-        return 1 / self._batches_per_update
+        self._batches.append(experience.samples["returns"])
+        return 1.0
 
     def update(self, step: int) -> Metrics:
-        metrics = self._improve(step) if self._fresh else {}
-        average_loss = self.average.update(step)
-        return metrics | {"loss": average_loss + metrics.get("loss", 0), "average_loss": average_loss}
-
-    def _improve(self, step: int) -> Metrics:
-        settings = self.settings
-        taken = [
-            self._fresh.popleft() for _ in range(min(len(self._fresh), math.ceil(self._batches_per_update)))
-        ]
-        samples = {name: np.concatenate([batch[name] for batch in taken]) for name in taken[0]}
+        samples = self._batches.popleft() if len(self._batches) > 1 else self._batches[0]
         seen = self.inputs.unpack(samples, self.device)
-        batch = {
-            name: to_device(samples[name], self.device)
-            for name in ("action", "count", "probability", "return")
-        }
-        # A state counts by the root of its visits, so that rare ones are learned too.
-        visits = seen.total(batch["count"])
-        weight = visits.sqrt() / visits.sqrt().sum()
+        action, count, returns = (
+            to_device(samples[name], self.device) for name in ("action", "count", "return")
+        )
 
+        # Samples and states count by the root of their visits, so that rare ones are learned too.
         q = seen.scores(self.critic)
-        errors = batch["count"] * (seen.at(q, batch["action"]) - batch["return"]) ** 2
-        critic_loss = (weight * seen.total(errors) / visits).sum()
-
-        log_policy = seen.scores(self.policy).log_softmax(dim=1)
-        entropy = -(log_policy.exp() * log_policy).sum(dim=1)
-        pull = anneal(settings.regularization, settings.final_regularization, step, settings.anneal_steps)
-        policy_loss = -(weight * (policy_gain(seen, batch, log_policy, q.detach()) + pull * entropy)).sum()
+        errors = returns - seen.at(q, action)
+        critic_loss = (count.sqrt() * errors**2).sum() / count.sqrt().sum()
+        corrections = (errors * count / (count + CRITIC_TRUST)).detach()
+        estimate = q.detach().index_put((seen.index, action), corrections, accumulate=True)
+        policy_loss, entropy = self._policy_loss(seen, estimate, seen.total(count).sqrt(), step)
 
         self.descend("critic", critic_loss, step)
         self.descend("policy", policy_loss, step)
-        mean_entropy = (weight * entropy).sum()
+        average_loss = self.average.update(step)
+        if (step + 1) % self.settings.phase_steps == 0:
+            self.follow("frozen_policy", "policy", 1.0)
+            self.follow("frozen_critic", "critic", 1.0)
         return {
-            "loss": critic_loss + policy_loss,
+            "loss": critic_loss + policy_loss + average_loss,
             "critic_loss": critic_loss,
             "policy_loss": policy_loss,
-            "entropy": mean_entropy,
+            "average_loss": average_loss,
+            "entropy": entropy,
         }
+
+    def _policy_loss(self, seen: Seen, q: Tensor, state_weight: Tensor, step: int) -> tuple[Tensor, Tensor]:
+        """The squared distance to the next logits, and their entropy. Cross-entropy would neglect rare actions."""
+        settings = self.settings
+        pull = anneal(settings.regularization, settings.final_regularization, step, settings.anneal_steps)
+        target = (seen.scores(self.frozen_policy) + settings.step_size * q) / (1 + settings.step_size * pull)
+        target = (target - target.amax(dim=1, keepdim=True)).clamp(min=LOWEST_LOGIT)
+        policy = torch.where(seen.mask, target, ILLEGAL).softmax(dim=1)
+        weight = (policy.sqrt() + 0.1) * seen.mask
+        weight = weight / weight.sum(dim=1, keepdim=True)
+        gap = torch.where(seen.mask, seen.scores(self.policy) - target, 0)
+        gap = gap - (weight * gap).sum(dim=1, keepdim=True)  # logits mean the same when shifted together
+        share = state_weight / state_weight.sum()
+        return share @ (weight * gap**2).sum(dim=1), share @ torch.special.entr(policy).sum(dim=1)
