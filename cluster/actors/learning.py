@@ -50,13 +50,15 @@ class Learning:
         seconds = self._earlier_seconds + now - (self._first_game or now)
         return Progress(step=self._trainer.step, games=self._trainer.games, seconds=seconds)
 
-    @property
     def _paused(self) -> bool:
-        return self._halted_at is not None or self._stop.limit_met(self.progress()) is not None
+        """Stops the clock at a limit, without waiting for the coordinator to hear of it."""
+        if self._stop.limit_met(self.progress()):
+            self.halt()
+        return self._halted_at is not None
 
     async def train(self) -> NoReturn:
         while True:
-            while self._paused or not self._trainer.can_update:
+            while self._paused() or not self._trainer.can_update:
                 await self._wait_for_experience()
             self._trainer.update()
             if self._trainer.has_room:
@@ -77,7 +79,7 @@ class Learning:
             self._answered[worker] = None
             async with self._turn:
                 for experience in batch:
-                    while self._paused or not self._trainer.has_room:
+                    while self._paused() or not self._trainer.has_room:
                         self._room.clear()
                         await self._room.wait()
                     self._add(experience)
@@ -97,7 +99,7 @@ class Learning:
     def report(self, stop: Stop, workers: Collection[int], with_metrics: bool) -> LearnerReport:
         """Also takes the stop conditions now in force, and forgets workers that are gone."""
         if stop != self._stop:
-            self._stop = stop
+            self._stop, self._halted_at = stop, None
             self._fed.set()
             self._room.set()
         now = time.monotonic()

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import pyarrow as pa
 from pydantic import BaseModel
 
-from cluster.runs.checkpoints import Checkpoints, Manifest
 from cluster.runs.game_code import GameCode
 from cluster.runs.status import Status
 from cluster.runs.tables import Table, TableName
@@ -21,6 +20,7 @@ from cluster.storage import Folder
 from selfplay.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
+    from cluster.runs.checkpoints import Checkpoints, Manifest
     from selfplay.games.base import Game
     from selfplay.model import Model
     from selfplay.policy import NetworkPolicy
@@ -61,7 +61,6 @@ class Run:
         self.folder = folder
         self.name = folder.name
         self.location = folder.location
-        self.checkpoints = Checkpoints(folder / "checkpoints")
         self.record = self._read_record()
 
     def __repr__(self) -> str:
@@ -118,6 +117,12 @@ class Run:
         present = {row["metric"] for row in rows}
         metric = next((metric for metric in _HEADLINE_METRICS if metric in present), None)
         return [row for row in rows if row["metric"] == metric]
+
+    @cached_property
+    def checkpoints(self) -> Checkpoints:
+        from cluster.runs.checkpoints import Checkpoints  # brings in Numba, which `status` can do without
+
+        return Checkpoints(self.folder / "checkpoints")
 
     def checkpoint(self, which: int | str = "latest") -> Checkpoint:
         """By step, `latest` or `best`."""

@@ -26,6 +26,12 @@ BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
 )
+# No idle Python process for each CPU, and actors at the command's own priority, not below everything else.
+LEAN_PROCESSES = {
+    "enable_worker_prestart": False,
+    "prestart_worker_first_driver": False,
+    "worker_niceness": 0,
+}
 TOKEN_ADVICE = "Put the cluster's token in RAY_AUTH_TOKEN or in ~/.ray/auth_token."
 
 _PACKAGES = ("cluster", "evaluation", "learner", "selfplay")
@@ -91,7 +97,7 @@ def _start_embedded(home: Path) -> None:
             include_dashboard=False,
             logging_level=logging.ERROR,
             runtime_env={"env_vars": ONE_THREAD | {"HOME": real_home}},
-            _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
+            _system_config=LEAN_PROCESSES,
         )
     finally:
         os.environ["HOME"] = real_home

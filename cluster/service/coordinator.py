@@ -60,12 +60,13 @@ class Coordinator:
         refuse_what_cannot_fit(self._job, survey_nodes())
         self._run.folder.delete_unfinished()
         self._run.checkpoints.delete_unpublished()
+        self._tick()
         while (ending := self._ending()) is None:
-            self._tick()
-            self._read_wishes()
             self._save_when_due()
             self._evaluate_when_due()
             time.sleep(_TICK_SECONDS)
+            self._tick()
+            self._read_wishes()
         self._wind_down()
         return ending
 
@@ -196,7 +197,7 @@ class Coordinator:
         evaluator, began = self._crew.ready(EVALUATOR), time.monotonic()
         if not evaluator or evaluator.busy_with("evaluate") or began < self._evaluation_due:
             return
-        if self._ledger.latest_is_evaluated or self._job.stop.target_met(self._ledger.newest_result):
+        if self._ledger.latest_is_evaluated:
             return
 
         def evaluated(rows: list[Row]) -> None:

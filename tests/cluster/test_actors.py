@@ -1,0 +1,211 @@
+"""The learner's and the worker's loops, with no Ray."""
+
+import asyncio
+import dataclasses
+from concurrent.futures import Future
+
+import numpy as np
+import pytest
+
+from cluster.actors.evaluating import Evaluating
+from cluster.actors.learning import Learning
+from cluster.actors.messages import Reply
+from cluster.actors.playing import play_for_ever
+from cluster.jobs.job import Stop
+from cluster.jobs.loading import load_job
+from cluster.service.crew import actor_seed
+from learner.trainer import Trainer, TrainingError
+from selfplay.experience import Weights
+from tests.cluster.helpers import create_run
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+DQN = [
+    "algorithm={kind: dqn, warm_up: 500, replay_size: 4000, batch_size: 64, moves_per_batch: 128, reuse: 1}"
+]
+
+
+class Bench:
+    """A learner on a run's storage, and a player to feed it."""
+
+    def __init__(self, run, seed=0, **stop):
+        loaded = load_job("job.yaml", DQN)
+        self.job, self.stop, self.published = loaded.job, Stop(**stop), []
+        self.trainer = Trainer(loaded.algorithm, loaded.job.learner, seed)
+        self.learning = Learning(run, self.trainer, self.stop, self._publish)
+        self.player = loaded.algorithm.player(loaded.job.workers, seed)
+
+    def _publish(self, weights):
+        self.published.append(weights.version)
+        return weights
+
+    async def feed(self, until):
+        training = asyncio.create_task(self.learning.train())
+        batch = []
+        while not until():
+            exchange = asyncio.create_task(self.learning.exchange(0, batch, None))
+            while not exchange.done() and not until():
+                await asyncio.sleep(0)
+                if training.done():
+                    training.result()
+            if exchange.done():
+                self.player.load(exchange.result().weights)
+                batch = [self.player.play()]
+        training.cancel()
+
+    async def train_to(self, step):
+        await self.feed(lambda: self.trainer.step >= step)
+
+
+def assert_same(first, second):
+    assert first.keys() == second.keys()
+    for name in first:
+        np.testing.assert_array_equal(first[name], second[name], name)
+
+
+@pytest.fixture
+def run(workspace):
+    return create_run(*DQN).open()
+
+
+def test_a_new_learner_goes_on_with_everything_and_hands_out_the_restored_weights(run):
+    async def scenario():
+        old = Bench(run, steps=20)
+        await old.train_to(20)
+        progress = await old.learning.save(checkpoint=True, replay=True)
+        new = Bench(run, seed=1)
+        assert new.learning.progress() == progress
+        assert progress.step == 20
+        assert_same(new.trainer.state(), old.trainer.state())
+        assert_same(new.trainer.replay_state(), old.trainer.replay_state())
+        first = (await new.learning.exchange(0, [], None)).weights
+        assert first.version == 20
+        for name, arrays in old.trainer.weights().networks.items():
+            assert_same(first.networks[name], arrays)
+        await new.train_to(30)
+        assert new.learning.progress().seconds > progress.seconds
+
+    asyncio.run(scenario())
+
+
+def test_a_warm_up_shows_its_progress_and_survives_a_stop(run):
+    async def scenario():
+        old = Bench(run)
+        await old.learning.save(checkpoint=True, replay=False)
+        await old.feed(lambda: old.trainer.games and old.trainer.warm_up)
+        report = old.learning.report(old.stop, [0], with_metrics=False)
+        assert 0 < report.warm_up < 1
+        await old.learning.save(checkpoint=True, replay=True)
+        new = Bench(run)
+        assert (new.trainer.games, new.trainer.warm_up) == (report.progress.games, report.warm_up)
+
+    asyncio.run(scenario())
+
+
+def test_a_checkpoint_is_unchanged_by_training_that_goes_on_while_it_is_written(run):
+    async def scenario():
+        bench = Bench(run)
+        await bench.train_to(5)
+        step, expected = bench.trainer.step, bench.trainer.model().weights
+        await asyncio.gather(bench.learning.save(checkpoint=True, replay=False), bench.train_to(step + 20))
+        assert_same(run.checkpoints.model(step).weights, expected)
+        assert any((bench.trainer.model().weights[name] != expected[name]).any() for name in expected)
+
+    asyncio.run(scenario())
+
+
+def test_a_slow_learner_holds_workers_back_and_publishes_each_version_once(run):
+    async def scenario():
+        bench = Bench(run)
+        await bench.train_to(1)
+        experience = bench.player.play()
+        answered = []
+
+        async def worker(number):
+            while True:
+                await bench.learning.exchange(number, [experience], None)
+                answered.append(number)
+                await asyncio.sleep(0)
+
+        workers = [asyncio.create_task(worker(number)) for number in range(8)]
+        for _ in range(200):
+            await asyncio.sleep(0)
+        assert len(answered) < 8
+        assert not bench.trainer.has_room
+        assert set(bench.learning.report(bench.stop, range(8), False).silences.values()) == {0}
+        workers.append(asyncio.create_task(bench.learning.train()))
+        while len(answered) < 24:
+            await asyncio.sleep(0)
+        assert set(answered) == set(range(8))
+        assert len(bench.published) == len(set(bench.published))
+
+    asyncio.run(scenario())
+
+
+def test_a_nan_loss_raises_and_the_last_good_checkpoint_stays(run):
+    async def scenario():
+        bench = Bench(run)
+        await bench.train_to(3)
+        good = await bench.learning.save(checkpoint=True, replay=False)
+        for parameter in bench.trainer.learning.optimizers.values():
+            parameter.param_groups[0]["params"][-1].data.fill_(np.nan)
+        with pytest.raises(TrainingError):
+            await bench.train_to(good.step + 10)
+        with pytest.raises(TrainingError):
+            await bench.learning.save(checkpoint=True, replay=True)
+        assert run.checkpoints.steps() == [good.step]
+
+    asyncio.run(scenario())
+
+
+def test_a_replacement_evaluator_does_not_write_a_result_twice(run):
+    bench = Bench(run)
+    asyncio.run(bench.learning.save(checkpoint=True, replay=False))
+    first = Evaluating(run, bench.job).evaluate(0)
+    assert Evaluating(run, bench.job).evaluate(0) == first == run.results().to_pylist()
+
+
+def test_workers_replacements_and_resumes_all_play_different_games():
+    loaded = load_job("job.yaml", DQN)
+    weights = Trainer(loaded.algorithm, loaded.job.learner, 0).weights()
+    games = set()
+    seats = [(1, number) for number in range(5)] + [(2, 0)]
+    for attempt, number in seats:
+        player = loaded.algorithm.player(loaded.job.workers, actor_seed(0, attempt, number))
+        player.load(weights)
+        played = [player.play().samples for _ in range(4)]
+        games.add(
+            b"".join(part.tobytes() for each in played for table in each.values() for part in table.values())
+        )
+    assert len(games) == len(seats)
+
+
+@dataclasses.dataclass
+class CountingPlayer:
+    version: int | None = None
+    played: int = 0
+
+    def load(self, weights):
+        self.version = weights.version
+
+    def play(self):
+        self.played += 1
+        return self.played, self.version
+
+
+def test_a_worker_sends_everything_once_in_order_and_loads_new_weights():
+    sent = []
+
+    def send(batch, version):
+        sent.extend(batch)
+        if version == 3:
+            raise ConnectionError
+        answer = Future()
+        answer.set_result(Reply(Weights(0 if version is None else version + 1, {}), held=False))
+        return answer
+
+    player = CountingPlayer()
+    with pytest.raises(ConnectionError):
+        play_for_ever(player, send, fetch=lambda weights: weights)
+    assert [number for number, _ in sent] == list(range(1, player.played + 1))
+    assert {version for _, version in sent} == {0, 1, 2}
