@@ -80,9 +80,10 @@ if __name__ == "__main__":
             evaluation.nash_conv(small, small.uniform_policy())
         if not sys.argv[1:]:
             large_board()
-            jax_compilation()
         print(
             "| game | compile once | per call | `pyspiel.nash_conv` | ratio |\n| --- | --- | --- | --- | --- |"
         )
         for game in sys.argv[1:] or GAMES:
             compare(game)
+        if not sys.argv[1:]:
+            jax_compilation()  # last, since it would put Leduc in the cache

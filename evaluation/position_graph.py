@@ -46,7 +46,7 @@ class PositionGraph:
 
     def row_weights(self, table: np.ndarray) -> np.ndarray:
         weights = np.zeros(len(table))
-        reach = np.ones(1)
+        reach: np.ndarray = np.ones(1)
         for layer in self.layers:
             decisions, draws = len(layer.rows), layer.chance_children.shape[1]
             weights[layer.rows] = reach[:decisions]

@@ -37,7 +37,8 @@ class SolvedPositions:
     def read(cls, game: Game, path: str | os.PathLike, source: bytes | None = None) -> SolvedPositions:
         """Read a file, or `source` as its content, and check every row against the rules."""
         rules = game.openspiel.rules
-        sets, histories, best = [], [], []
+        sets: list[str] = []
+        histories, best = [], []
         for line, row in _rows(path, _text(path, source)):
             if len(sets) == MAX_POSITIONS:
                 raise InputError(f"{path} has more than {MAX_POSITIONS:,} positions.")

@@ -139,7 +139,7 @@ def _last_moves(game: Table) -> tuple[np.ndarray, np.ndarray]:
     counts = np.zeros(game.returns.shape, np.int32)
     for node in range(1, len(game.player)):
         parent = game.parent[node]
-        for seat in range(cells.shape[1]):
+        for seat in range(game.returns.shape[1]):
             cells[node, seat], counts[node, seat] = cells[parent, seat], counts[parent, seat]
         mover = game.player[parent]
         if mover >= 0:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyspiel
@@ -17,7 +17,9 @@ from selfplay.policy import Policy
 StateFunction = Callable[[pyspiel.State], Any]
 """Gives `{action: probability}`, or a probability for every action."""
 
-AnyPolicy = Policy | openspiel_policy.Policy | pyspiel.Policy | StateFunction | Mapping | str | os.PathLike
+AnyPolicy: TypeAlias = (
+    Policy | openspiel_policy.Policy | pyspiel.Policy | StateFunction | Mapping | str | os.PathLike
+)
 
 BATCH = 8192
 

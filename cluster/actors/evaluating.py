@@ -15,7 +15,8 @@ class Evaluating:
     def __init__(self, run: Run, job: Job) -> None:
         self._run = run
         positions = None if job.evaluator.positions is None else run.folder.read(POSITIONS_FILE)
-        self._evaluator = Evaluator(run.game, job.evaluator, run.record.headline, job.seed, positions)
+        search = getattr(job.algorithm, "search", None)
+        self._evaluator = Evaluator(run.game, job.evaluator, run.record.headline, job.seed, positions, search)
         self.plan = self._evaluator.plan
         self._table = TableWriter(run.folder, "results")
         self._rows: dict[int, list[Row]] = defaultdict(list)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cluster.commands.options import JsonOption
+from cluster.commands.options import CheckpointOrGameArgument, JsonOption
 from cluster.commands.output import print_fields, print_json, print_table
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ SHOWN_CHOICES = 4
 
 @commands.command()
 def nashconv(
-    target: Annotated[str, typer.Argument(metavar="CHECKPOINT|GAME", help="A checkpoint, or a game's name.")],
+    target: CheckpointOrGameArgument,
     policy: Annotated[
         str | None,
         typer.Option(

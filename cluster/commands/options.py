@@ -15,3 +15,6 @@ SetOption = Annotated[
 ]
 StorageOption = Annotated[str, typer.Option("--storage", help="A folder, or s3://bucket/prefix.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
+CheckpointOrGameArgument = Annotated[
+    str, typer.Argument(metavar="CHECKPOINT|GAME", help="A checkpoint, or a game's name.")
+]

@@ -118,7 +118,7 @@ def _build(game: OpenSpielGame, merge: bool) -> Table:
     limit, rows = _most_moves(game, merge), _Rows(game)
     players, returns = array("i"), array("d")
     # Every move made, and first a pretend one that leads to the root.
-    sources, actions, targets, probabilities = (array(code) for code in "iiid")
+    sources, actions, targets, probabilities = array("i"), array("i"), array("i"), array("d")
     node_of: dict[tuple[int, str], int] = {}
     stack = [(game.rules.new_initial_state(), -1, -1, 1.0, [0.0] * game.spec.players)]
     while stack:
