@@ -13,6 +13,7 @@ COMMAND_MODULES = [
     "running",
     "checking",
     "reading",
+    "searching",
     "exact",
     "strength",
     "exploit",

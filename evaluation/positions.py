@@ -17,6 +17,7 @@ import pyspiel
 from evaluation.results import Result
 from selfplay.errors import InputError
 from selfplay.games import Game
+from selfplay.games.history import decision_after
 from selfplay.policy import Policy
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -44,7 +45,7 @@ class SolvedPositions:
                 raise InputError(f"{path} has more than {MAX_POSITIONS:,} positions.")
             try:
                 history, moves = _actions(row, "history"), _actions(row, "best")
-                _check(rules.new_initial_state(), history, moves)
+                _check(decision_after(rules, history), moves)
                 if not row.get("set", "all"):
                     raise ValueError("its set is empty")
             except ValueError as error:
@@ -60,7 +61,10 @@ class SolvedPositions:
         """For each set, the mean probability of a move outside `best`."""
         errors = []
         for start in range(0, len(self.sets), BATCH):
-            states = [self._state(history) for history in self.histories[start : start + BATCH]]
+            states = [
+                decision_after(self.game.openspiel.rules, history)
+                for history in self.histories[start : start + BATCH]
+            ]
             table = policy.probabilities(self.game.hold(states), np.arange(len(states)))
             errors += [
                 np.delete(row, best).sum() for row, best in zip(table, self.best[start:], strict=False)
@@ -69,12 +73,6 @@ class SolvedPositions:
             name: float(np.mean(errors, where=self.sets == name))
             for name in dict.fromkeys(self.sets.tolist())
         }
-
-    def _state(self, history: list[int]) -> pyspiel.State:
-        state = self.game.openspiel.rules.new_initial_state()
-        for action in history:
-            state.apply_action(action)
-        return state
 
 
 def error_rate_results(rates: dict[str, float], policy: str) -> list[Result]:
@@ -132,13 +130,7 @@ def _actions(row: dict[str, str], column: str) -> list[int]:
     return [int(number[1]) for number in numbers if number]
 
 
-def _check(state: pyspiel.State, history: list[int], best: list[int]) -> None:
-    for count, action in enumerate(history, 1):
-        if action not in state.legal_actions():
-            raise ValueError(f"move {count} of the history, action {action}, is illegal")
-        state.apply_action(action)
-    if state.current_player() < 0:
-        raise ValueError("the game is over after its history" if state.is_terminal() else "chance moves next")
+def _check(state: pyspiel.State, best: list[int]) -> None:
     if not best:
         raise ValueError("it names no best action")
     if illegal := set(best) - set(state.legal_actions()):

@@ -13,8 +13,6 @@ from learner.replay import Reservoir
 from selfplay.episodes import Episodes
 from selfplay.model import Architecture, Arrays
 
-_RECOUNT_STEPS = 64
-
 
 def average_bytes(inputs: Inputs, actions: int) -> int:
     return inputs.bytes + 4 * actions + 4
@@ -33,6 +31,31 @@ def average_samples(
     }
 
 
+class _TableReservoir(Reservoir):
+    """Also keeps the weight that each information state has had in all."""
+
+    def __init__(self, capacity: int, rng: np.random.Generator, rows: int) -> None:
+        super().__init__(capacity, rng)
+        self._totals = np.zeros(rows)
+
+    def add(self, samples: Arrays) -> np.ndarray:
+        self._totals += np.bincount(samples["row"], samples["weight"], len(self._totals))
+        return super().add(samples)
+
+    def take(self, places: np.ndarray) -> Arrays:
+        """A factor per information state lifts the rare ones, and leaves each one's target as it is."""
+        batch = super().take(places)
+        batch["weight"] /= np.sqrt(self._totals[batch["row"]])
+        return batch
+
+    def state(self) -> Arrays:
+        return super().state() | {"totals": self._totals.copy()}
+
+    def restore(self, state: Arrays) -> None:
+        super().restore({name: array for name, array in state.items() if name != "totals"})
+        self._totals = state["totals"].copy()
+
+
 class AveragePolicy:
     def __init__(
         self, learning: Learning, architecture: Architecture, inputs: Inputs, capacity: int, batch_size: int
@@ -40,30 +63,20 @@ class AveragePolicy:
         self.learning, self.inputs, self.batch_size = learning, inputs, batch_size
         self.network = learning.add_network("average", architecture, learning.settings.average_learning_rate)
         learning.add_copy("exported", "average")
-        self.reservoir = learning.buffers["reservoir"] = Reservoir(capacity, learning.rng)
-        self._row_weights: np.ndarray | None = None
+        table, rng = inputs.table, learning.rng
+        self.reservoir = (
+            _TableReservoir(capacity, rng, len(table.mask)) if table else Reservoir(capacity, rng)
+        )
+        learning.buffers["reservoir"] = self.reservoir
 
     def update(self, step: int) -> torch.Tensor:
         learning, device = self.learning, self.learning.device
         if not len(self.reservoir):
             return torch.zeros((), device=device)
         batch = self.reservoir.take(self.reservoir.draw(self.batch_size))
-        weight = batch["weight"] * self._balance(batch, step)
-        seen = self.inputs.unpack(batch, device)
-        target = seen.total(to_device(batch["policy"] * (weight / weight.sum())[:, None], device))
+        seen, share = self.inputs.unpack(batch, device), batch["weight"] / batch["weight"].sum()
+        target = seen.total(to_device(batch["policy"] * share[:, None], device))
         loss = -(target * seen.scores(self.network).log_softmax(dim=1)).sum()
         learning.descend("average", loss, step)
         learning.export("average", step)
         return loss
-
-    def _balance(self, batch: Arrays, step: int) -> np.ndarray | float:
-        """A factor per information state, which lifts the rare ones and leaves each one's target as it is."""
-        if not self.inputs.table:
-            return 1.0
-        if self._row_weights is None or step % max(_RECOUNT_STEPS, len(self.reservoir) // 4096) == 0:
-            rows, weights = (
-                self.reservoir.columns[name][: len(self.reservoir)] for name in ("row", "weight")
-            )
-            totals = np.bincount(rows, weights, len(self.inputs.table.mask))
-            self._row_weights = ((totals + 1e-3 * totals.mean()) ** -0.5).astype(np.float32)
-        return self._row_weights[batch["row"]]

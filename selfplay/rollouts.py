@@ -24,6 +24,14 @@ def tabulated(game: Game) -> Table | None:
     return game.table if isinstance(game, TableGame) and len(game.table.mask) <= MOST_TABULATED_ROWS else None
 
 
+def remembered(behave: Behaviour, table: Table | None) -> Behaviour:
+    """Episodes of a tabulated game always ask about all its rows, so the answer is worked out once."""
+    if table is None:
+        return behave
+    answer = behave(table.features, table.mask)
+    return lambda features, mask: answer
+
+
 def make_rollout(game: Game, settings: PlayerSettings, moves: int, opening_moves: int, seed: int) -> Rollout:
     """Each `play` makes about `moves` moves, or as many as fit the memory budget."""
     spec = game.spec

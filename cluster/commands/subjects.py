@@ -36,9 +36,9 @@ class Subject:
 
     @property
     def search(self) -> SearchSettings:
-        """The run's own, if it has any."""
+        """The run's own. Without a network it is PUCT, because halving would drop moves while all still tie."""
         algorithm = self.checkpoint.run.job()["algorithm"] if self.checkpoint else {}
-        return SearchSettings.model_validate(algorithm.get("search", {}))
+        return SearchSettings.model_validate(algorithm.get("search", {"kind": "puct"}))
 
     def policy(self, kind: str, simulations: int | None = None, seed: int = 0) -> Policy:
         if kind not in KINDS:

@@ -13,7 +13,7 @@ from learner.inputs import Inputs
 from selfplay.episodes import NO_ROLE, Pairing, Seat
 from selfplay.experience import Experience, PlayerSettings, Weights
 from selfplay.model import Architecture, NetworkSettings
-from selfplay.rollouts import make_rollout, tabulated
+from selfplay.rollouts import make_rollout, remembered, tabulated
 
 BEST_RESPONSE, AVERAGE = range(2)  # behaviours
 RECORDING = 0  # the role whose play is averaged
@@ -81,8 +81,10 @@ class NFSPPlayer:
     def load(self, weights: Weights) -> None:
         algorithm, self._version = self.algorithm, weights.version
         self._behaviours = [
-            algorithm.behaviour(algorithm.q_architecture, weights, "q"),
-            algorithm.behaviour(algorithm.architecture, weights, "exported"),
+            remembered(algorithm.behaviour(algorithm.q_architecture, weights, "q"), algorithm.inputs.table),
+            remembered(
+                algorithm.behaviour(algorithm.architecture, weights, "exported"), algorithm.inputs.table
+            ),
         ]
 
     def play(self) -> Experience:

@@ -7,7 +7,6 @@ self-play turns. A batch played in an earlier phase is not used, so a worker's l
 """
 
 from collections import deque
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -25,7 +24,7 @@ from selfplay.kernels import kernel
 from selfplay.masks import masked_softmax
 from selfplay.model import Architecture, Arrays, NetworkSettings
 from selfplay.networks import ILLEGAL
-from selfplay.rollouts import make_rollout, tabulated
+from selfplay.rollouts import make_rollout, remembered, tabulated
 
 CURRENT, AVERAGE = range(2)  # behaviours
 LEARNING, RECORDING = range(2)  # roles
@@ -112,29 +111,20 @@ class PolicyGradientPlayer:
 
     def load(self, weights: Weights) -> None:
         algorithm, self._version = self.algorithm, weights.version
-        if (phase := weights.version // self.settings.phase_steps) != self._phase:
-            self._phase = phase
-            self._logits = algorithm.behaviour(algorithm.architecture, weights, "frozen_policy").inference
-            self._critic = algorithm.behaviour(
-                algorithm.critic_architecture, weights, "frozen_critic"
-            ).inference
-            self._average = algorithm.behaviour(algorithm.architecture, weights, "exported")
-            self._q, self._current, self._rival = map(
-                self._remembered, (self._q_of, self._policy_of, self._average)
+        if (phase := weights.version // self.settings.phase_steps) == self._phase:
+            return
+        self._phase, table = phase, algorithm.inputs.table
+        logits = algorithm.behaviour(algorithm.architecture, weights, "frozen_policy").inference
+        critic = algorithm.behaviour(algorithm.critic_architecture, weights, "frozen_critic").inference
+
+        def optimistic(features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+            return masked_softmax(
+                logits(features).scores + self.settings.step_size * self._q(features, mask), mask
             )
 
-    def _remembered(self, compute: Any) -> Any:
-        """Over a table, a phase's networks are run once."""
-        table = self.algorithm.inputs.table
-        return partial(_look_up, compute(table.features, table.mask)) if table else compute
-
-    def _q_of(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        return self._critic(features).scores
-
-    def _policy_of(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        return masked_softmax(
-            self._logits(features).scores + self.settings.step_size * self._q_of(features, mask), mask
-        )
+        self._q = remembered(lambda features, mask: critic(features).scores, table)
+        self._current = remembered(optimistic, table)
+        self._rival = remembered(algorithm.behaviour(algorithm.architecture, weights, "exported"), table)
 
     def play(self) -> Experience:
         pairings = [
@@ -173,10 +163,6 @@ class PolicyGradientPlayer:
         }
 
 
-def _look_up(table: np.ndarray, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    return table
-
-
 class PolicyGradientLearning(Learning):
     published = ("frozen_policy", "frozen_critic", "exported")
 
@@ -195,18 +181,19 @@ class PolicyGradientLearning(Learning):
         self.average = AveragePolicy(
             self, algorithm.architecture, self.inputs, settings.replay_size, settings.batch_size
         )
-        self._batches: deque[Arrays] = deque(maxlen=2)
+        self._batches: deque[Arrays] = deque()
 
     def add(self, experience: Experience, step: int) -> float:
         self.average.reservoir.add(experience.samples["reservoir"])
         current = experience.version // self.settings.phase_steps == step // self.settings.phase_steps
-        if not current or not length(experience.samples["returns"]):
+        warm = len(self.average.reservoir) >= self.settings.warm_up
+        if not current or not warm or not length(experience.samples["returns"]):
             return 0.0
         self._batches.append(experience.samples["returns"])
         return 1.0
 
     def update(self, step: int) -> Metrics:
-        samples = self._batches.popleft() if len(self._batches) > 1 else self._batches[0]
+        samples = self._batches.popleft()
         seen = self.inputs.unpack(samples, self.device)
         action, count, returns = (
             to_device(samples[name], self.device) for name in ("action", "count", "return")

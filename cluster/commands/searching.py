@@ -1,0 +1,99 @@
+"""`selfplay analyze` and `selfplay bench`."""
+
+from typing import Annotated
+
+import typer
+
+from cluster.commands.options import JobArgument, JsonOption, SetOption
+from cluster.commands.output import print_fields, print_json, print_table
+from selfplay.errors import InputError
+
+commands = typer.Typer()
+
+SHOWN_ACTIONS = 20
+
+
+@commands.command()
+def analyze(
+    target: Annotated[
+        str, typer.Argument(metavar="CHECKPOINT|GAME", help="A bare game searches with a flat prior.")
+    ],
+    history: Annotated[str, typer.Option(help='Action ids, chance outcomes included, such as "0 3 1".')] = "",
+    simulations: Annotated[int, typer.Option(min=0, max=1_000_000, help="0 for the bare network.")] = 400,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**31 - 1, help="For the chance events inside the search.")
+    ] = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what a checkpoint would play in a position. Only AlphaZero's are searched."""
+    import numpy as np
+
+    from cluster.commands.subjects import Subject
+    from selfplay.games.history import decision_after
+    from selfplay.search import SearchPolicy
+
+    subject = Subject.open(target)
+    words = history.replace(",", " ").split()
+    if wrong := [word for word in words if not word.isdecimal() or len(word) > 18]:
+        raise InputError(f"--history takes action ids, not '{wrong[0]:.40}'.")
+    try:
+        state = decision_after(subject.game.openspiel.rules, map(int, words))
+    except InputError as error:
+        raise InputError(f"--history: {error}.") from None
+
+    states, slot, player = subject.game.hold([state], seed), np.arange(1), state.current_player()
+    has_value = not subject.checkpoint or subject.checkpoint.model().architecture.head == "policy_value"
+    if simulations and has_value:
+        searching = subject.policy("search", simulations, seed)
+        assert isinstance(searching, SearchPolicy)
+        prior, policy, action, values = (column[0] for column in searching.analyze(states, slot))
+        value = values.tolist()
+    else:
+        prior = policy = subject.policy("network" if subject.checkpoint else "uniform").probabilities(
+            states, slot
+        )[0]
+        action, value = policy.argmax(), None
+
+    legal = state.legal_actions()
+    if as_json:
+        shares = {move: float(policy[move]) for move in legal}
+        print_json({"player": player, "action": int(action), "policy": shares, "value": value})
+        return
+    print(str(state).rstrip())
+    print_fields(
+        [
+            ("Player", player),
+            ("Plays", f"{action}, {state.action_to_string(player, int(action))}"),
+            (
+                "Value",
+                value and ", ".join(f"player {seat}: {share:+.3g}" for seat, share in enumerate(value)),
+            ),
+        ]
+    )
+    likeliest = sorted(legal, key=lambda move: -policy[move])[:SHOWN_ACTIONS]
+    print_table(
+        ["action", "name", "prior", "policy"],
+        (
+            [str(move), state.action_to_string(player, move), f"{prior[move]:.3f}", f"{policy[move]:.3f}"]
+            for move in likeliest
+        ),
+    )
+
+
+@commands.command()
+def bench(
+    job: JobArgument,
+    seconds: Annotated[float, typer.Option(min=0, max=3600, help="CPU seconds to measure for.")] = 10,
+    settings: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure one worker's self-play on one core, without Ray, to size a cluster."""
+    from cluster.jobs.loading import load_job
+    from learner.bench import bench_player
+
+    loaded = load_job(job, settings)
+    rates = bench_player(loaded.algorithm, loaded.job.workers, seconds, loaded.job.seed)
+    if as_json:
+        print_json(rates)
+    else:
+        print_fields((name.replace("_", " ").replace("cpu", "CPU"), rate) for name, rate in rates.items())

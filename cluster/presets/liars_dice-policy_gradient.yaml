@@ -1,0 +1,4 @@
+game: liars_dice
+algorithm: {kind: policy_gradient}
+network: {width: 64}
+stop: {nash_conv: 0.1, seconds: 300}

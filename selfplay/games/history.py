@@ -1,0 +1,29 @@
+"""Reaching a state by the moves that a user names."""
+
+from collections.abc import Iterable
+
+import pyspiel
+
+from selfplay.errors import InputError
+
+_SHOWN_ACTIONS = 20
+
+
+def decision_after(rules: pyspiel.Game, history: Iterable[int]) -> pyspiel.State:
+    """The state after these action ids, chance outcomes included. A player must be to move there."""
+    state = rules.new_initial_state()
+    for count, action in enumerate(history, 1):
+        if action not in state.legal_actions():
+            why = "the game is over" if state.is_terminal() else f"legal there: {_listed(state)}"
+            raise InputError(f"move {count} of the history, action {action}, is illegal ({why})")
+        state.apply_action(action)
+    if state.is_terminal():
+        raise InputError("the game is over after its history")
+    if state.is_chance_node():
+        raise InputError(f"chance moves next, so the history must go on with one of: {_listed(state)}")
+    return state
+
+
+def _listed(state: pyspiel.State) -> str:
+    actions = state.legal_actions()
+    return " ".join(map(str, actions[:_SHOWN_ACTIONS])) + " ..." * (len(actions) > _SHOWN_ACTIONS)

@@ -1,0 +1,42 @@
+"""`analyze` and `bench`."""
+
+import pytest
+
+from tests.cluster.helpers import assert_refused, selfplay, sets
+from tests.cluster.test_evaluating_commands import stored_run
+
+
+def test_a_bare_game_is_searched_with_a_flat_prior():
+    report = selfplay("analyze", "tic_tac_toe", "--history", "0 3 1 4", "--json").json
+    assert (report["player"], report["action"]) == (0, 2)
+    assert list(report["policy"]) == ["2", "5", "6", "7", "8"]
+    assert sum(report["policy"].values()) == pytest.approx(1)
+    assert "x(0,2)" in selfplay("analyze", "tic_tac_toe", "--history", "0, 3, 1, 4").out
+
+
+def test_the_bare_network_of_a_checkpoint(workspace):
+    stored_run("cards", "kuhn_poker")
+    report = selfplay("analyze", "runs/cards", "--history", "1 0 1", "--simulations", 0, "--json").json
+    assert (report["player"], report["value"]) == (1, None)
+    assert sum(report["policy"].values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("game", "history", "cause"),
+    [
+        ("tic_tac_toe", "4 4", "move 2 of the history, action 4, is illegal"),
+        ("tic_tac_toe", "0 3 1 4 2", "over"),
+        ("tic_tac_toe", "a1", "action ids"),
+        ("kuhn_poker", "1", "chance moves next"),
+        ("phantom_go", "", "peek"),
+    ],
+)
+def test_a_bad_history_is_refused(game, history, cause):
+    assert_refused(selfplay("analyze", game, "--history", history), cause)
+
+
+def test_bench_runs_every_simulation_of_every_move():
+    small = sets("algorithm.search.simulations=5", "workers.batch=4")
+    rates = selfplay("bench", "tic_tac_toe-alphazero", "--seconds", 0, *small, "--json").json
+    assert rates["simulations_per_cpu_second"] == pytest.approx(5 * rates["moves_per_cpu_second"])
+    assert 0 < rates["evaluations_per_cpu_second"] <= 6 * rates["moves_per_cpu_second"]

@@ -1,0 +1,24 @@
+from pydantic import TypeAdapter
+
+from learner.algorithms import AlgorithmSettings, build_algorithm
+from learner.local import LocalTraining
+from selfplay.experience import PlayerSettings
+from selfplay.games import load_game
+from selfplay.model import NetworkSettings
+from selfplay.policy import NetworkPolicy
+
+
+def algorithm_for(game, kind, backend="auto", network=None, **settings):
+    settings = TypeAdapter(AlgorithmSettings).validate_python({"kind": kind, **settings})
+    return build_algorithm(settings, NetworkSettings(**(network or {"width": 64})), load_game(game, backend))
+
+
+def training(game, kind, batch=None, lag=0, seed=0, **settings):
+    return LocalTraining(algorithm_for(game, kind, **settings), seed, PlayerSettings(batch=batch), lag)
+
+
+def policy_of(trainer, greedy=None):
+    algorithm = trainer.algorithm
+    return NetworkPolicy(
+        algorithm.game, trainer.model(), algorithm.headline == "greedy" if greedy is None else greedy
+    )

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from learner.algorithms.alphazero import Move, value_targets
+from learner.algorithms.policy_gradient import lambda_returns
+from learner.inputs import Inputs
+from selfplay.episodes import END, Decisions
+from selfplay.games import TERMINAL, load_game
+from selfplay.search import SearchResult
+
+
+def moves_of(name, history, search_value):
+    states, slot = load_game(name).states(1), np.arange(1)
+    states.reset(slot)
+    found = SearchResult(None, None, None, np.float32([search_value]))
+    steps = [states.step(slot, np.array([action])) for action in history]
+    return [Move(found, step.rewards, step.player == TERMINAL) for step in steps]
+
+
+def test_every_outcome_target_of_a_draw_is_zero():
+    moves = moves_of("tic_tac_toe", [0, 1, 2, 4, 3, 5, 7, 6, 8], [0.7, -0.7])
+    assert value_targets(moves, 1.0).ravel().tolist() == [0] * 18
+
+
+def test_targets_blend_the_outcome_with_search_values_and_stop_at_a_game_s_end():
+    moves = moves_of("tic_tac_toe", [0, 3, 1, 4, 2], [0, 0]) + moves_of("tic_tac_toe", [0, 1], [-0.5, 0.5])
+    targets = value_targets(moves, 0.5)[:, 0]
+    assert targets[:, 0].tolist() == [1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, -0.5, -0.5]
+    assert (targets[:, 1] == -targets[:, 0]).all()
+
+
+def test_lambda_returns_cut_at_exploratory_and_unfinished_turns():
+    made = Decisions.empty(6)
+    made.reward[:], made.next_turn[:] = [1, 1, 2, 1, 1, 0], [1, 2, END, 4, 5, 0]
+    made.complete[:5], made.explored[4] = True, True
+    returns = np.empty(6)
+    lambda_returns(made, np.full(6, 0.5), np.full(6, 0.25), 0.5, 0.5, returns)
+    second = 1 + 0.5 * (0.25 + 0.5 * (2 - 0.5))
+    assert returns[:5] == pytest.approx([1 + 0.5 * (0.25 + 0.5 * (second - 0.5)), second, 2, 1.125, 1.125])
+
+
+def test_a_symmetry_moves_stones_mask_policy_and_action_together():
+    game, count = load_game("tic_tac_toe"), 100
+    states, slots = game.states(count), np.arange(count)
+    states.reset(slots)
+    states.step(slots, np.full(count, 1))
+    seen, inputs = states.observe(slots), Inputs(game)
+    batch = inputs.pack(seen.features, seen.mask, slots) | {
+        "action": np.full(count, 1),
+        "policy": np.eye(9)[[1] * count],
+    }
+    turned = inputs.reflect(batch, np.random.default_rng(0))
+    assert set(turned["action"]) == {1, 3, 5, 7}
+    for marked in (turned["features"][:, 9:18], ~turned["mask"], turned["policy"]):
+        np.testing.assert_array_equal(marked.argmax(axis=1), turned["action"])

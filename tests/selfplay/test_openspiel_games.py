@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+
+from selfplay.errors import InputError
+from selfplay.games import TERMINAL, load_game
+from selfplay.games.history import decision_after
+from selfplay.masks import sample_actions
+
+
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [
+        ("connect_four", "native"),
+        ("leduc_poker", "table"),
+        ("backgammon", "openspiel"),
+        ("hex(swap=True)", "openspiel"),
+        ("python_kuhn_poker", "table"),
+    ],
+)
+def test_the_fastest_back_end_is_chosen(name, backend):
+    assert load_game(name).backend == backend
+
+
+def test_spellings_of_one_game_share_a_name():
+    spellings = ["connect_four(rows=4,columns=5)", " connect_four( columns = 5, rows=4, x_in_row=4 ) "]
+    assert {load_game(name).spec.name for name in spellings} == {"connect_four(columns=5,rows=4)"}
+    assert load_game("connect_four(rows=6)").spec.name == "connect_four"
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("tic_tac_to", "Did you mean 'tic_tac_toe'"),
+        ("Chess", "Did you mean 'chess'"),
+        ("connect_four(row=4)", "Did you mean 'rows'"),
+        ("misere(game=conect_four())", "Did you mean 'connect_four'"),
+        ("connect_four(rows=many)", "rows"),
+        ("connect_four(rows=4", "cannot load"),
+        ("kuhn_poker(players=1)", "cannot load"),
+        ("connect_four(rows=0)", "no room"),
+        ("mfg_crowd_modelling", "mean-field"),
+        ("morpion_solitaire", "no observation or information-state tensor"),
+        ("", "no game called"),
+    ],
+)
+def test_a_bad_name_gets_one_message(name, cause, capfd):
+    with pytest.raises(InputError, match=cause):
+        load_game(name)
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "backend"), [("pig", "native"), ("chess", "table"), ("gym:CartPole-v1", "table")]
+)
+def test_a_back_end_that_does_not_fit_is_refused(name, backend):
+    with pytest.raises(InputError, match="backend"):
+        load_game(name, backend)
+
+
+def test_features_tell_who_is_to_move():
+    game = load_game("pig", "openspiel")
+    first, second = (decision_after(game.rules, history) for history in ([], [1]))
+    assert game.features_of([first, second])[:, -2:].tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("backend", ["table", "openspiel"])
+def test_the_earlier_of_simultaneous_moves_is_hidden(backend):
+    game, slots = load_game("goofspiel(num_cards=3,points_order=descending)", backend), np.arange(3)
+    states = game.states(3)
+    states.reset(slots)
+    assert states.step(slots, slots).player.tolist() == [1, 1, 1]
+    assert len(np.unique(states.observe(slots).features, axis=0)) == 1
+
+
+def test_rewards_along_the_way_add_up_to_the_returns():
+    game, slot, rng = load_game("2048"), np.arange(1), np.random.default_rng(0)
+    states, rewards = game.states(1), []
+    states.reset(slot)
+    while True:
+        step = states.step(slot, sample_actions(states.observe(slot).mask, rng))
+        rewards.append(step.rewards[0, 0])
+        if step.player[0] == TERMINAL:
+            break
+    assert np.count_nonzero(rewards) > 10
+    assert sum(rewards) == states.held[0].returns()[0]
+
+
+def test_dice_are_rolled_fairly_and_equal_rolls_share_a_key():
+    states, slots = load_game("pig").states(3000), np.arange(3000)
+    states.reset(slots)
+    keys, counts = np.unique(states.step(slots, np.zeros(3000, np.int64)).outcome, return_counts=True)
+    assert 0 not in keys
+    assert counts / 3000 == pytest.approx([1 / 6] * 6, abs=0.025)
+
+
+@pytest.mark.parametrize(
+    ("name", "searchable"), [("gin_rummy", True), ("chess", True), ("phantom_go", False), ("bridge", False)]
+)
+def test_hidden_games_are_searched_only_where_states_can_be_resampled(name, searchable):
+    assert (load_game(name).search_obstacle() is None) == searchable
