@@ -130,7 +130,7 @@ class Folder:
         self._retry(lambda: self.filesystem.delete_dir(self.path), "delete")
 
     def delete_unfinished(self) -> None:
-        """Clear away what killed writers left. Only for a time when nothing else writes here."""
+        """Clear away what killed writers left. A write that is under way fails, and is retried."""
         for entry in self._entries(recursive=True):
             if entry.path.endswith(_UNFINISHED):
                 self.delete(entry.path.removeprefix(self.path + "/"))

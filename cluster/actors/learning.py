@@ -34,6 +34,8 @@ class Learning:
         self._turn = asyncio.Lock()  # first come, first served
 
     def _restore(self) -> float:
+        self._run.folder.delete_unfinished()
+        self._run.checkpoints.delete_unpublished()
         steps = self._run.checkpoints.steps()
         if not steps:
             return 0.0

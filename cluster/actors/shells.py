@@ -1,26 +1,27 @@
-"""The Ray actors. Each answers `locate` as soon as Ray has placed it, and is then told to `start`."""
+"""The Ray actors. Each answers `locate` as soon as Ray has placed it, and is then told to `start`.
+
+Slow imports wait for `start`, so that an actor that is loading is not taken for one that has no place.
+"""
+
+from __future__ import annotations
 
 import contextlib
 import os
 import socket
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
-import torch
 from ray.exceptions import ObjectLostError, RayActorError
 
-from cluster.actors.evaluating import Evaluating
-from cluster.actors.learning import Learning
-from cluster.actors.messages import LearnerReport, Reply
-from cluster.actors.playing import play_for_ever
-from cluster.jobs.job import Job, Stop
-from cluster.runs.control import Ticket
-from cluster.runs.reader import Row, Run
 from cluster.runs.status import LiveActor, Progress, Role
-from learner.algorithms import build_algorithm
-from learner.trainer import Trainer
-from selfplay.experience import Experience
+
+if TYPE_CHECKING:
+    from cluster.actors.messages import LearnerReport, Reply
+    from cluster.jobs.job import Job, Stop
+    from cluster.runs.control import Ticket
+    from cluster.runs.reader import Row, Run
+    from selfplay.experience import Experience
 
 
 def _locate(role: Role) -> LiveActor:
@@ -29,23 +30,28 @@ def _locate(role: Role) -> LiveActor:
 
 
 def _settle(ticket: Ticket, threads: int = 1) -> Run:
+    import torch
+
     torch.set_num_threads(threads)
     if not ray.get_gpu_ids():
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray leaves the node's GPUs visible, and they are others'
     return ticket.open()
 
 
-@ray.remote
 class WorkerActor:
     def locate(self) -> LiveActor:
         return _locate("worker")
 
     def start(self, ticket: Ticket, job: Job, seed: int) -> None:
+        from learner.algorithms import build_algorithm
+
         algorithm = build_algorithm(job.algorithm, job.network, _settle(ticket).game)
         self._player = algorithm.player(job.workers, seed)
 
     def play(self, learner: Any, number: int) -> None:
         """Returns only when the learner is gone."""
+        from cluster.actors.playing import play_for_ever
+
         with contextlib.suppress(RayActorError, ObjectLostError):
             play_for_ever(
                 self._player,
@@ -54,13 +60,16 @@ class WorkerActor:
             )
 
 
-@ray.remote(max_concurrency=100_000)  # every worker may have one call waiting
 class LearnerActor:
     async def locate(self) -> LiveActor:
         return _locate("learner")
 
     async def start(self, ticket: Ticket, job: Job, seed: int) -> tuple[str, str]:
         """The device, and anything to say about it."""
+        from cluster.actors.learning import Learning
+        from learner.algorithms import build_algorithm
+        from learner.trainer import Trainer
+
         run = _settle(ticket, job.learner.cpus)
         trainer = Trainer(build_algorithm(job.algorithm, job.network, run.game), job.learner, seed)
         self._learning = Learning(run, trainer, job.stop, publish=ray.put)
@@ -82,13 +91,14 @@ class LearnerActor:
         return await self._learning.save(checkpoint, replay)
 
 
-@ray.remote(max_concurrency=2)  # `locate` answers during a long evaluation, which shows it is not frozen
 class EvaluatorActor:
     def locate(self) -> LiveActor:
         return _locate("evaluator")
 
     def start(self, ticket: Ticket, job: Job, seed: int) -> str:
         """What will be measured."""
+        from cluster.actors.evaluating import Evaluating
+
         self._evaluating = Evaluating(_settle(ticket, max(1, job.evaluator.cpus)), job)
         return self._evaluating.plan.description
 
@@ -96,4 +106,13 @@ class EvaluatorActor:
         return self._evaluating.evaluate(step)
 
 
-ACTORS: dict[Role, Any] = {"worker": WorkerActor, "learner": LearnerActor, "evaluator": EvaluatorActor}
+ACTORS: dict[Role, Any] = {
+    "worker": ray.remote(WorkerActor),
+    "learner": ray.remote(LearnerActor),
+    "evaluator": ray.remote(EvaluatorActor),
+}
+CALLS_AT_ONCE: dict[Role, int] = {
+    "worker": 1,
+    "learner": 100_000,  # every worker may have a call waiting
+    "evaluator": 2,  # `locate` answers during a long evaluation, which shows that it is not frozen
+}

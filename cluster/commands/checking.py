@@ -1,6 +1,7 @@
 """Commands about job files."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 import typer
 
@@ -43,6 +44,7 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
             ("back end", loaded.game.backend),
             ("rules", "passed the conformance check" if loaded.code else None),
             ("algorithm", f"{resolved.algorithm.kind}, judged by its {loaded.plan.policy} policy"),
+            *((f"  {key}", value) for key, value in _flat(resolved.algorithm.model_dump(exclude={"kind"}))),
             ("network", f"{network.kind}, width {network.width}, depth {network.depth}"),
             (
                 "workers",
@@ -53,6 +55,11 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
             ("stops at", " or ".join(f"{key} {value:g}" for key, value in stops.items())),
         ]
     )
+
+
+def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
 @commands.command()

@@ -26,13 +26,13 @@ class Workers(PlayerSettings):
     cpus: float = Field(1.0, ge=0.01, le=1024)
     """CPUs that Ray sets aside for each."""
     resources: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
-    """Other Ray resources that each needs, such as `GPU` or one that marks a group of nodes."""
+    """Other Ray resources that each needs, such as `memory` in bytes, or one that marks a group of nodes."""
 
     @field_validator("resources")
     @classmethod
-    def _no_cpus(cls, resources: dict[str, int]) -> dict[str, int]:
-        if "CPU" in resources:
-            raise ValueError("CPUs are set by workers.cpus")
+    def _can_be_reserved(cls, resources: dict[str, int]) -> dict[str, int]:
+        if resources.keys() & {"CPU", "object_store_memory"}:
+            raise ValueError("CPUs are set by workers.cpus, and Ray's object store cannot be reserved")
         return resources
 
 

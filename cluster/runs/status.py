@@ -93,5 +93,11 @@ class Status(Progress):
         return self
 
     def ended(self, state: State, reason: str) -> "Status":
-        idle = {"phase": None, "actors": [], "waiting": [], "bottleneck": None, "seconds_left": None}
+        idle: dict[str, object] = {
+            "phase": None,
+            "actors": [],
+            "waiting": [],
+            "bottleneck": None,
+            "seconds_left": None,
+        }
         return self.model_copy(update={"state": state, "reason": reason, **idle})

@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import psutil
+
 from selfplay.errors import InputError
 
 LOOPBACK_ONLY = {
@@ -35,7 +37,7 @@ LEAN_PROCESSES = {
 TOKEN_ADVICE = "Put the cluster's token in RAY_AUTH_TOKEN or in ~/.ray/auth_token."
 
 _PACKAGES = ("cluster", "evaluation", "learner", "selfplay")
-_EMBEDDED_CPUS = 4096  # Ray's CPUs are bookkeeping, and this leaves room to scale
+_ACTOR_BYTES = 2**29
 _CONNECT_SECONDS = 5
 
 
@@ -93,7 +95,8 @@ def _start_embedded(home: Path) -> None:
     try:
         ray.init(
             address="local",
-            num_cpus=_EMBEDDED_CPUS,
+            # Ray's CPUs are bookkeeping. This lets a run scale past the cores, but not far past the memory.
+            num_cpus=max(3 * (os.cpu_count() or 1), psutil.virtual_memory().total // _ACTOR_BYTES),
             include_dashboard=False,
             logging_level=logging.ERROR,
             runtime_env={"env_vars": ONE_THREAD | {"HOME": real_home}},

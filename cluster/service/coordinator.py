@@ -45,6 +45,7 @@ class Coordinator:
         self._metrics = TableWriter(run.folder, "metrics")
         self._gauges = Gauges(run.name)
         self._stop_requested = False
+        self._reported = Progress()
         self._saved_last: Progress | None = None
         # In seconds of training.
         self._checkpointed_at = self._replay_saved_at = self._measured_at = journal.status.seconds
@@ -58,8 +59,6 @@ class Coordinator:
 
     def run(self) -> tuple[State, str]:
         refuse_what_cannot_fit(self._job, survey_nodes())
-        self._run.folder.delete_unfinished()
-        self._run.checkpoints.delete_unpublished()
         self._tick()
         while (ending := self._ending()) is None:
             self._save_when_due()
@@ -71,21 +70,21 @@ class Coordinator:
         return ending
 
     def _ending(self) -> tuple[State, str] | None:
-        stop = self._job.stop
-        reason = stop.target_met(self._ledger.newest_result)
-        if self._crew.ready(LEARNER):
-            reason = reason or stop.limit_met(self._journal.status)
-        if reason:
+        if reason := self._target_met() or self._job.stop.limit_met(self._reported):
             return "finished", reason
         if self._stop_requested or self._interrupted():
             return "stopped", "Stopped on request."
         return None
 
+    def _target_met(self) -> str | None:
+        """Not while an evaluation is under way, whose checkpoint would be deleted as a later one."""
+        return None if self._ledger.evaluating else self._job.stop.target_met(self._ledger.newest_result)
+
     def _wind_down(self) -> None:
         crew, ledger = self._crew, self._ledger
         crew.playing = False
         self._journal.update(phase="stopping")
-        target_met = self._job.stop.target_met(ledger.newest_result)
+        target_met = self._target_met()
 
         def saved(progress: Progress) -> None:
             self._saved_last = progress
@@ -145,6 +144,7 @@ class Coordinator:
             self._journal.note(f"Evaluator: {answer}")
 
     def _hear(self, report: LearnerReport, with_metrics: bool) -> None:
+        self._reported = report.progress
         self._crew.hear(report)
         self._meter.add(report)
         self._journal.update(**self._meter.status_fields(self._job.stop))

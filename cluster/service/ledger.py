@@ -24,6 +24,10 @@ class Ledger:
         self._evaluating = None
 
     @property
+    def evaluating(self) -> bool:
+        return self._evaluating is not None
+
+    @property
     def newest_result(self) -> Row | None:
         return self._results[max(self._results)] if self._results else None
 

@@ -13,7 +13,7 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.metrics import Gauge
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from cluster.actors.shells import ACTORS
+from cluster.actors.shells import ACTORS, CALLS_AT_ONCE
 from cluster.runs.control import Superseded
 from cluster.runs.status import LiveActor, Role
 from cluster.service.placement import Node, Resources
@@ -38,6 +38,24 @@ class _Call(NamedTuple):
     then: Callable[[Any], None] | None
 
 
+def _ray_options(request: Resources, node: Node | None) -> dict[str, Any]:
+    others = dict(request)
+    options = {
+        "num_cpus": others.pop("CPU"),
+        "num_gpus": others.pop("GPU", 0),
+        "memory": others.pop("memory", None),
+    }
+    # Another job may take the room first, so an actor may move on. One that needs no CPU would move to the head.
+    may_move = request["CPU"] > 0
+    strategy = node and NodeAffinitySchedulingStrategy(node.id, soft=may_move, _spill_on_unavailable=may_move)
+    return options | {"resources": others, "scheduling_strategy": strategy}
+
+
+def _cause(error: RayError) -> str:
+    """Without the paragraph of general advice that Ray adds."""
+    return str(error).strip().splitlines()[-1].partition(" Worker exit type:")[0]
+
+
 class Member:
     """Never blocks, and has at most one call of each method in flight, so calls cannot pile up."""
 
@@ -52,18 +70,8 @@ class Member:
         self.live: LiveActor | None = None
         self.ready = False
         self._calls: dict[str, _Call] = {}
-        others = dict(request)
-        self.handle = (
-            ACTORS[role]
-            .options(
-                num_cpus=others.pop("CPU"),
-                num_gpus=others.pop("GPU", 0),
-                resources=others,
-                scheduling_strategy=node
-                and NodeAffinitySchedulingStrategy(node.id, soft=True, _spill_on_unavailable=True),
-            )
-            .remote()
-        )
+        options = _ray_options(request, node)
+        self.handle = ACTORS[role].options(max_concurrency=CALLS_AT_ONCE[role], **options).remote()
 
     def head_for(self, node: str) -> None:
         self.node, self.headed_since = node, time.monotonic()
@@ -94,7 +102,7 @@ class Member:
                     raise error.cause from None
                 raise Death(error.traceback_str.strip(), raised=True) from None
             except RayError as error:
-                raise Death(str(error).strip().splitlines()[-1]) from None
+                raise Death(_cause(error)) from None
             if call.then:
                 call.then(answer)
 

@@ -3,6 +3,7 @@
 `ray start --address` is not available while Ray is kept on loopback, so this does what `ray.cluster_utils` does.
 """
 
+import os
 import signal
 import sys
 
@@ -17,6 +18,9 @@ if __name__ == "__main__":
         num_gpus=int(gpus),
         object_store_memory=200_000_000,
         node_manager_port=0,
+        # Nodes that start together would pick the same names.
+        raylet_socket_name=os.path.abspath(f"raylet-{os.getpid()}"),
+        plasma_store_socket_name=os.path.abspath(f"plasma-{os.getpid()}"),
         min_worker_port=0,
         max_worker_port=0,
         dashboard_agent_listen_port=int(agent_port),

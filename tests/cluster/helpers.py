@@ -74,7 +74,7 @@ def wait_until(run, condition, what):
         status = run.status()
         if condition(status):
             return status
-        assert status.state != "failed", status.reason
+        assert status.state not in ("failed", "lost"), status.reason
         return None
 
     return wait_for(met, what)

@@ -138,6 +138,7 @@ def test_submit_scale_lose_a_node_stop_resume_and_read_with_the_cluster_gone(ray
     status = wait_for_training(run)
     assert [ray_cluster.node_of(pid) for pid in pids(status, "learner")] == ["gpu"]
     assert ray_cluster.node_of(*pids(status, "worker")).startswith("cpu")
+    assert ray_cluster.node_of(*pids(status, "evaluator")).startswith("cpu")
     assert status.device == "cpu"
     assert "no CUDA" in selfplay("status", "runs/small").out
 
