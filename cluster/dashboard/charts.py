@@ -39,10 +39,19 @@ _LOOKS = {
     "return": Look("Results", "Mean return", "return per episode"),
     "error_rate": Look("Results", "Errors on solved positions", "share of positions", "from_zero"),
     "loss": Look("Learning", "Loss", "loss"),
+    "policy_loss": Look("Learning", "Policy loss", "loss"),
+    "value_loss": Look("Learning", "Value loss", "loss"),
+    "q_loss": Look("Learning", "Q loss", "loss"),
+    "critic_loss": Look("Learning", "Critic loss", "loss"),
+    "average_loss": Look("Learning", "Average policy's loss", "loss"),
+    "entropy": Look("Learning", "Policy entropy", "nats"),
+    "first_player_return": Look("Learning", "First player's return in self-play", "return per game"),
     "mean_q": Look("Learning", "Mean Q", "action value"),
     "games_per_second": Look("Throughput", "Games", "games / s", "from_zero"),
+    "moves_per_second": Look("Throughput", "Moves", "moves / s", "from_zero"),
     "steps_per_second": Look("Throughput", "Updates", "steps / s", "from_zero"),
     "learner_idle": Look("Throughput", "Learner waiting for games", "share of time", "from_zero"),
+    "weights_lag": Look("Throughput", "Age of the workers' weights", "steps behind", "from_zero"),
     "workers": Look("Throughput", "Workers", "live workers", "from_zero"),
 }
 _SECTIONS = ["Results", "Learning", "Throughput"]
@@ -66,9 +75,6 @@ def _look(metric: str, is_result: bool) -> Look:
     if metric in _LOOKS:
         return _LOOKS[metric]
     words = metric.replace("_", " ")
-    if metric.endswith("_per_second"):
-        counted = words.removesuffix(" per second")
-        return Look("Throughput", counted.capitalize(), f"{counted} / s", "from_zero")
     return Look("Results" if is_result else "Learning", words.capitalize(), words)
 
 

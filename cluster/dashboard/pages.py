@@ -13,6 +13,7 @@ import plotly
 import yaml
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.templating import Jinja2Templates
+from rich.text import Text
 
 from cluster import wording
 from cluster.commands.output import cell
@@ -50,6 +51,7 @@ _environment.filters.update(
     cell=cell,
     clock=wording.clock,
     ago=_ago,
+    unstyle=lambda text: Text.from_ansi(text).plain,  # Ray colours its tracebacks
     metric_name=wording.metric_name,
     run_path=lambda name: f"/runs/{quote(name, safe='')}",
 )

@@ -75,7 +75,7 @@ class _OpenSpielPosition(Position):
         self._read_state()
 
     def action_name(self, action: int) -> str:
-        return self._state.action_to_string(action)
+        return self._state.action_to_string(self.player, action)
 
     def text(self, seat: int) -> str:
         if self._kind.provides_observation_string:

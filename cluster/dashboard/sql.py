@@ -112,7 +112,7 @@ def _csv_cell(value: Any) -> Any:
 def run_query(catalog: Catalog, sql: str, limits: Limits) -> Answer:
     with tempfile.TemporaryDirectory(prefix="selfplay-query-") as path:
         folder = Path(path)
-        _write_tables(catalog, folder, with_metrics="metrics" in sql.lower())
+        _write_tables(catalog, folder, with_metrics="metrics" in sql.lower())  # nearly all of the bytes
         (folder / "request.json").write_text(json.dumps({"sql": sql, **vars(limits)}))
         _run_sandbox(folder, limits)
         reply = json.loads((folder / "reply.json").read_text())

@@ -3,6 +3,7 @@
 import decimal
 import json
 import math
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +80,7 @@ def plain(value: Any) -> Any:
 
 def main() -> None:
     request = json.loads(Path("request.json").read_text())
+    signal.alarm(math.ceil(request["seconds"]) + 5)  # in case the process that watches this one is killed
     try:
         reply = json.dumps(answer(**request))
     except (duckdb.Error, pa.ArrowException, OSError, OverflowError, ValueError) as error:

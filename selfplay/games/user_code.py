@@ -10,7 +10,7 @@ from types import ModuleType
 
 from selfplay.errors import InputError
 
-FILE_NAME = re.compile(r"(?!gym:)\s*(?P<path>.+?\.py)(?::(?P<member>.*?))?\s*")
+FILE_NAME = re.compile(r"(?!gym:)\s*(?P<path>.+?\.py)(?::(?P<member>.*?))?\s*", re.IGNORECASE)
 
 
 def game_source(name: str) -> str | None:

@@ -97,7 +97,7 @@ def test_the_name_follows_the_text_and_not_the_path():
 
 
 def test_a_file_saved_on_windows_is_the_same_game_and_its_folder_is_not_importable(tmp_path):
-    path = tmp_path / "my race.py"
+    path = tmp_path / "my race.PY"
     path.write_bytes(RACE.replace("\n", "\r\n").encode("utf-8-sig"))
     assert load_game(f"{path}:Race", backend="openspiel").spec.name == race().spec.name
     assert str(tmp_path) not in sys.path

@@ -12,7 +12,7 @@ const STONES = {
 const setup = $("#setup");
 let game;
 
-const percent = (share) => `${(100 * share).toFixed(share > 0.0995 || share === 0 ? 0 : 1)}%`;
+const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const strength = (option) => option.search ?? option.prior ?? option.action_value;
 const share = (option) => option.search ?? option.prior ?? option.played;
 
@@ -53,10 +53,12 @@ function drawBoard({ kind, cells, actions }, options, lastAction) {
     });
     if (!lands) return Object.assign(cell, { role: "img" });
     cell.dataset.action = action;
+    cell.title = option.name;
     cell.style.setProperty("--share", share(option));
     if (share(option) >= 0.005) cell.append(element("span", { className: "advice" }, percent(share(option))));
     return cell;
   })));
+  if (drops) rows.push(element("div", { className: "row labels", ariaHidden: "true" }, actions[0].map((action) => element("span", {}, action))));
   rows.forEach((row, index) => row.style.setProperty("--row", index));
   const board = element("div", { className: `board ${kind}` }, rows);
   board.style.setProperty("--across", cells[0].length + (kind === "hex" ? (cells.length - 1) / 2 : 0));
@@ -68,9 +70,9 @@ function drawOpinion(title, { options, value }, className, played) {
   const listed = options.toSorted((a, b) => strength(b) - strength(a)).slice(0, MOST_OPTIONS_LISTED);
   const columns = (option) => measures.flatMap(([key]) => {
     if (key === "action_value") return [element("td", { className: "number", colSpan: 2 }, option[key].toFixed(3))];
-    const bar = element("span");
-    bar.style.width = `${100 * option[key]}%`;
-    return [element("td", { className: `bar ${key}` }, bar), element("td", { className: "number" }, percent(option[key]))];
+    const bar = element("td", { className: `bar ${key}` });
+    bar.style.setProperty("--share", `${100 * option[key]}%`);
+    return [element("td", { className: "number" }, percent(option[key])), bar];
   });
   const head = element("tr", {}, element("th", {}, "Move"), measures.map(([key, name]) => (
     element("th", { colSpan: 2, className: key === "action_value" ? "number" : "" }, name))));

@@ -30,7 +30,7 @@ function logScale(lines) {
   for (let decade = Math.floor(least); decade <= Math.ceil(most); decade++) {
     ticks.push(...steps.map((step) => step * 10 ** decade));
   }
-  const shown = ticks.filter((tick) => !hasZero || Math.log10(tick) > (zero + least) / 2);
+  const shown = ticks.filter((tick) => !hasZero || Math.log10(tick) > least - (least - zero) / 4);
   const place = (value) => (value > 1e-12 ? Math.log10(value) : zero);
   if (hasZero) shown.push(0);
   const axis = { tickvals: shown.map(place), ticktext: shown.map((tick) => formatNumber(tick, 2)) };
@@ -59,6 +59,7 @@ function lineTraces(line, place, unit, withBand) {
     y: line.y.map(place),
     mode: markers ? "lines+markers" : "lines",
     line: { color: colour, width: line.kind === "metric" ? 1.5 : 2, dash },
+    cliponaxis: false,
     marker: { symbol, size: line.kind === "bound" ? 10 : 5 },
     text: line.y.map((value, index) => sign + formatNumber(Math.abs(value) < 1e-12 ? 0 : value) + range(index)),
     hovertemplate: `<b>%{text}</b> ${asText(line.label)}<extra></extra>`,
@@ -97,7 +98,7 @@ export function figure(chart, events, horizontal) {
   return {
     data: chart.lines.flatMap((line) => lineTraces(line, place, horizontal.unit, few)),
     layout: {
-      margin: { l: 56, r: 10, t: 18, b: 40 },
+      margin: { l: 60, r: 10, t: 18, b: 40 },
       font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: themed("muted") },
       paper_bgcolor: "rgba(0,0,0,0)",
       plot_bgcolor: "rgba(0,0,0,0)",
@@ -115,7 +116,7 @@ export function figure(chart, events, horizontal) {
         hoverformat: ",.4~r",
         spikethickness: -2,
       },
-      yaxis: { ...common, ...axis, title: title(chart.unit), fixedrange: true },
+      yaxis: { ...common, ...axis, ticklabelstandoff: 5, title: title(chart.unit), fixedrange: true },
       shapes,
       annotations,
     },

@@ -2,20 +2,20 @@ import { $, api, element, formatNumber, parameters, remember } from "./page.js";
 
 const form = $("#query");
 
-function cell(value) {
+function cell(value, numeric) {
   if (typeof value === "number") {
     return element("td", { className: "number", title: value }, formatNumber(value, 6));
   }
-  if (value === null) return element("td", { className: "muted" }, "null");
+  if (value === null) return element("td", { className: numeric ? "muted number" : "muted" }, "null");
   const text = typeof value === "object" ? JSON.stringify(value) : String(value);
   return element("td", { className: "clip", title: text }, text);
 }
 
 function table({ columns, rows }) {
-  const numeric = (index) => rows.some((row) => typeof row[index] === "number");
-  const headers = columns.map((name, index) => element("th", { className: numeric(index) ? "number" : "" }, name));
+  const numeric = columns.map((_, index) => rows.some((row) => typeof row[index] === "number"));
+  const headers = columns.map((name, index) => element("th", { className: numeric[index] ? "number" : "" }, name));
   const head = element("thead", {}, element("tr", {}, headers));
-  const body = element("tbody", {}, rows.map((row) => element("tr", {}, row.map(cell))));
+  const body = element("tbody", {}, rows.map((row) => element("tr", {}, row.map((value, index) => cell(value, numeric[index])))));
   return element("div", { className: "card flush scroll", tabIndex: 0 }, element("table", {}, head, body));
 }
 
