@@ -7,7 +7,6 @@ of five requests after a first one. `--browser` also times Chromium, until a pag
 """
 
 import argparse
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -89,13 +88,18 @@ class PeakMemory(threading.Thread):
             time.sleep(0.05)
 
 
-def first_and_warm(call):
+def first_and_warm(server, call):
+    def clocks():
+        # The server's own CPU time, and that of the query processes that it has waited for.
+        return np.array([time.perf_counter(), sum(server.cpu_times()[:4])])
+
     seconds = []
     for _ in range(6):
-        started = time.perf_counter()
+        started = clocks()
         call()
-        seconds.append(time.perf_counter() - started)
-    return f"first {seconds[0]:6.2f} s   warm {statistics.median(seconds[1:]):6.2f} s"
+        seconds.append(clocks() - started)
+    wall, cpu = np.median(seconds[1:], axis=0)
+    return f"first {seconds[0][0]:6.2f} s   warm {wall:6.2f} s   server CPU {cpu:6.2f} s"
 
 
 def fetch(client, paths):
@@ -117,14 +121,17 @@ def measure(storage, with_browser):
         url = next(word for word in server.stdout.readline().split() if word.startswith("http")).rstrip("/")
         with httpx.Client(base_url=url, timeout=600, trust_env=False) as client:
             for name, paths in VIEWS.items():
-                print(f"  server   {name:24} {first_and_warm(partial(fetch, client, paths))}", flush=True)
+                print(
+                    f"  server   {name:24} {first_and_warm(server, partial(fetch, client, paths))}",
+                    flush=True,
+                )
         if with_browser:
             with chromium() as browser:
                 page = browser.new_page()
                 page.set_default_timeout(600_000)
                 for name, paths in VIEWS.items():
                     print(
-                        f"  browser  {name:24} {first_and_warm(partial(show, page, url + paths[0]))}",
+                        f"  browser  {name:24} {first_and_warm(server, partial(show, page, url + paths[0]))}",
                         flush=True,
                     )
         print(f"  peak memory {memory.mebibytes} MiB")

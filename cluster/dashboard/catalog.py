@@ -67,6 +67,7 @@ class _CachedRun(Run):
 
 class Catalog:
     def __init__(self, storage: str) -> None:
+        self.as_typed = storage
         self.root = Folder.open(storage)
         self._runs: dict[str, _CachedRun] = {}
 

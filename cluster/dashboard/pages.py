@@ -63,7 +63,7 @@ def render(request: Request, template: str, status_code: int = 200, **values: An
     def link(**changes: Any) -> str:
         return "?" + request.url.include_query_params(**changes).query
 
-    storage = request.app.state.site.catalog.root.location
+    storage = request.app.state.site.catalog.as_typed
     return _templates.TemplateResponse(
         request, template, values | {"link": link, "storage": storage}, status_code
     )

@@ -35,6 +35,8 @@ function logScale(lines) {
   if (hasZero) shown.push(0);
   const axis = { tickvals: shown.map(place), ticktext: shown.map((tick) => formatNumber(tick, 2)) };
   if (most - least < 0.4) axis.range = [(hasZero ? zero : least) - 0.2, most + 0.2];
+  // Reach down to a labelled line, so that the best value can be read between two.
+  else if (!hasZero) axis.range = [place(ticks.findLast((tick) => place(tick) <= least)) - 0.02, most + (most - least) / 20];
   return { place, axis, gap: hasZero ? (zero + least) / 2 : null };
 }
 
