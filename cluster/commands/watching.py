@@ -38,6 +38,7 @@ def dashboard(
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or small answers wait 40 ms
     shown = f"[{host}]" if ":" in host else host
     print(f"The dashboard is at http://{shown}:{listener.getsockname()[1]}/ until Ctrl-C.", flush=True)
     uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

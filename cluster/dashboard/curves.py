@@ -58,4 +58,7 @@ def median(curves: Sequence[Curve], points: int, hold_last: bool) -> Curve:
     x = x[x >= max(curve.x[0] for curve in curves)]
     x = x[np.unique(np.linspace(0, len(x) - 1, points).round().astype(int))]
     values = [np.interp(x, curve.x, curve.y, right=None if hold_last else np.nan) for curve in curves]
-    return Curve(x, np.nanmedian(values, axis=0), np.nanmin(values, axis=0), np.nanmax(values, axis=0))
+    # NaN sorts last. `np.nanmedian` is slow on many small arrays.
+    ranked, last = np.sort(values, axis=0), np.isfinite(values).sum(axis=0) - 1
+    below, above, highest = np.take_along_axis(ranked, np.array([last // 2, (last + 1) // 2, last]), axis=0)
+    return Curve(x, (below + above) / 2, ranked[0], highest)

@@ -20,6 +20,12 @@ def test_thinning_keeps_the_extremes(length):
     assert picked.x[-1] == length - 1
 
 
+def test_the_median_leaves_out_a_run_past_its_end():
+    runs = [np.array(y, float) for y in ([9], [1, 2], [3, 6, 5], [4, 8, 7])]
+    joined = curves.median([curves.Curve(np.arange(len(y)), y, y, y) for y in runs], 10, hold_last=False)
+    assert [part.tolist() for part in joined[1:]] == [[3.5, 6, 6], [1, 2, 5], [9, 8, 7]]
+
+
 def test_a_long_series_is_thinned_and_zooming_brings_detail_back(tmp_path):
     stored = StoredRun(tmp_path, "long")
     values = [*range(5000), float("nan")]
