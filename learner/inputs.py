@@ -85,7 +85,8 @@ def distinct(keys: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(array).to(device, non_blocking=True)
+    # Arrays that came through Ray are read-only, which PyTorch warns of.
+    return torch.from_numpy(np.require(array, requirements="W")).to(device, non_blocking=True)
 
 
 @kernel
