@@ -65,7 +65,7 @@ def check_reachable(address: str) -> None:
 @contextlib.contextmanager
 def ray_session(address: str | None) -> Iterator[None]:
     """With no address, on a Ray of its own that stays on loopback and reports to nobody."""
-    os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
+    os.environ.update(RAY_ENABLE_UV_RUN_RUNTIME_ENV="0", RAY_COLOR_PREFIX="0")
     if address is None:
         os.environ.update(LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))
     else:

@@ -28,7 +28,7 @@ _STARTING_ALLOWANCE = 5  # a first call may compile for minutes
 _DEATHS_REMEMBERED_SECONDS = 600
 _MOST_ERRORS = 3
 _SURVEY_SECONDS = 1.0
-_PLACING_SECONDS = 20.0
+_PLACING_SECONDS = 30.0
 
 
 @dataclass
@@ -85,7 +85,8 @@ class Crew:
 
     def waiting(self) -> list[str]:
         counts = Counter(seat[0] for seat in self._seats() if self.is_waiting(seat))
-        return [
+        paused = [] if self.job.workers.count else ["nothing is played, because workers.count is 0"]
+        return paused + [
             explain_wait(role, count, request_for(role, self.job), self._nodes)
             for role, count in counts.items()
         ]

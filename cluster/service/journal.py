@@ -12,7 +12,7 @@ from cluster.runs.status import LOST_AFTER_SECONDS, Process, Progress, State, St
 from cluster.runs.tables import TableWriter
 from cluster.storage import StorageError
 
-_HEARTBEAT_SECONDS = 0.5
+_HEARTBEAT_SECONDS = 1.0
 # Deleted to make room for the last status and event when the disk is full.
 _RESERVE_FILE = "reserve"
 _RESERVE_BYTES = 128 * 1024

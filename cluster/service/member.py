@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import ray
 from ray._private.state import available_resources_per_node
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import ActorUnavailableError, RayError, RayTaskError
 from ray.util.metrics import Gauge
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -53,7 +53,9 @@ def _ray_options(request: Resources, node: Node | None) -> dict[str, Any]:
 
 def _cause(error: RayError) -> str:
     """Without the paragraph of general advice that Ray adds."""
-    return str(error).strip().splitlines()[-1].partition(" Worker exit type:")[0]
+    if isinstance(error, ActorUnavailableError):
+        return "It cannot be reached."
+    return str(error).strip().splitlines()[-1].partition(" Worker exit type:")[0].strip()
 
 
 class Member:

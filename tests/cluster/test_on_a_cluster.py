@@ -4,6 +4,7 @@ import os
 import signal
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
@@ -37,7 +38,15 @@ class Coin(gymnasium.Env):
     def step(self, action):
         return self.side, float(action == self.side), True, False, {}
 
+class Cursed(Coin):
+    steps = 0
+
+    def step(self, action):
+        Cursed.steps += 1
+        return self.side, float("nan" if Cursed.steps > 5000 else 0), True, False, {}
+
 gymnasium.register("Coin-v0", Coin)
+gymnasium.register("Cursed-v0", Cursed)
 """
 
 
@@ -105,6 +114,17 @@ def test_the_ray_job_entry_point_runs_a_users_own_environment_on_every_node(ray_
     assert run.policy().game.spec.actions == 2
 
 
+def test_a_nan_loss_fails_the_run_visibly_and_keeps_a_good_checkpoint():
+    Path("coins.py").write_text(OWN_ENVIRONMENT)
+    Path("job.yaml").write_text("name: cursed\ngame: gym:coins:Cursed-v0\n")
+    outcome = selfplay_process("train", "job.yaml", "--address", "auto")
+    assert outcome.code == 1, outcome
+    assert "The loss became nan" in outcome.err
+    run = cluster.open_run("runs/cursed")
+    assert run.status().state == "failed"
+    assert all(np.isfinite(array).all() for array in run.checkpoint().model().weights.values())
+
+
 def test_dead_and_frozen_actors_are_replaced_and_a_superseded_coordinator_stops(ray_cluster):
     run = submit(ray_cluster, "recovery.frozen_seconds=4", "learner.device=cpu")
     before = wait_until(run, lambda now: now.result and now.result["step"] and now.all_started, "a result")
@@ -156,7 +176,7 @@ def test_submit_scale_lose_a_node_stop_resume_and_read_with_the_cluster_gone(ray
     assert selfplay("apply", "job.yaml").code == 0
     wait_until(run, lambda now: len(pids(now, "worker")) == 1 and not now.waiting, "one worker")
     assert selfplay("scale", "runs/small", "--workers", 0).code == 0
-    wait_for_workers(run, 0)
+    assert "workers.count is 0" in wait_for_workers(run, 0).waiting[0]
     assert selfplay("scale", "runs/small", "--workers", 1).code == 0
     wait_for_workers(run, 1)
     wait_for_training(run)
