@@ -13,6 +13,9 @@ from cluster.runs.status import Progress
 from learner.trainer import Trainer
 from selfplay.experience import Experience, Weights
 
+# A call takes several turns of the event loop, and with one turn per update each would wait for an update.
+_LOOP_TURNS = 8
+
 
 class Learning:
     """Goes on from the run's latest checkpoint. `publish` turns weights into a handle for the workers."""
@@ -65,7 +68,8 @@ class Learning:
             self._trainer.update()
             if self._trainer.has_room:
                 self._room.set()
-            await asyncio.sleep(0)
+            for _ in range(_LOOP_TURNS):
+                await asyncio.sleep(0)
 
     async def _wait_for_experience(self) -> None:
         self._fed.clear()
@@ -76,12 +80,13 @@ class Learning:
 
     async def exchange(self, worker: int, batch: list[Experience], version: int | None) -> Reply:
         """Answers once the trainer has taken the batch, which is what holds a fast worker back."""
-        held = self._turn.locked() or not self._trainer.has_room
+        held = self._turn.locked() or self._trainer.can_update
         if batch:
             self._answered[worker] = None
             async with self._turn:
                 for experience in batch:
                     while self._paused() or not self._trainer.has_room:
+                        held = True
                         self._room.clear()
                         await self._room.wait()
                     self._add(experience)

@@ -12,7 +12,7 @@ class Reply(NamedTuple):
     weights: Any
     """A handle to weights newer than the worker's, or None."""
     held: bool
-    """The learner had no room at first, so playing further ahead would only make experience stale."""
+    """The experience had to wait for the learner."""
 
 
 @dataclass(frozen=True)

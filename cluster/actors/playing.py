@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 from cluster.actors.messages import Reply
 from selfplay.experience import Experience, Player, Weights
 
-# An exchange costs a worker most of a millisecond, so it carries at least this much play.
-SHORTEST_BATCH_SECONDS = 0.012
-LONGEST_BATCH_SECONDS = 0.2
+# An exchange costs a worker most of a millisecond, which this much play makes up for.
+ENOUGH_SECONDS = 0.012
+LONGEST_SECONDS = 0.2
 
 
 def play_for_ever(
@@ -29,7 +29,10 @@ def play_for_ever(
             player.load(weights)
             version = weights.version
         answer = send(batch, version)
-        longest = SHORTEST_BATCH_SECONDS if reply.held else LONGEST_BATCH_SECONDS
+        # Experience that queues goes stale, so batches shrink when the learner is behind, and grow back slowly.
+        most_plays = max(1, len(batch) // 2) if reply.held else len(batch) + 1
         batch, started = [], time.monotonic()
-        while time.monotonic() - started < (SHORTEST_BATCH_SECONDS if answer.done() else longest):
+        while len(batch) < most_plays:
             batch.append(player.play())
+            if time.monotonic() - started > (ENOUGH_SECONDS if answer.done() else LONGEST_SECONDS):
+                break
