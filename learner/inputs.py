@@ -18,7 +18,7 @@ class Seen(NamedTuple):
 
     features: Tensor  # [distinct, features]
     mask: Tensor  # [distinct, actions]
-    index: Tensor  # [samples]: which of them each sample has
+    which: Tensor  # [samples]: which of them each sample has
 
     def scores(self, network: Network) -> Tensor:
         """[distinct, actions]"""
@@ -26,11 +26,11 @@ class Seen(NamedTuple):
 
     def at(self, table: Tensor, actions: Tensor) -> Tensor:
         """Each sample's entry of a [distinct, actions] table."""
-        return table.flatten().index_select(0, self.index * table.shape[1] + actions)
+        return table.flatten().index_select(0, self.which * table.shape[1] + actions)
 
     def total(self, values: Tensor) -> Tensor:
         """The samples' values, summed for each distinct observation."""
-        return values.new_zeros(len(self.mask), *values.shape[1:]).index_add_(0, self.index, values)
+        return values.new_zeros(len(self.mask), *values.shape[1:]).index_add_(0, self.which, values)
 
 
 class Inputs:

@@ -7,7 +7,11 @@ from numba import njit
 
 # Reference counting is off, because counting the arrays of a named tuple costs more than a search step.
 # So a kernel cannot allocate: its caller passes the output arrays in.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+_OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+}
 
 kernel: Any = njit(cache=True, **_OPTIONS)
 inlined: Any = njit(forceinline=True, cache=True, **_OPTIONS)

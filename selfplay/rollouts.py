@@ -1,5 +1,6 @@
 """The two ways of playing episodes: whole games in a compiled loop over a table, or many games in lockstep."""
 
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from selfplay.openings import start_games
 # Up to this many information states, running the network on all of them is cheaper than on each move.
 MOST_TABULATED_ROWS = 50_000
 NOBODY = -1
+# A batch is cut short after this long. Bridge, for one, runs a solver at the end of every game.
+LONGEST_PLAY_SECONDS = 5.0
 
 
 def tabulated(game: Game) -> Table | None:
@@ -38,7 +41,7 @@ def make_rollout(game: Game, settings: PlayerSettings, moves: int, opening_moves
     if (table := tabulated(game)) and not opening_moves:
         return TableRollout(game, table, moves, seed)
     room = settings.memory_mb * 2**20 // 4 // (game.state_bytes + 4 * spec.features + 16 * spec.actions)
-    usual = {"native": 512, "table": 512, "openspiel": 64}.get(game.backend, 16)
+    usual = {"native": 512, "table": 512, "openspiel": 32}.get(game.backend, 16)
     batch = settings.batch or max(1, min(usual, moves, room // (spec.players + 4)))
     return LockstepRollout(game, batch, max(1, min(moves, room) // batch), opening_moves, seed)
 
@@ -183,7 +186,9 @@ class LockstepRollout:
         for column, carried in zip(decisions, self._open, strict=True):
             column[:count] = carried
         observations, games, returns = [self._open_seen], 0, 0.0
-        for _ in range(self.rounds):
+        rounds, deadline = 0, time.process_time() + LONGEST_PLAY_SECONDS
+        while rounds < self.rounds and time.process_time() < deadline:
+            rounds += 1
             seen = self._states.observe(self._slots)
             observations.append(seen)
             actions = self._choose(seen, behaviours, lineup, decisions.take(slice(count, count + batch)))
@@ -210,7 +215,7 @@ class LockstepRollout:
         turns = self._last_turns[waiting]
         self._open, self._open_seen = decisions.take(turns), Observation(*(column[turns] for column in seen))
         self._last_turns[waiting] = np.arange(len(turns))
-        return Episodes(decisions, seen.features, seen.mask, games, batch * self.rounds, float(returns))
+        return Episodes(decisions, seen.features, seen.mask, games, batch * rounds, float(returns))
 
     def _choose(
         self, seen: Observation, behaviours: Sequence[Behaviour], lineup: Lineup, record: Decisions

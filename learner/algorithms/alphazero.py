@@ -63,7 +63,7 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
             "anneal_steps": 200_000,
             "batch_size": 512 if self.plays_fast else 128,
             "replay_size": 2_000_000,
-            "warm_up": 1024,
+            "warm_up": 1024 if self.plays_fast else 256,
             "weight_averaging": 0.01 if self.plays_fast else 0.05,
             "reuse": 4.0 if self.plays_fast else 8.0,
             # A search's value rests on a guess at what is hidden, so there only the outcome can be trusted.

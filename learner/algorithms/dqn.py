@@ -118,7 +118,7 @@ def transitions(episodes: Episodes, wanted: np.ndarray, inputs: Inputs, settings
 def bootstrap(online: Network, target: Network, seen: Seen) -> Tensor:
     """Per sample: the target network's value of the legal action that the online network prefers."""
     best = seen.scores(online).argmax(dim=1, keepdim=True)
-    return seen.scores(target).gather(1, best)[seen.index, 0]
+    return seen.scores(target).gather(1, best)[seen.which, 0]
 
 
 class DQNPlayer:
@@ -177,7 +177,7 @@ class QLearning(Learning):
         target = reward + discount * bootstrap(self.online, self.target, next_seen)
         q = seen.at(seen.scores(self.online), action)
         # Common information states count for less than their share, so that rare ones are learned too.
-        weight = seen.total(torch.ones_like(reward)).rsqrt()[seen.index]
+        weight = seen.total(torch.ones_like(reward)).rsqrt()[seen.which]
         if isinstance(self.replay, PrioritizedBuffer):
             correction = anneal(FIRST_CORRECTION, 1.0, step, self.settings.anneal_steps)
             weight = weight * to_device(batch["priority"], self.device).float() ** -correction

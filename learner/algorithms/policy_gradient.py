@@ -204,7 +204,7 @@ class PolicyGradientLearning(Learning):
         errors = returns - seen.at(q, action)
         critic_loss = (count.sqrt() * errors**2).sum() / count.sqrt().sum()
         corrections = (errors * count / (count + CRITIC_TRUST)).detach()
-        estimate = q.detach().index_put((seen.index, action), corrections, accumulate=True)
+        estimate = q.detach().index_put((seen.which, action), corrections, accumulate=True)
         policy_loss, entropy = self._policy_loss(seen, estimate, seen.total(count).sqrt(), step)
 
         self.descend("critic", critic_loss, step)

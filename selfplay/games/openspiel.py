@@ -156,9 +156,12 @@ class OpenSpielStates(States):
         """Sample chance events up to the next decision, and return a key of what was drawn."""
         drawn = []
         while state.is_chance_node():
-            actions, probabilities = zip(*state.chance_outcomes(), strict=True)
-            drawn.append(self._random.choices(actions, probabilities)[0])
-            state.apply_action(drawn[-1])
+            left = self._random.random()
+            for action, probability in state.chance_outcomes():  # noqa: B007 (the last one is kept)
+                if (left := left - probability) < 0:
+                    break
+            drawn.append(action)
+            state.apply_action(action)
         return self._key(drawn)
 
     def _key(self, actions: list[int]) -> int:

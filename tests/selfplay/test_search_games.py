@@ -101,7 +101,7 @@ def test_the_only_winning_move_in_hex(kind):
             minimax(state.child(move)) for move in state.legal_actions()
         )
 
-    history = [0, 6, 8, 5]
+    history = [0, 1, 5, 3]
     state = decision_after(rules, history)
     (winning,) = (move for move in state.legal_actions() if minimax(state.child(move)) == 1)
     assert analyze("hex(board_size=3)", history, kind, 600).policy[winning] > 0.6

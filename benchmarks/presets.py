@@ -1,0 +1,79 @@
+"""Train presets through Ray on this machine, and report how long each took to meet its target.
+
+    python benchmarks/presets.py [--seeds 3] [--storage FOLDER] [PRESET ...]
+
+The time is the run's own clock, from the first game to the checkpoint that met the target. Memory is the peak
+proportional set size of all the run's processes together, where the system reports one.
+"""
+
+import argparse
+import contextlib
+import statistics
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+
+import cluster
+
+PRESETS = [
+    "tic_tac_toe-alphazero",
+    "tic_tac_toe-dqn",
+    "cartpole-dqn",
+    "kuhn_poker-policy_gradient",
+    "kuhn_poker-nfsp",
+    "liars_dice-policy_gradient",
+    "leduc_poker-policy_gradient",
+    "leduc_poker-nfsp",
+]
+
+
+def peak_memory(done: threading.Event) -> float:
+    peak = 0
+    while not done.wait(2):
+        total = 0
+        for process in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                total += getattr(process.memory_full_info(), "pss", 0)
+        peak = max(peak, total)
+    return peak / 2**30
+
+
+def train(preset, seed, storage):
+    done = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        memory = pool.submit(peak_memory, done)
+        try:
+            run = cluster.train(preset, [f"seed={seed}", f"name={preset}-{seed}", f"storage={storage}"])
+        finally:
+            done.set()
+    latest = run.checkpoint().step
+    result = next(row for row in run.headline_results() if row["step"] == latest)
+    return result["metric"], result["value"], result["seconds"], memory.result()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("presets", nargs="*", default=PRESETS)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--storage", help="Keep the runs here.")
+    options = parser.parse_args()
+    print("| preset | metric | values | seconds | median | GiB |\n| --- | --- | --- | --- | --- | --- |")
+    with tempfile.TemporaryDirectory() as scratch:
+        for preset in options.presets:
+            runs = [train(preset, seed, options.storage or scratch) for seed in range(options.seeds)]
+            metrics, values, seconds, memory = zip(*runs, strict=True)
+            cells = [
+                preset,
+                metrics[0],
+                ", ".join(f"{value:.3g}" for value in values),
+                ", ".join(f"{time:.0f}" for time in seconds),
+                f"{statistics.median(seconds):.0f} s",
+                f"{max(memory):.1f}",
+            ]
+            print("|", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
