@@ -7,6 +7,7 @@ Ours also loads weights before each batch and builds its training samples. pgx +
 of several batch sizes.
 """
 
+import itertools
 import sys
 
 from timing import per_cpu_second, spread, use_one_core
@@ -26,7 +27,7 @@ from learner.algorithms.alphazero import AlphaZero, AlphaZeroSettings
 from learner.bench import bench_player
 from selfplay.experience import PlayerSettings
 from selfplay.games import load_game
-from selfplay.model import NetworkSettings
+from selfplay.network_settings import NetworkSettings
 from selfplay.networks import Network
 
 SIMULATIONS, ROUNDS, SECONDS, WIDTH = 64, 3, 2.0, 128
@@ -42,7 +43,7 @@ def jax_mlp(inputs, outputs):
     sizes, rng = [inputs, WIDTH, WIDTH, outputs], np.random.default_rng(0)
     return [
         (jnp.float32(rng.uniform(-1, 1, (a, b)) / a**0.5 * (0.1 if b == outputs else 1)), jnp.zeros(b))
-        for a, b in zip(sizes, sizes[1:], strict=False)
+        for a, b in itertools.pairwise(sizes)
     ]
 
 

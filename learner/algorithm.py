@@ -1,28 +1,22 @@
 """What an algorithm supplies, so that one trainer, one worker and one evaluator serve them all."""
 
-import copy
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 import torch
 from pydantic import Field
-from torch import Tensor
 
-from learner.replay import Buffer
+from learner.learning import Learning
 from selfplay.errors import InputError
-from selfplay.experience import Experience, Player, PlayerSettings, Weights
+from selfplay.experience import Player, PlayerSettings
 from selfplay.games.base import Game
-from selfplay.model import Architecture, Model, NetworkSettings
-from selfplay.networks import Network
-from selfplay.policy import NetworkPolicy
+from selfplay.model import Architecture
+from selfplay.network_settings import NetworkSettings
 from selfplay.settings import Settings
-
-Metrics = dict[str, Tensor]
 
 DEFAULT_BUFFER_BYTES = 512 * 2**20
 MOST_BUFFER_BYTES = 256 * 2**30
-MOST_GRADIENT_NORM = 10.0
 
 
 class CommonSettings(Settings):
@@ -45,61 +39,6 @@ class CommonSettings(Settings):
 
 
 S = TypeVar("S", bound=CommonSettings)
-
-
-class Learning(ABC):
-    """An algorithm's state in the learner. Whatever is registered here is saved and restored."""
-
-    published: tuple[str, ...]
-    """The networks that workers need. `exported`, the one that checkpoints hold, always exists."""
-
-    def __init__(self, settings: Any, device: torch.device, rng: np.random.Generator) -> None:
-        self.settings, self.device, self.rng = settings, device, rng
-        self.networks: dict[str, Network] = {}
-        self.optimizers: dict[str, torch.optim.Optimizer] = {}
-        self.buffers: dict[str, Buffer] = {}
-        """The first is the one that must warm up."""
-
-    @abstractmethod
-    def add(self, experience: Experience, step: int) -> float:
-        """Store the samples, and return how many updates they pay for."""
-
-    @abstractmethod
-    def update(self, step: int) -> Metrics:
-        """One gradient step. The metrics include `loss`."""
-
-    def add_network(self, name: str, architecture: Architecture, rate: float, **adam: Any) -> Network:
-        network = self.networks[name] = Network(architecture).to(self.device)
-        self.optimizers[name] = torch.optim.AdamW(
-            network.parameters(), rate, fused=True, **{"weight_decay": 0.0, **adam}
-        )
-        return network
-
-    def add_copy(self, name: str, original: str) -> Network:
-        self.networks[name] = copy.deepcopy(self.networks[original]).requires_grad_(False)
-        return self.networks[name]
-
-    def descend(self, name: str, loss: Tensor, step: int) -> None:
-        optimizer = self.optimizers[name]
-        group = optimizer.param_groups[0]
-        group["lr"] = optimizer.defaults["lr"] * anneal(
-            1.0, self.settings.final_rate, step, self.settings.anneal_steps
-        )
-        optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(group["params"], MOST_GRADIENT_NORM, foreach=True)
-        optimizer.step()
-
-    @torch.no_grad()
-    def follow(self, name: str, original: str, share: float) -> None:
-        """Move a copy's weights towards its original's."""
-        torch._foreach_lerp_(
-            list(self.networks[name].parameters()), list(self.networks[original].parameters()), share
-        )
-
-    def export(self, original: str, step: int) -> None:
-        # Early on the average spans the last tenth of the updates, so that the random start is soon forgotten.
-        self.follow("exported", original, max(self.settings.weight_averaging, 10 / (10 + step)))
 
 
 class Algorithm(ABC, Generic[S]):
@@ -151,16 +90,6 @@ class Algorithm(ABC, Generic[S]):
                 f"game. The limit is {MOST_BUFFER_BYTES // 2**30} GiB."
             )
         return {**defaults, **given, "replay_size": size, "warm_up": warm_up}
-
-    def behaviour(self, architecture: Architecture, weights: Weights, name: str) -> NetworkPolicy:
-        """A published network as a policy: greedy for action values, else its own distribution."""
-        return NetworkPolicy(self.game, Model(architecture, weights.networks[name]), greedy=False)
-
-
-def anneal(start: float, end: float, step: int, steps: int) -> float:
-    """From `start` to `end` in equal ratios, or in equal steps if either is zero."""
-    progress = min(1.0, step / steps)
-    return start * (end / start) ** progress if start and end else start + (end - start) * progress
 
 
 def is_compiled(game: Game) -> bool:

@@ -7,8 +7,8 @@ each policy by how often its own play reaches a state, so samples come from game
 import numpy as np
 import torch
 
-from learner.algorithm import Learning
 from learner.inputs import Inputs, distinct, to_device
+from learner.learning import Learning
 from learner.replay import Reservoir
 from selfplay.episodes import Episodes
 from selfplay.model import Architecture, Arrays

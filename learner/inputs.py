@@ -1,16 +1,20 @@
 """How what a player saw is stored in samples, and becomes a network's input again."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from selfplay.games.base import Game
-from selfplay.games.table import Table
 from selfplay.kernels import kernel
 from selfplay.model import Arrays
 from selfplay.networks import Network
+
+if TYPE_CHECKING:
+    from selfplay.games.base import Game
+    from selfplay.games.table import Table
 
 
 class Seen(NamedTuple):
@@ -86,7 +90,9 @@ def distinct(keys: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     # Arrays that came through Ray are read-only, which PyTorch warns of.
-    return torch.from_numpy(np.require(array, requirements="W")).to(device, non_blocking=True)
+    tensor = torch.from_numpy(np.require(array, requirements="W"))
+    # A copy from pinned memory is only queued, so the host draws the next batch while the GPU trains on this one.
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 @kernel

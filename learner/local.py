@@ -6,15 +6,18 @@ from learner.algorithm import Algorithm
 from learner.trainer import LearnerSettings, Trainer
 from selfplay.experience import PlayerSettings
 
+# `auto` goes by timings, which no seed fixes.
+REPEATABLE = PlayerSettings(precision="fp32")
+
 
 class LocalTraining:
     """With `lag`, the player's weights are that many rounds old, as they are on a cluster."""
 
     def __init__(
-        self, algorithm: Algorithm, seed: int = 0, workers: PlayerSettings | None = None, lag: int = 0
+        self, algorithm: Algorithm, seed: int = 0, workers: PlayerSettings = REPEATABLE, lag: int = 0
     ) -> None:
         self.trainer = Trainer(algorithm, LearnerSettings(device="cpu"), seed)
-        self.player = algorithm.player(workers or PlayerSettings(), seed)
+        self.player = algorithm.player(workers, seed)
         self._published = deque([self.trainer.weights()], maxlen=lag + 1)
         self._loaded: int | None = None
 

@@ -11,10 +11,13 @@ from learner.algorithm import Algorithm
 from selfplay.errors import InputError
 from selfplay.experience import Experience, Weights
 from selfplay.model import Arrays, Model
+from selfplay.networks import has_bf16
 from selfplay.settings import Settings
 
 # Reading a loss makes the host wait for the GPU, so there it is checked only this often, and before any export.
 _GPU_CHECK_STEPS = 64
+# In a smaller network, converting to bf16 costs more than it saves.
+_CHEAPEST_MIXED = 100_000
 
 
 class TrainingError(RuntimeError):
@@ -24,6 +27,8 @@ class TrainingError(RuntimeError):
 class LearnerSettings(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` takes a GPU if the cluster has one at the start; `cuda` waits for one."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """bf16 is mixed precision. `auto` takes it for large networks, on hardware that has instructions for it."""
 
 
 class Trainer:
@@ -34,6 +39,12 @@ class Trainer:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             self.learning = algorithm.learning(torch.device(self.device), self._rng)
+        large = algorithm.architecture.multiplications >= _CHEAPEST_MIXED
+        mixed = settings.precision == "bf16" or (
+            settings.precision == "auto" and large and has_bf16(self.device)
+        )
+        for network in self.learning.networks.values():
+            network.mixed_precision = mixed
         self.step = self.games = self.moves = 0
         self._owed = self._last_earned = 0.0
         self._totals: dict[str, torch.Tensor] = {}

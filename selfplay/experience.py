@@ -1,9 +1,9 @@
 """What passes between workers and the learner."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, Protocol, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from selfplay.model import Arrays
 from selfplay.settings import Settings
@@ -33,19 +33,27 @@ class Experience:
 
 
 class PlayerSettings(Settings):
-    precision: Literal["auto", "fp32"] = "auto"
-    """The arithmetic of the workers' network."""
+    precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
+    """The arithmetic of the workers' network. `auto` takes the fastest on each node that stays close to fp32."""
+    device: Literal["cpu", "cuda"] = "cpu"
+    """Where that network computes. Games and search stay on the CPU."""
     batch: int | None = Field(None, ge=1, le=1_000_000)
     """Games that one worker plays at once. By default, what suits the game and fits `memory_mb`."""
     memory_mb: int = Field(512, ge=1, le=1_000_000)
     """What one worker may spend on games, trees and unsent samples."""
+
+    @model_validator(mode="after")
+    def _int8_is_for_cpus(self) -> Self:
+        if self.precision == "int8" and self.device == "cuda":
+            raise ValueError("int8 runs on CPUs only, so with device: cuda take bf16")
+        return self
 
 
 class Player(Protocol):
     """The self-play loop of one worker."""
 
     def load(self, weights: Weights) -> None:
-        """Use these weights from the next move on. Comes before the first `play`."""
+        """Use these weights from the next move on, or within a few. Comes before the first `play`."""
 
     def play(self) -> Experience:
         """Advance every game a little: milliseconds to a few seconds, by the game and the network."""

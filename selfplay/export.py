@@ -1,5 +1,6 @@
 """A policy as one file that needs nothing of this project: ONNX, or safetensors."""
 
+import dataclasses
 import json
 from typing import Any
 
@@ -11,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from selfplay.games import Game
 from selfplay.games.custom import CustomRules
 from selfplay.games.native import native_game
-from selfplay.onnx_graph import onnx_model
+from selfplay.onnx_graph import Graph
 from selfplay.policy import NetworkPolicy
 
 
@@ -42,7 +43,7 @@ def describe(policy: NetworkPolicy) -> dict[str, Any]:
             "mask": f"bool [batch, {spec.actions}]: true for each legal action, by the game's own action ids",
         },
         "outputs": outputs,
-        "architecture": architecture.model_dump(mode="json"),
+        "architecture": dataclasses.asdict(architecture),
     }
 
 
@@ -66,7 +67,7 @@ def to_safetensors(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
 
 def to_onnx(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
     """The network, followed by the mask and the choice among actions."""
-    model, architecture = onnx_model(policy.model), policy.model.architecture
+    model, architecture = Graph(policy.model).to_onnx(), policy.model.architecture
     graph, actions = model.graph, architecture.actions
 
     def add(result: str, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> None:

@@ -1,12 +1,14 @@
 """Running a network forward on one CPU core, through ONNX Runtime."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import onnx
 import onnxruntime
 
 from selfplay.model import Model
-from selfplay.onnx_graph import onnx_model
+from selfplay.onnx_graph import Graph
 
 # Larger batches go through in pieces, which bounds the memory that activations take.
 _MOST_ROWS = 2048
@@ -16,20 +18,26 @@ onnxruntime.disable_telemetry_events()
 
 class Prediction(NamedTuple):
     scores: np.ndarray  # float32 [n, actions]: logits or action values, unmasked
-    values: (
-        np.ndarray
-    )  # float32 [n, players] in [-1, 1], the mover's first; only a policy_value head has them
+    values: np.ndarray  # float32 [n, players] in [-1, 1], the mover's first; from a policy_value head
+
+
+Evaluate = Callable[[np.ndarray], Prediction]
+"""From float32 features [n, features]."""
+
+
+def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False  # it keeps a plan for every batch size seen
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
 
 
 class Inference:
-    def __init__(self, model: Model) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.enable_mem_pattern = False  # it keeps a plan for every batch size seen
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(
-            onnx_model(model).SerializeToString(), options, providers=["CPUExecutionProvider"]
-        )
+    def __init__(self, model: Model, graph: Graph | None = None) -> None:
+        self._session = open_session((graph or Graph(model)).to_onnx())
         self._actions = model.architecture.actions
 
     def __call__(self, features: np.ndarray) -> Prediction:
@@ -39,7 +47,8 @@ class Inference:
         else:
             starts = range(0, len(features), _MOST_ROWS)
             outputs = np.concatenate([self._run(features[start : start + _MOST_ROWS]) for start in starts])
-        return Prediction(outputs[:, : self._actions], np.tanh(outputs[:, self._actions :]))
+        # A contiguous copy makes tanh several times as fast.
+        return Prediction(outputs[:, : self._actions], np.tanh(outputs[:, self._actions :].copy()))
 
     def _run(self, features: np.ndarray) -> np.ndarray:
         return self._session.run(["outputs"], {"features": features})[0]

@@ -36,6 +36,13 @@ def masked_argmax(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return best
 
 
+def masked_hardmax(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """float64 [n, actions]: 1 for the best legal action."""
+    probabilities = np.zeros(mask.shape)
+    probabilities[np.arange(len(mask)), masked_argmax(scores, mask)] = 1.0
+    return probabilities
+
+
 @njit(cache=True, inline="always")
 def pick(weights: np.ndarray, draw: float) -> int:
     """The index at `draw`, from 0 to the weights' sum. Rounding never lands on a weight of zero."""

@@ -5,28 +5,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from pydantic import Field
 
-from selfplay.games.base import GameSpec
-from selfplay.settings import Settings
+from selfplay.lines import LineLayers, line_layers
 
 Arrays = dict[str, np.ndarray]
 Head = Literal["policy_value", "policy", "q", "duelling_q"]
 
-# On smaller boards an MLP learns more in the same time, because it plays many times more games.
-SMALLEST_RESNET_BOARD = 9
 
-
-class NetworkSettings(Settings):
-    kind: Literal["auto", "mlp", "resnet"] = "auto"
-    """`auto` takes a ResNet for boards of 9×9 and up, and an MLP otherwise."""
-    width: int | None = Field(None, ge=1, le=8192)
-    """Units per hidden layer, or channels per convolution."""
-    depth: int | None = Field(None, ge=1, le=128)
-    """Hidden layers, or residual blocks."""
-
-
-class Architecture(Settings):
+@dataclass(frozen=True)
+class Architecture:
     kind: Literal["mlp", "resnet"]
     width: int
     depth: int
@@ -37,32 +24,20 @@ class Architecture(Settings):
     squash: bool
     """Inputs beyond ±1 are compressed logarithmically, so that raw counts and scores are safe."""
     layer_norm: bool = False
-
-    @classmethod
-    def choose(
-        cls, settings: NetworkSettings, spec: GameSpec, head: Head, layer_norm: bool = False
-    ) -> "Architecture":
-        shape = spec.tensor_shape
-        is_board = len(shape) == 3
-        kind = settings.kind
-        if kind == "auto":
-            kind = "resnet" if is_board and min(shape[1:]) >= SMALLEST_RESNET_BOARD else "mlp"
-        dense_width = 128 if spec.features < 128 else 256
-        return cls(
-            kind=kind,
-            width=settings.width or (32 if kind == "resnet" and is_board else dense_width),
-            depth=settings.depth or 2,
-            head=head,
-            tensor_shape=shape,
-            players=spec.players,
-            actions=spec.actions,
-            squash=not spec.binary_features,
-            layer_norm=layer_norm and kind == "mlp",
-        )
+    line: int = 0
+    """The stones in a row that win, if the network starts with the layers of `selfplay.lines`."""
 
     @property
     def features(self) -> int:
         return math.prod(self.tensor_shape) + self.players
+
+    @property
+    def line_layers(self) -> LineLayers | None:
+        return line_layers(*self.tensor_shape[1:], self.line) if self.line else None
+
+    @property
+    def dense_inputs(self) -> int:
+        return self.features + sum(len(layer.bias) for layer in self.line_layers or ())
 
     @property
     def convolutional(self) -> bool:
@@ -82,6 +57,14 @@ class Architecture(Settings):
     def outputs(self) -> int:
         """A score per action, then the head's values."""
         return self.actions + {"policy_value": self.players, "duelling_q": 1}.get(self.head, 0)
+
+    @property
+    def multiplications(self) -> int:
+        """Roughly, for one row."""
+        if self.convolutional:
+            return 18 * self.depth * self.width**2 * math.prod(self.tensor_shape[1:])
+        layers = self.depth - 1 if self.kind == "mlp" else 2 * self.depth
+        return self.width * (self.dense_inputs + layers * self.width + self.outputs)
 
     @property
     def scores_are_values(self) -> bool:

@@ -4,16 +4,26 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from selfplay.lines import LineLayers
 from selfplay.model import Architecture, Arrays, Model
 
 # Finite, so that a probability of zero times a masked log-probability is zero and not NaN.
 ILLEGAL = -1e9
 
 
+def has_bf16(device: str) -> bool:
+    """Without instructions for it, bf16 is ten times slower than fp32."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 class Network(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
+        self.mixed_precision = False
+        """The trunk computes in bf16. Weights and the head stay in fp32."""
         self.trunk = (_Convolutional if architecture.convolutional else _Dense)(architecture)
         self.head = nn.Linear(architecture.trunk_outputs, architecture.outputs)
         # Play starts near uniform and values near zero.
@@ -22,14 +32,20 @@ class Network(nn.Module):
 
     def forward(self, features: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """Action scores [n, actions], and values before their tanh [n, players], the mover's first."""
+        scores, values = self.unmasked(features)
+        return torch.where(mask.bool(), scores, ILLEGAL), values
+
+    def unmasked(self, features: Tensor) -> tuple[Tensor, Tensor]:
         shape = self.architecture
         if shape.squash:
             features = features.clamp(-1, 1) * (1 + features.abs().clamp(min=1).log())
-        outputs = self.head(self.trunk(features))
+        with torch.autocast(features.device.type, torch.bfloat16, self.mixed_precision):
+            hidden = self.trunk(features)
+        outputs = self.head(hidden.float())
         scores, values = outputs[:, : shape.actions], outputs[:, shape.actions :]
         if shape.head == "duelling_q":
             scores = scores - scores.mean(dim=1, keepdim=True) + values
-        return torch.where(mask.bool(), scores, ILLEGAL), values
+        return scores, values
 
     def arrays(self) -> Arrays:
         """A copy of the weights, which further training leaves alone."""
@@ -53,13 +69,31 @@ class _Residual(nn.Module):
         return functional.relu(hidden + self.second(functional.relu(self.first(hidden))))
 
 
+class _Lines(nn.Module):
+    def __init__(self, layers: LineLayers) -> None:
+        super().__init__()
+        for name, layer in layers._asdict().items():
+            self.register_buffer(f"{name}_weight", torch.tensor(layer.weight), persistent=False)
+            self.register_buffer(f"{name}_bias", torch.tensor(layer.bias), persistent=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        near = self._clipped("near", features)
+        wider = torch.cat([features.to(near.dtype), near], dim=1)
+        return torch.cat([wider, self._clipped("threats", wider), self._clipped("others", features)], dim=1)
+
+    def _clipped(self, name: str, inputs: Tensor) -> Tensor:
+        weight, bias = self.get_buffer(f"{name}_weight"), self.get_buffer(f"{name}_bias")
+        return functional.linear(inputs, weight, bias).clamp_(0, 1)
+
+
 class _Dense(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         width = shape.width
         layers, blocks = (shape.depth, 0) if shape.kind == "mlp" else (1, shape.depth)
+        self.lines = _Lines(shape.line_layers) if shape.line_layers else nn.Identity()
         self.layers = nn.ModuleList(
-            nn.Linear(width if index else shape.features, width) for index in range(layers)
+            nn.Linear(width if index else shape.dense_inputs, width) for index in range(layers)
         )
         self.norms = nn.ModuleList(
             nn.LayerNorm(width) if shape.layer_norm else nn.Identity() for _ in range(layers)
@@ -68,7 +102,8 @@ class _Dense(nn.Module):
             *(_Residual(nn.Linear(width, width), nn.Linear(width, width)) for _ in range(blocks))
         )
 
-    def forward(self, hidden: Tensor) -> Tensor:
+    def forward(self, features: Tensor) -> Tensor:
+        hidden = self.lines(features)
         for layer, norm in zip(self.layers, self.norms, strict=True):
             hidden = functional.relu(norm(layer(hidden)))
         return self.blocks(hidden)
@@ -92,5 +127,6 @@ class _Convolutional(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         planes = features[:, : -self.shape.players].reshape(-1, *self.shape.tensor_shape)
         mover = self.mover(features[:, -self.shape.players :])
+        planes = planes.contiguous(memory_format=torch.channels_last)
         hidden = functional.relu(self.stem(planes) + mover[:, :, None, None])
         return functional.relu(self.narrow(self.blocks(hidden))).flatten(1)

@@ -1,95 +1,129 @@
 """The networks as ONNX graphs. Built directly, because PyTorch's exporter takes seconds and weights change often."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from selfplay.model import Architecture, Arrays, Model
+from selfplay.lines import Layer, LineLayers
+from selfplay.model import Architecture, Model
 
 OPSET = 18
 IR_VERSION = 8
 
 
-def onnx_model(model: Model) -> onnx.ModelProto:
+class Graph:
     """`features` [n, features] to `outputs` [n, outputs]: unmasked action scores, then values before their tanh."""
-    shape, graph = model.architecture, _Graph(model.weights)
-    features = _squash(graph, "features") if shape.squash else "features"
-    hidden = (_convolutional if shape.convolutional else _dense)(graph, shape, features)
-    weight, bias = model.weights["head.weight"], model.weights["head.bias"]
-    if shape.head == "duelling_q":
-        weight, bias = _fold_duelling(weight), _fold_duelling(bias)
-    graph.add("Gemm", hidden, weight, bias, transB=1)
-    graph.nodes[-1].output[0] = "outputs"
-    return helper.make_model(
-        helper.make_graph(
-            graph.nodes,
-            "selfplay",
-            [helper.make_tensor_value_info("features", onnx.TensorProto.FLOAT, ["batch", shape.features])],
-            [helper.make_tensor_value_info("outputs", onnx.TensorProto.FLOAT, ["batch", shape.outputs])],
-            graph.constants,
-        ),
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        ir_version=IR_VERSION,
-    )
 
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.activations: list[str] = []
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        shape = model.architecture
+        features = _squash(self, "features") if shape.squash else "features"
+        hidden = (_convolutional if shape.convolutional else _dense)(self, shape, features)
+        head = Layer(model.weights["head.weight"], model.weights["head.bias"])
+        self.apply(Layer(*map(_fold_duelling, head)) if shape.head == "duelling_q" else head, hidden)
+        self._nodes[-1].output[0] = "outputs"
 
-class _Graph:
-    def __init__(self, weights: Arrays) -> None:
-        self.weights = weights
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
+    def to_onnx(self, also: Sequence[str] = ()) -> onnx.ModelProto:
+        """`also` names activations to give as further outputs."""
+        shape, real = self.model.architecture, onnx.TensorProto.FLOAT
+        inputs = [helper.make_tensor_value_info("features", real, ["batch", shape.features])]
+        outputs = [helper.make_tensor_value_info("outputs", real, ["batch", shape.outputs])]
+        outputs += [helper.make_tensor_value_info(name, real, None) for name in also]
+        return helper.make_model(
+            helper.make_graph(self._nodes, "selfplay", inputs, outputs, self._constants),
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=IR_VERSION,
+        )
 
     def add(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
         """Append a node, whose inputs are earlier results or constants, and return its result."""
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        result = f"node{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, names, [result], **attributes))
+        result = f"node{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, names, [result], **attributes))
         return result
 
     def _constant(self, value: np.ndarray) -> str:
-        self.constants.append(numpy_helper.from_array(value, f"constant{len(self.constants)}"))
-        return self.constants[-1].name
+        self._constants.append(numpy_helper.from_array(value, f"constant{len(self._constants)}"))
+        return self._constants[-1].name
+
+    def activation(self, result: str, binary: bool = False) -> str:
+        """Mark a result that an int8 graph rounds."""
+        if not binary:
+            self.activations.append(result)
+        return result
+
+    def parameters(self, layer: Layer, hidden: str) -> Sequence[str | np.ndarray]:
+        return layer
+
+    def apply(self, layer: Layer, hidden: str) -> str:
+        if layer.weight.ndim == 2:
+            return self.add("Gemm", hidden, *self.parameters(layer, hidden), transB=1)
+        return self.add(
+            "Conv", hidden, *self.parameters(layer, hidden), pads=[layer.weight.shape[-1] // 2] * 4
+        )
+
+    def named(self, name: str) -> Layer:
+        return Layer(*(self.model.weights[f"trunk.{name}.{part}"] for part in Layer._fields))
 
     def layer(self, name: str, hidden: str) -> str:
         """The dense or convolutional layer whose weights have this name."""
-        weight, bias = self.weights[f"trunk.{name}.weight"], self.weights[f"trunk.{name}.bias"]
-        if weight.ndim == 2:
-            return self.add("Gemm", hidden, weight, bias, transB=1)
-        return self.add("Conv", hidden, weight, bias, pads=[weight.shape[-1] // 2] * 4)
+        return self.apply(self.named(name), hidden)
+
+    def relu(self, hidden: str) -> str:
+        return self.activation(self.add("Relu", hidden))
 
 
-def _squash(graph: _Graph, features: str) -> str:
+def _squash(graph: Graph, features: str) -> str:
     one = np.array(1, np.float32)
     size = graph.add("Log", graph.add("Max", graph.add("Abs", features), one))
     return graph.add("Mul", graph.add("Clip", features, np.asarray(-one), one), graph.add("Add", size, one))
 
 
-def _dense(graph: _Graph, shape: Architecture, hidden: str) -> str:
+def _with_lines(graph: Graph, layers: LineLayers, features: str) -> str:
+    def clipped(layer: Layer, inputs: str) -> str:
+        bounds = np.array(0, np.float32), np.array(1, np.float32)
+        return graph.activation(graph.add("Clip", graph.apply(layer, inputs), *bounds), binary=True)
+
+    def joined(*parts: str) -> str:
+        return graph.activation(graph.add("Concat", *parts, axis=1), binary=True)
+
+    wider = joined(features, clipped(layers.near, features))
+    return joined(wider, clipped(layers.threats, wider), clipped(layers.others, features))
+
+
+def _dense(graph: Graph, shape: Architecture, features: str) -> str:
+    hidden = graph.activation(features, binary=not shape.squash)
+    if shape.line_layers:
+        hidden = _with_lines(graph, shape.line_layers, hidden)
     for index in range(shape.depth if shape.kind == "mlp" else 1):
         hidden = graph.layer(f"layers.{index}", hidden)
         if shape.layer_norm:
-            scale, bias = (graph.weights[f"trunk.norms.{index}.{part}"] for part in ("weight", "bias"))
-            hidden = graph.add("LayerNormalization", hidden, scale, bias)
-        hidden = graph.add("Relu", hidden)
+            hidden = graph.add("LayerNormalization", hidden, *graph.named(f"norms.{index}"))
+        hidden = graph.relu(hidden)
     return hidden if shape.kind == "mlp" else _blocks(graph, shape, hidden)
 
 
-def _convolutional(graph: _Graph, shape: Architecture, features: str) -> str:
+def _convolutional(graph: Graph, shape: Architecture, features: str) -> str:
     edge, axis = np.array([shape.features - shape.players]), np.array([1])
     planes = graph.add("Slice", features, np.array([0]), edge, axis)
     planes = graph.add("Reshape", planes, np.array([-1, *shape.tensor_shape]))
     mover = graph.layer("mover", graph.add("Slice", features, edge, np.array([shape.features]), axis))
     hidden = graph.add("Add", graph.layer("stem", planes), graph.add("Unsqueeze", mover, np.array([2, 3])))
-    hidden = _blocks(graph, shape, graph.add("Relu", hidden))
-    return graph.add("Flatten", graph.add("Relu", graph.layer("narrow", hidden)))
+    hidden = _blocks(graph, shape, graph.relu(hidden))
+    return graph.add("Flatten", graph.relu(graph.layer("narrow", hidden)))
 
 
-def _blocks(graph: _Graph, shape: Architecture, hidden: str) -> str:
+def _blocks(graph: Graph, shape: Architecture, hidden: str) -> str:
     for index in range(shape.depth):
-        inner = graph.add("Relu", graph.layer(f"blocks.{index}.first", hidden))
-        hidden = graph.add("Relu", graph.add("Add", graph.layer(f"blocks.{index}.second", inner), hidden))
+        inner = graph.relu(graph.layer(f"blocks.{index}.first", hidden))
+        change = graph.activation(graph.layer(f"blocks.{index}.second", inner))
+        hidden = graph.relu(graph.add("Add", change, hidden))
     return hidden
 
 

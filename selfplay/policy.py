@@ -9,7 +9,7 @@ import numpy as np
 
 from selfplay.games.base import Game, States
 from selfplay.inference import Inference
-from selfplay.masks import as_mask, masked_argmax, masked_softmax
+from selfplay.masks import as_mask, masked_hardmax, masked_softmax
 from selfplay.model import Model
 
 if TYPE_CHECKING:
@@ -61,10 +61,5 @@ class NetworkPolicy(FeaturePolicy):
         self.inference = Inference(model)
 
     def __call__(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        mask = as_mask(mask)
-        scores = self.inference(features).scores
-        if not self.greedy:
-            return masked_softmax(scores, mask)
-        probabilities = np.zeros(mask.shape)
-        probabilities[np.arange(len(mask)), masked_argmax(scores, mask)] = 1.0
-        return probabilities
+        choose = masked_hardmax if self.greedy else masked_softmax
+        return choose(self.inference(features).scores, as_mask(mask))

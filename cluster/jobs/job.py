@@ -13,7 +13,7 @@ from learner.algorithms import AlgorithmSettings
 from learner.trainer import LearnerSettings
 from selfplay.experience import PlayerSettings
 from selfplay.games import Backend
-from selfplay.model import NetworkSettings
+from selfplay.network_settings import NetworkSettings
 from selfplay.settings import Settings
 
 MOST_WORKERS = 10_000

@@ -14,8 +14,10 @@ from selfplay.errors import InputError
 Resources = dict[str, float]
 
 _ROUNDING = 1e-6
+# One core's search keeps only a small part of a GPU busy.
+_WORKER_GPU_SHARE = 0.125
 _ADVICE = {
-    "worker": "Change workers.cpus or workers.resources",
+    "worker": "Change workers.cpus, workers.device or workers.resources",
     "learner": "Change learner.device or learner.cpus",
     "evaluator": "Change evaluator.cpus",
 }
@@ -47,7 +49,8 @@ class Node:
 
 def request_for(role: Role, job: Job, nodes: Sequence[Node] = ()) -> Resources:
     if role == "worker":
-        return {"CPU": job.workers.cpus, **job.workers.resources}
+        gpu = {"GPU": _WORKER_GPU_SHARE} if job.workers.device == "cuda" else {}
+        return {"CPU": job.workers.cpus, **gpu, **job.workers.resources}
     if role == "evaluator":
         return {"CPU": job.evaluator.cpus}
     with_gpu: Resources = {"CPU": job.learner.cpus, "GPU": 1}

@@ -10,7 +10,7 @@ from learner.algorithms.dqn import DQN, DQNSettings
 from learner.algorithms.nfsp import NFSP, NFSPSettings
 from learner.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings
 from selfplay.games.base import Game
-from selfplay.model import NetworkSettings
+from selfplay.network_settings import NetworkSettings
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     "alphazero": AlphaZero,

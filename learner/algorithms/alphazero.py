@@ -7,25 +7,30 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 from pydantic import Field
-from torch.nn import functional
 
-from learner.algorithm import Algorithm, CommonSettings, Learning, Metrics, is_compiled
-from learner.inputs import Inputs, to_device
-from learner.replay import Buffer, length
+from learner.algorithm import Algorithm, CommonSettings, is_compiled
+from learner.inputs import Inputs
+from learner.policy_value import PolicyValueLearning
 from selfplay.errors import InputError
 from selfplay.experience import Experience, PlayerSettings, Weights
 from selfplay.games.base import TERMINAL, Game
-from selfplay.inference import Inference
+from selfplay.inference import Evaluate
 from selfplay.masks import sample_actions
-from selfplay.model import Architecture, Arrays, Model, NetworkSettings
+from selfplay.model import Arrays
+from selfplay.network_settings import NetworkSettings
 from selfplay.openings import start_games
+from selfplay.precision import WorkerNetwork
+from selfplay.search.memo import Memo
 from selfplay.search.searcher import Searcher, SearchResult, bytes_per_tree
 from selfplay.search.settings import SearchSettings
 
 LONGEST_HORIZON = 200
-SIMULATIONS_PER_PLAY = (
-    64_000  # for compiled games with dense networks: enough to hide the cost of an exchange
-)
+# For compiled games with dense networks: enough to hide the cost of an exchange.
+SIMULATIONS_PER_PLAY = 64_000
+# New weights take milliseconds to prepare and empty the memo, so they wait for this many moves with the old ones.
+MOVES_PER_LOAD = 8
+# Below this many multiplications, remembering a network's answer costs as much as working it out.
+CHEAPEST_REMEMBERED = 100_000
 
 
 class AlphaZeroSettings(CommonSettings):
@@ -54,7 +59,7 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
 
     def prepare(self, settings: AlphaZeroSettings, network: NetworkSettings) -> dict[str, Any]:
         spec = self.game.spec
-        self.architecture = Architecture.choose(network, spec, "policy_value")
+        self.architecture = network.architecture(spec, "policy_value")
         self.inputs = Inputs(self.game)
         self.plays_fast = is_compiled(self.game) and not self.architecture.convolutional
         return {
@@ -78,8 +83,8 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
     def player(self, settings: PlayerSettings, seed: int) -> "AlphaZeroPlayer":
         return AlphaZeroPlayer(self, settings, seed)
 
-    def learning(self, device: torch.device, rng: np.random.Generator) -> "AlphaZeroLearning":
-        return AlphaZeroLearning(self, device, rng)
+    def learning(self, device: torch.device, rng: np.random.Generator) -> PolicyValueLearning:
+        return PolicyValueLearning(self.settings, self.architecture, self.inputs, device, rng)
 
 
 class Move(NamedTuple):
@@ -132,14 +137,32 @@ class AlphaZeroPlayer:
         self._ages, self._returns = np.zeros(batch, np.int64), np.zeros(batch)
         self._waiting: deque[Move] = deque()
 
+        shape = algorithm.architecture
+        self.network = WorkerNetwork(shape, workers)
+        self._memo = None
+        if shape.multiplications >= CHEAPEST_REMEMBERED:
+            fitting = workers.memory_mb * 2**20 // 8 // (8 + 4 * shape.outputs)
+            self._memo = Memo(self.network, shape, max(1, min(fitting, 4 * simulations)))
+        self._evaluate: Evaluate = self._memo or self.network
+        self._newer: Weights | None = None
+        self._moves_since_load = MOVES_PER_LOAD
+
     def load(self, weights: Weights) -> None:
-        self._version = weights.version
-        self._inference = Inference(Model(self.algorithm.architecture, weights.networks["exported"]))
+        self._newer = weights
+
+    def _take_newer_weights(self) -> None:
+        if self._newer and self._moves_since_load >= MOVES_PER_LOAD:
+            self.network.load(self._newer.networks["exported"])
+            self._version, self._newer, self._moves_since_load = self._newer.version, None, 0
+            if self._memo:
+                self._memo.forget()
 
     def play(self) -> Experience:
-        games, returns, evaluated = 0, 0.0, self._searcher.evaluations
+        self._take_newer_weights()
+        self._moves_since_load += self._rounds
+        games, returns, evaluated = 0, 0.0, self.network.evaluations
         for _ in range(self._rounds):
-            found = self._searcher.search(self._states, self._slots, self._inference, explore=True)
+            found = self._searcher.search(self._states, self._slots, self._evaluate, explore=True)
             step = self._states.step(self._slots, self._choose(found))
             over = step.player == TERMINAL
             self._waiting.append(Move(found, step.rewards / self.spec.utility_scale, over))
@@ -151,7 +174,7 @@ class AlphaZeroPlayer:
         moves = self._rounds * len(self._slots)
         work = {
             "simulations": moves * self.settings.search.simulations,
-            "evaluations": self._searcher.evaluations - evaluated,
+            "evaluations": self.network.evaluations - evaluated,
         }
         return Experience(self._version, games, moves, self._settled_samples(), returns, work)
 
@@ -174,42 +197,3 @@ class AlphaZeroPlayer:
         samples["policy"] = np.concatenate([found.policy for found in settled])
         samples["value"] = np.take_along_axis(targets.reshape(-1, players), mover_first, axis=1)
         return {"replay": samples}
-
-
-class AlphaZeroLearning(Learning):
-    published = ("exported",)
-
-    def __init__(self, algorithm: AlphaZero, device: torch.device, rng: np.random.Generator) -> None:
-        super().__init__(settings := algorithm.settings, device, rng)
-        self.inputs = algorithm.inputs
-        self.network = self.add_network(
-            "trained", algorithm.architecture, settings.learning_rate, weight_decay=settings.weight_decay
-        )
-        self.add_copy("exported", "trained")
-        self.replay = self.buffers["replay"] = Buffer(settings.replay_size, rng)
-
-    def add(self, experience: Experience, step: int) -> float:
-        if not (samples := experience.samples.get("replay")):
-            return 0.0
-        self.replay.add(samples)
-        return length(samples) * self.settings.reuse / self.settings.batch_size
-
-    def update(self, step: int) -> Metrics:
-        # The window is the newer half of all positions so far: the first, poor games are soon left behind.
-        places = self.replay.draw(
-            self.settings.batch_size, max(self.settings.warm_up, self.replay.added // 2)
-        )
-        batch = self.inputs.reflect(self.replay.take(places), self.rng)
-        seen = self.inputs.unpack(batch, self.device)
-        policy, value = to_device(batch["policy"], self.device), to_device(batch["value"], self.device)
-
-        logits, value_logits = self.network(seen.features, seen.mask)
-        policy_loss = functional.cross_entropy(logits, policy)
-        # Cross-entropy for a value of tanh(x) = 2·sigmoid(2x) − 1, whose gradient does not fade at ±1.
-        value_loss = functional.binary_cross_entropy_with_logits(
-            2 * value_logits, (value.clamp(-1, 1) + 1) / 2
-        )
-        loss = policy_loss + value_loss
-        self.descend("trained", loss, step)
-        self.export("trained", step)
-        return {"loss": loss, "policy_loss": policy_loss, "value_loss": value_loss}

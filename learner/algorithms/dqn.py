@@ -8,13 +8,16 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from learner.algorithm import Algorithm, CommonSettings, Learning, Metrics, anneal, is_compiled
+from learner.algorithm import Algorithm, CommonSettings, is_compiled
 from learner.inputs import Inputs, Seen, to_device
+from learner.learning import Learning, Metrics, anneal
 from learner.replay import Buffer, PrioritizedBuffer, length
 from selfplay.episodes import END, Episodes, Pairing, Seat
 from selfplay.experience import Experience, PlayerSettings, Weights
-from selfplay.model import Architecture, Arrays, NetworkSettings
+from selfplay.model import Architecture, Arrays
+from selfplay.network_settings import NetworkSettings
 from selfplay.networks import Network
+from selfplay.precision import WorkerNetwork
 from selfplay.rollouts import make_rollout, tabulated
 
 PRIORITY_EXPONENT = 0.6
@@ -50,7 +53,7 @@ class DQN(Algorithm[DQNSettings]):
 
     def prepare(self, settings: DQNSettings, network: NetworkSettings) -> dict[str, Any]:
         game, spec = self.game, self.game.spec
-        self.architecture = Architecture.choose(network, spec, "duelling_q" if settings.duelling else "q")
+        self.architecture = network.architecture(spec, "duelling_q" if settings.duelling else "q")
         self.inputs = Inputs(game, None if settings.opening_moves else tabulated(game))
         gymnasium, compiled = game.backend == "gymnasium", is_compiled(game)
         return {
@@ -124,24 +127,28 @@ def bootstrap(online: Network, target: Network, seen: Seen) -> Tensor:
 class DQNPlayer:
     def __init__(self, algorithm: DQN, workers: PlayerSettings, seed: int) -> None:
         self.algorithm, self.settings = algorithm, (settings := algorithm.settings)
+        self._q = WorkerNetwork(algorithm.architecture, workers)
         self._rollout = make_rollout(
             algorithm.game, workers, settings.moves_per_batch, settings.opening_moves, seed
         )
 
     def load(self, weights: Weights) -> None:
         self._version = weights.version
-        self._greedy = self.algorithm.behaviour(self.algorithm.architecture, weights, "q")
+        self._q.load(weights.networks["q"])
 
     def play(self) -> Experience:
         settings = self.settings
         seat = Seat(0, anneal(settings.epsilon, settings.final_epsilon, self._version, settings.anneal_steps))
-        episodes = self._rollout.play([self._greedy], [Pairing(1, seat, seat)])
+        episodes = self._rollout.play([self._q.policy], [Pairing(1, seat, seat)])
         replay = transitions(episodes, episodes.decisions.complete, self.algorithm.inputs, settings)
         return episodes.experience(self._version, {"replay": replay})
 
 
 class QLearning(Learning):
     """The part that NFSP shares."""
+
+    largest_q = 1.0
+    """What the network gives for the game's largest utility."""
 
     def __init__(
         self,
@@ -174,7 +181,7 @@ class QLearning(Learning):
             to_device(batch[name], self.device) for name in ("action", "reward", "discount")
         )
 
-        target = reward + discount * bootstrap(self.online, self.target, next_seen)
+        target = self.largest_q * reward + discount * bootstrap(self.online, self.target, next_seen)
         q = seen.at(seen.scores(self.online), action)
         # Common information states count for less than their share, so that rare ones are learned too.
         weight = seen.total(torch.ones_like(reward)).rsqrt()[seen.which]
@@ -184,11 +191,12 @@ class QLearning(Learning):
             errors = (q - target).detach().abs().cpu().numpy()
             self.replay.prioritize(places, (errors + 1e-4) ** PRIORITY_EXPONENT)
         # Errors within the utility range are squared: a narrower Huber loss would learn medians, not means.
-        loss = (weight * functional.huber_loss(q, target, reduction="none", delta=2.0)).sum() / weight.sum()
+        losses = functional.huber_loss(q, target, reduction="none", delta=2 * self.largest_q)
+        loss = (weight * losses).sum() / weight.sum()
         self.descend("q", loss, step)
         if (step + 1) % self.settings.target_period == 0:
             self.follow("target", "q", 1.0)
-        return {"loss": loss, "mean_q": q.mean()}
+        return {"loss": loss, "mean_q": q.mean() / self.largest_q}
 
 
 class DQNLearning(QLearning):

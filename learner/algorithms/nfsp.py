@@ -1,24 +1,28 @@
 """Neural fictitious self-play (Heinrich and Silver 2016): DQN answers the average of its own past answers."""
 
+import dataclasses
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from pydantic import Field
 
-from learner.algorithm import Algorithm, Metrics, anneal, is_compiled
+from learner.algorithm import Algorithm, is_compiled
 from learner.algorithms.dqn import QLearning, QSettings, transition_bytes, transitions
 from learner.average_policy import AveragePolicy, average_bytes, average_samples
 from learner.inputs import Inputs
+from learner.learning import Metrics, anneal
 from selfplay.episodes import NO_ROLE, Pairing, Seat
 from selfplay.experience import Experience, PlayerSettings, Weights
-from selfplay.model import Architecture, NetworkSettings
+from selfplay.network_settings import NetworkSettings
+from selfplay.precision import WorkerNetwork
 from selfplay.rollouts import make_rollout, remembered, tabulated
 
 BEST_RESPONSE, AVERAGE = range(2)  # behaviours
 RECORDING = 0  # the role whose play is averaged
 RECORDING_SHARE = 0.25
 RIVAL_EPSILON = 0.2  # so that the average is also learned where its own play would not lead
+MOST_Q = 16.0
 
 
 class NFSPSettings(QSettings):
@@ -35,9 +39,9 @@ class NFSP(Algorithm[NFSPSettings]):
 
     def prepare(self, settings: NFSPSettings, network: NetworkSettings) -> dict[str, Any]:
         game, spec = self.game, self.game.spec
-        self.architecture = Architecture.choose(network, spec, "policy", layer_norm=True)
-        self.q_architecture = self.architecture.model_copy(
-            update={"head": "duelling_q" if settings.duelling else "q"}
+        self.architecture = network.architecture(spec, "policy", layer_norm=True)
+        self.q_architecture = dataclasses.replace(
+            self.architecture, head="duelling_q" if settings.duelling else "q"
         )
         self.inputs = Inputs(game, tabulated(game))
         batch = 8192 if self.inputs.table else 512 if is_compiled(game) else 128
@@ -76,16 +80,16 @@ class NFSPPlayer:
 
     def __init__(self, algorithm: NFSP, workers: PlayerSettings, seed: int) -> None:
         self.algorithm, self.settings = algorithm, algorithm.settings
+        self._q = WorkerNetwork(algorithm.q_architecture, workers)
+        self._average = WorkerNetwork(algorithm.architecture, workers)
         self._rollout = make_rollout(algorithm.game, workers, self.settings.moves_per_batch, 0, seed)
 
     def load(self, weights: Weights) -> None:
-        algorithm, self._version = self.algorithm, weights.version
-        self._behaviours = [
-            remembered(algorithm.behaviour(algorithm.q_architecture, weights, "q"), algorithm.inputs.table),
-            remembered(
-                algorithm.behaviour(algorithm.architecture, weights, "exported"), algorithm.inputs.table
-            ),
-        ]
+        self._version = weights.version
+        self._q.load(weights.networks["q"])
+        self._average.load(weights.networks["exported"])
+        table = self.algorithm.inputs.table
+        self._behaviours = [remembered(network.policy, table) for network in (self._q, self._average)]
 
     def play(self) -> Experience:
         settings, inputs = self.settings, self.algorithm.inputs
@@ -118,6 +122,8 @@ class NFSPLearning(QLearning):
 
     def __init__(self, algorithm: NFSP, device: torch.device, rng: np.random.Generator) -> None:
         super().__init__(algorithm.settings, algorithm.q_architecture, algorithm.inputs, device, rng)
+        # Most pots are far below the largest. As shares of it, their differences would drown in Adam's steps.
+        self.largest_q = min(algorithm.game.spec.utility_scale, MOST_Q)
         self.average = AveragePolicy(
             self,
             algorithm.architecture,

@@ -6,6 +6,7 @@ step, pulled towards uniform play. Adding ηQ once more when playing is the opti
 self-play turns. A batch played in an earlier phase is not used, so a worker's lag never bends the step.
 """
 
+import dataclasses
 from collections import deque
 from typing import Any, Literal
 
@@ -14,16 +15,19 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from learner.algorithm import Algorithm, CommonSettings, Learning, Metrics, anneal, is_compiled
+from learner.algorithm import Algorithm, CommonSettings, is_compiled
 from learner.average_policy import AveragePolicy, average_bytes, average_samples
 from learner.inputs import Inputs, Seen, distinct, to_device
+from learner.learning import Learning, Metrics, anneal
 from learner.replay import length
 from selfplay.episodes import END, Decisions, Episodes, Pairing, Seat
 from selfplay.experience import Experience, PlayerSettings, Weights
 from selfplay.kernels import kernel
 from selfplay.masks import masked_softmax
-from selfplay.model import Architecture, Arrays, NetworkSettings
+from selfplay.model import Arrays
+from selfplay.network_settings import NetworkSettings
 from selfplay.networks import ILLEGAL
+from selfplay.precision import WorkerNetwork
 from selfplay.rollouts import make_rollout, remembered, tabulated
 
 CURRENT, AVERAGE = range(2)  # behaviours
@@ -61,8 +65,8 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
 
     def prepare(self, settings: PolicyGradientSettings, network: NetworkSettings) -> dict[str, Any]:
         game = self.game
-        self.architecture = Architecture.choose(network, game.spec, "policy", layer_norm=True)
-        self.critic_architecture = self.architecture.model_copy(update={"head": "duelling_q"})
+        self.architecture = network.architecture(game.spec, "policy", layer_norm=True)
+        self.critic_architecture = dataclasses.replace(self.architecture, head="duelling_q")
         self.inputs = Inputs(game, tabulated(game))
         return {
             "learning_rate": 3e-3 if self.inputs.table else 1e-3,
@@ -108,14 +112,20 @@ class PolicyGradientPlayer:
         self.algorithm, self.settings = algorithm, algorithm.settings
         self._rollout = make_rollout(algorithm.game, workers, self.settings.moves_per_batch, 0, seed)
         self._phase: int | None = None
+        self._networks = {
+            "frozen_policy": WorkerNetwork(algorithm.architecture, workers),
+            "frozen_critic": WorkerNetwork(algorithm.critic_architecture, workers),
+            "exported": WorkerNetwork(algorithm.architecture, workers),
+        }
 
     def load(self, weights: Weights) -> None:
         algorithm, self._version = self.algorithm, weights.version
         if (phase := weights.version // self.settings.phase_steps) == self._phase:
             return
         self._phase, table = phase, algorithm.inputs.table
-        logits = algorithm.behaviour(algorithm.architecture, weights, "frozen_policy").inference
-        critic = algorithm.behaviour(algorithm.critic_architecture, weights, "frozen_critic").inference
+        for name, network in self._networks.items():
+            network.load(weights.networks[name])
+        logits, critic, average = self._networks.values()
 
         def optimistic(features: np.ndarray, mask: np.ndarray) -> np.ndarray:
             return masked_softmax(
@@ -124,7 +134,7 @@ class PolicyGradientPlayer:
 
         self._q = remembered(lambda features, mask: critic(features).scores, table)
         self._current = remembered(optimistic, table)
-        self._rival = remembered(algorithm.behaviour(algorithm.architecture, weights, "exported"), table)
+        self._rival = remembered(average.policy, table)
 
     def play(self) -> Experience:
         pairings = [

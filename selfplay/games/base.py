@@ -41,6 +41,10 @@ class GameSpec:
     zero_sum: bool = False
     binary_features: bool = False
     """Every feature is known to be 0 or 1."""
+    rewards_at_end: bool = False
+    """No reward comes earlier, so the utility bounds also bound what is still to come."""
+    connect: int = 0
+    """Stones in a row that win, where the features are two planes of stones that fall to row 0."""
 
     @property
     def features(self) -> int:

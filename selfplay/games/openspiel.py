@@ -64,6 +64,7 @@ class OpenSpielGame(Game):
                     hidden=hidden,
                     simultaneous=simultaneous,
                     zero_sum=kind.utility == _Type.Utility.ZERO_SUM,
+                    rewards_at_end=not self.rewards_along_the_way,
                 )
         except InputError:
             raise

@@ -1,10 +1,11 @@
-"""The three rules: which edge a descent takes, and the policy that a root ends with."""
+"""The three rules: which edge a descent takes."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from selfplay.games.base import GameSpec
 from selfplay.kernels import inlined, kernel, uniform
 from selfplay.search.settings import SearchSettings
 from selfplay.search.tree import Trees
@@ -26,9 +27,13 @@ class Rule(NamedTuple):
     range_follows_tree: bool
     hidden: bool
     """The root stands for an information state, and below it are sampled states that nobody may act upon."""
+    proofs: bool
+    best_value: float
+    worst_value: float
+    """The scaled utility bounds: a proved move that reaches one is a win or a loss."""
 
 
-def make_rule(settings: SearchSettings, range_follows_tree: bool = False, hidden: bool = False) -> Rule:
+def make_rule(settings: SearchSettings, range_follows_tree: bool, spec: GameSpec) -> Rule:
     widths = range(settings.considered_actions + 1 if settings.kind == "gumbel" else 1)
     return Rule(
         KINDS[settings.kind],
@@ -38,7 +43,10 @@ def make_rule(settings: SearchSettings, range_follows_tree: bool = False, hidden
         settings.c_scale,
         np.array([halving_schedule(width, settings.simulations) for width in widths], np.int32),
         range_follows_tree,
-        hidden,
+        spec.hidden,
+        settings.proofs and spec.rewards_at_end and not spec.hidden,
+        float(np.float32(spec.max_utility / spec.utility_scale)),
+        float(np.float32(spec.min_utility / spec.utility_scale)),
     )
 
 
@@ -261,43 +269,3 @@ def select(trees: Trees, rule: Rule, tree: int, index: int) -> int:
     else:
         return select_by_halving(trees, rule, tree, node)
     return sample_edge(trees, tree, node)
-
-
-@kernel
-def root_policy(trees: Trees, rule: Rule, policy: np.ndarray, action: np.ndarray, value: np.ndarray) -> None:
-    """Write each root's improved policy [n, actions], best action [n] and value [n, players], zero on entry.
-
-    The value is that of following the policy, which leaves out the simulations spent on poor moves.
-    """
-    for tree in range(len(policy)):
-        root = trees.nodes[tree, 0]
-        edges = trees.edges[tree, root.first_edge : root.first_edge + root.edges]
-        summary = summarize(trees, rule, tree, root)
-        if rule.kind == GUMBEL:
-            gumbel_weights(trees, rule, tree, root, summary, root.edges)
-        elif rule.kind == PUCT and root.tried:
-            for index in range(root.edges):
-                trees.weights[index] = edges[index].visits
-        else:
-            regularized_weights(trees, rule, tree, root)
-
-        best, total, tried_total = 0, 0.0, 0.0
-        for index in range(root.edges):
-            total += trees.weights[index]
-            if index < root.tried:
-                tried_total += trees.weights[index] + TINY
-            if trees.weights[index] > trees.weights[best]:
-                best = index
-        if rule.kind == GUMBEL and root.tried:
-            best = best_contender(trees, rule, tree, root, summary, summary.most_visits)
-        action[tree] = edges[best].action
-        for index in range(root.edges):
-            policy[tree, edges[index].action] = trees.weights[index] / total
-
-        for index in range(root.tried):
-            share = (trees.weights[index] + TINY) / tried_total / edges[index].visits
-            child = edges[index].child
-            while child >= 0:
-                for player in range(value.shape[1]):
-                    value[tree, player] += share * trees.w[tree, child, player]
-                child = trees.nodes[tree, child].sibling

@@ -1,17 +1,15 @@
 """Searching a batch of states in lockstep, with one network call per simulation."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from selfplay.games.base import Game, Observation, States, Step
-from selfplay.inference import Prediction
+from selfplay.inference import Evaluate
 from selfplay.search import simulation, tree
-from selfplay.search.rules import make_rule, root_policy
+from selfplay.search.root import root_policy
+from selfplay.search.rules import make_rule
 from selfplay.search.settings import SearchSettings
-
-Evaluate = Callable[[np.ndarray], Prediction]
 
 # A tree's Q range starts this far either side of the root's value, so that rounding noise is not magnified.
 NARROWEST_RANGE = 1e-3
@@ -42,10 +40,9 @@ class Searcher:
         spec = self.spec = game.spec
         self.settings = settings
         self.batch = batch
-        self.evaluations = 0
         played_for_score = not spec.hidden and spec.utility_scale > 1
         follows_tree = settings.q_range == "tree" or (settings.q_range == "auto" and played_for_score)
-        self.rule = make_rule(settings, follows_tree, spec.hidden)
+        self.rule = make_rule(settings, follows_tree, spec)
         self._nodes = settings.simulations + 1
         self.trees = tree.allocate(batch, self._nodes, spec.actions, spec.players, spec.actions, seed)
         self._frontier = tree.empty_frontier(batch)
@@ -118,6 +115,5 @@ class Searcher:
         return step
 
     def _expand(self, rows: np.ndarray, seen: Observation, evaluate: Evaluate) -> None:
-        self.evaluations += len(rows)
         most_edges = simulation.expand(self.trees, rows, seen, *evaluate(seen.features))
         self.trees = tree.with_room(self.trees, most_edges + self.spec.actions)

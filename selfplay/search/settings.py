@@ -15,6 +15,9 @@ class SearchSettings(Settings):
     q_range: Literal["auto", "bounds", "tree"] = "auto"
     """Q is scaled to [0, 1] by the game's utility bounds, or by the values met in each tree. `auto` takes the
     tree for perfect-information games played for a score, whose bounds are far wider than a move's effect."""
+    proofs: bool = True
+    """A position whose result the tree has proved is searched no further. Used where nothing is hidden and all
+    rewards come at the end."""
     exploration: float = Field(1.25, gt=0, le=1e6)
     """puct and regularized: c, the weight of the prior against Q."""
     first_play_reduction: float = Field(0.1, ge=0, le=1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from selfplay.games.base import TERMINAL, Observation, Step
 from selfplay.kernels import inlined, kernel
+from selfplay.search.proofs import prove_ancestors
 from selfplay.search.rules import TINY, Rule, select
 from selfplay.search.tree import NONE, Frontier, Trees
 
@@ -148,6 +149,8 @@ def backup(trees: Trees, rule: Rule, frontier: Frontier, count: int) -> None:
     """Carry `leaf_value` from each tree's leaf to its root, and leave every tree there, on the frontier."""
     for tree in range(count):
         index, value = trees.leaf[tree], trees.leaf_value[tree]
+        if rule.proofs and trees.nodes[tree, index].player == TERMINAL and not trees.nodes[tree, index].n:
+            index = prove_ancestors(trees, rule, tree, index)
         while index != NONE:
             node = trees.nodes[tree, index]
             node.n += 1

@@ -7,7 +7,7 @@ import torch
 from open_spiel.python import policy as openspiel_policy
 
 from evaluation import GameTree
-from selfplay.model import Architecture, NetworkSettings
+from selfplay.network_settings import NetworkSettings
 from selfplay.networks import Network
 from selfplay.policy import Policy
 
@@ -30,7 +30,7 @@ def random_openspiel_policy(rules, seed):
 
 def untrained_model(game, seed=0, head="policy_value"):
     torch.manual_seed(seed)
-    architecture = Architecture.choose(NetworkSettings(width=16, depth=1), game.spec, head)
+    architecture = NetworkSettings(width=16, depth=1).architecture(game.spec, head)
     network = Network(architecture)
     for parameter in network.parameters():
         torch.nn.init.normal_(parameter, std=0.3)

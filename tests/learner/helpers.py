@@ -4,7 +4,7 @@ from learner.algorithms import AlgorithmSettings, build_algorithm
 from learner.local import LocalTraining
 from selfplay.experience import PlayerSettings
 from selfplay.games import load_game
-from selfplay.model import NetworkSettings
+from selfplay.network_settings import NetworkSettings
 from selfplay.policy import NetworkPolicy
 
 
@@ -14,7 +14,9 @@ def algorithm_for(game, kind, backend="auto", network=None, **settings):
 
 
 def training(game, kind, batch=None, lag=0, seed=0, **settings):
-    return LocalTraining(algorithm_for(game, kind, **settings), seed, PlayerSettings(batch=batch), lag)
+    return LocalTraining(
+        algorithm_for(game, kind, **settings), seed, PlayerSettings(batch=batch, precision="fp32"), lag
+    )
 
 
 def policy_of(trainer, greedy=None):

@@ -5,7 +5,7 @@ import torch
 from selfplay.games import GameSpec, load_game
 from selfplay.inference import Inference
 from selfplay.masks import masked_argmax, masked_softmax, sample_actions
-from selfplay.model import Architecture, NetworkSettings
+from selfplay.network_settings import NetworkSettings
 from selfplay.networks import Network
 from selfplay.policy import NetworkPolicy
 
@@ -14,7 +14,7 @@ SHAPES = [(7,), (3, 5), (2, 3, 4), (4, 1, 1), (1,)]
 
 def random_network(spec, kind="auto", head="policy_value", layer_norm=False):
     torch.manual_seed(0)
-    network = Network(Architecture.choose(NetworkSettings(kind=kind, width=12), spec, head, layer_norm))
+    network = Network(NetworkSettings(kind=kind, width=12).architecture(spec, head, layer_norm))
     for weight in network.parameters():
         weight.data.normal_(std=0.2)
     return network
@@ -52,7 +52,7 @@ def test_a_row_gives_the_same_alone_in_a_batch_and_through_onnx(shape, kind, hea
     [("backgammon", "mlp"), ("pig", "mlp"), ("connect_four", "mlp"), ("go(board_size=9)", "resnet")],
 )
 def test_auto_picks_by_the_shape_of_the_features(name, kind):
-    assert Architecture.choose(NetworkSettings(), load_game(name).spec, "policy_value").kind == kind
+    assert NetworkSettings().architecture(load_game(name).spec, "policy_value").kind == kind
 
 
 @pytest.mark.parametrize("dtype", [np.bool_, np.uint8, np.int64])

@@ -148,7 +148,7 @@ POSITIONS = [("tic_tac_toe", [4, 0, 8]), ("connect_four", [3, 3, 2, 2]), ("hex(b
 def test_the_kernels_match_plain_python(kind, name, history, seed):
     game = load_game(name)
     state, evaluate = decision_after(game.openspiel.rules, history), linear_evaluator(game.spec, seed)
-    settings = SearchSettings(kind=kind, simulations=64, considered_actions=4)
+    settings = SearchSettings(kind=kind, simulations=64, considered_actions=4, proofs=False)
     noise = np.random.default_rng(seed).gumbel(size=(1, game.spec.actions))
     searcher, found = run(game, game.hold([state]), evaluate, settings, noise)
 

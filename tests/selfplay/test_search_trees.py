@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from selfplay.games import TERMINAL
+from selfplay.games import TERMINAL, GameSpec
 from selfplay.search import SearchSettings
-from selfplay.search.rules import halving_schedule, make_rule, root_policy
+from selfplay.search.root import root_policy
+from selfplay.search.rules import halving_schedule, make_rule
 from selfplay.search.simulation import backup, descend
 from selfplay.search.tree import NONE, allocate, empty_frontier
 
@@ -41,7 +42,11 @@ def tree_t(copies=1, terminal=False):
 
 
 def regularized(c):
-    return make_rule(SearchSettings(kind="regularized", exploration=c))
+    return make_rule(
+        SearchSettings(kind="regularized", exploration=c),
+        False,
+        GameSpec("planted", 1, 2, (1,), 0, 1, 9, chance=False, hidden=False),
+    )
 
 
 def policy_of(trees, rule):

@@ -39,6 +39,7 @@ class Rules:
     symmetries: list[tuple[np.ndarray, np.ndarray]]
     """Pairs of a cell permutation and an action permutation."""
     first_stones: dict[int, int] = field(default_factory=dict)
+    stones_fall: bool = False
 
 
 def square_symmetries(size: int) -> list[np.ndarray]:

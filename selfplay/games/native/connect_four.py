@@ -29,6 +29,7 @@ def rules(parameters: dict[str, Any]) -> Rules | None:
         observe=observe,
         read_cells=lambda planes, movers: planes[:, 0] + 2 * planes[:, 1],
         symmetries=[(side.ravel(), side[0]) for side in (cells, cells[:, ::-1])],
+        stones_fall=True,
     )
 
 

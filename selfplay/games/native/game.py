@@ -19,7 +19,10 @@ class NativeGame(Game):
         self.rules = rules
         self.rows, self.columns = rules.shape.rows, rules.shape.columns
         self.spec = dataclasses.replace(
-            original.spec, tensor_shape=(2, self.rows, self.columns), binary_features=True
+            original.spec,
+            tensor_shape=(2, self.rows, self.columns),
+            binary_features=True,
+            connect=rules.shape.line * rules.stones_fall,
         )
         cells = self.rows * self.columns
         self.state_bytes = cells + 1

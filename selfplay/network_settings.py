@@ -1,0 +1,55 @@
+"""The job file's `network`, and the architecture that it gives for a game."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from selfplay.errors import InputError
+from selfplay.games.base import GameSpec
+from selfplay.model import Architecture, Head
+from selfplay.settings import Settings
+
+# On smaller boards an MLP learns more in the same time, because it plays many times more games.
+SMALLEST_RESNET_BOARD = 9
+MOST_CELLS_WITH_LINES = 400
+
+
+class NetworkSettings(Settings):
+    kind: Literal["auto", "mlp", "resnet"] = "auto"
+    """`auto` takes a ResNet for boards of 9×9 and up, and an MLP otherwise."""
+    width: int | None = Field(None, ge=1, le=8192)
+    """Units per hidden layer, or channels per convolution."""
+    depth: int | None = Field(None, ge=1, le=128)
+    """Hidden layers, or residual blocks."""
+    inputs: Literal["plain", "lines"] = "plain"
+    """`lines`, for an MLP on Connect Four, adds who holds each line, and the cells that complete one."""
+
+    def architecture(self, spec: GameSpec, head: Head, layer_norm: bool = False) -> Architecture:
+        shape = spec.tensor_shape
+        is_board, with_lines = len(shape) == 3, self.inputs == "lines"
+        kind = self.kind
+        if kind == "auto":
+            is_large = is_board and min(shape[1:]) >= SMALLEST_RESNET_BOARD
+            kind = "resnet" if is_large and not with_lines else "mlp"
+        if with_lines and not (
+            kind == "mlp"
+            and 2 <= spec.connect <= max(shape[1:])
+            and shape[1] * shape[2] <= MOST_CELLS_WITH_LINES
+        ):
+            raise InputError(
+                f"network.inputs: lines is for an MLP on connect_four, with up to {MOST_CELLS_WITH_LINES} cells "
+                "and a line that fits the board. Set it to plain."
+            )
+        dense_width = 128 if spec.features < 128 else 256
+        return Architecture(
+            kind=kind,
+            width=self.width or (32 if kind == "resnet" and is_board else dense_width),
+            depth=self.depth or 2,
+            head=head,
+            tensor_shape=shape,
+            players=spec.players,
+            actions=spec.actions,
+            squash=not spec.binary_features,
+            layer_norm=layer_norm and kind == "mlp",
+            line=spec.connect if with_lines else 0,
+        )
