@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-k8s lint
+.PHONY: install demo test test-k8s lint bench
 
 install: .venv/installed
 
@@ -24,3 +24,8 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python benchmarks/self_play.py
+	$(BIN)/python benchmarks/dqn.py
+	$(BIN)/python -m benchmarks.learning

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
 
-import httpx
+import httpx2
 import numpy as np
 import psutil
 
@@ -119,7 +119,7 @@ def measure(storage, with_browser):
     memory.start()
     try:
         url = next(word for word in server.stdout.readline().split() if word.startswith("http")).rstrip("/")
-        with httpx.Client(base_url=url, timeout=600, trust_env=False) as client:
+        with httpx2.Client(base_url=url, timeout=600, trust_env=False) as client:
             for name, paths in VIEWS.items():
                 print(
                     f"  server   {name:24} {first_and_warm(server, partial(fetch, client, paths))}",

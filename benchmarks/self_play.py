@@ -3,14 +3,15 @@
     python benchmarks/self_play.py [CASE ...]
 
 Both sides play whole games with an untrained network of one shape, and run all 64 simulations of every move.
-Ours also loads weights before each batch and builds its training samples. pgx + mctx runs jitted, at the best
+Ours also takes new weights, as it does in a run, and builds its training samples. pgx + mctx runs jitted, at the best
 of several batch sizes.
 """
 
+import functools
 import itertools
 import sys
 
-from timing import per_cpu_second, spread, use_one_core
+from timing import machine, per_cpu_second, spread, use_one_core
 
 use_one_core()
 
@@ -24,38 +25,68 @@ from open_spiel.python.algorithms import mcts
 from pgx.experimental import auto_reset
 
 from learner.algorithms.alphazero import AlphaZero, AlphaZeroSettings
-from learner.bench import bench_player
+from learner.bench import WarmPlayer
 from selfplay.experience import PlayerSettings
 from selfplay.games import load_game
 from selfplay.network_settings import NetworkSettings
 from selfplay.networks import Network
 
-SIMULATIONS, ROUNDS, SECONDS, WIDTH = 64, 3, 2.0, 128
-PEER_BATCHES = (64, 256, 1024)
+SIMULATIONS, ROUNDS, SECONDS = 64, 3, 2.0
+MLP, RESNET = (
+    NetworkSettings(kind="mlp", width=128, depth=2),
+    NetworkSettings(kind="resnet", width=64, depth=3),
+)
+PEER_BATCHES = {"mlp": (64, 256, 1024), "resnet": (16, 64, 256)}
+PRECISIONS = ("fp32", "auto")
 
 
-def ours(game, backend="auto"):
+def ours(game, network=MLP, backend="auto"):
     settings = AlphaZeroSettings(search={"kind": "gumbel", "simulations": SIMULATIONS})
-    return AlphaZero(settings, NetworkSettings(kind="mlp", width=WIDTH, depth=2), load_game(game, backend))
+    return AlphaZero(settings, network, load_game(game, backend))
 
 
-def jax_mlp(inputs, outputs):
-    sizes, rng = [inputs, WIDTH, WIDTH, outputs], np.random.default_rng(0)
-    return [
-        (jnp.float32(rng.uniform(-1, 1, (a, b)) / a**0.5 * (0.1 if b == outputs else 1)), jnp.zeros(b))
-        for a, b in itertools.pairwise(sizes)
-    ]
+def untrained(*shape):
+    bound = np.prod(shape[:-1]) ** -0.5
+    return jnp.float32(np.random.default_rng(0).uniform(-bound, bound, shape)), jnp.zeros(shape[-1])
 
 
-def pgx_mctx(game, batch):
+def dense(layer, hidden):
+    return hidden.reshape(len(hidden), -1) @ layer[0] + layer[1]
+
+
+def convolve(layer, hidden):
+    layout = ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(hidden, layer[0], (1, 1), "SAME", dimension_numbers=layout) + layer[1]
+
+
+def jax_mlp(planes, shape):
+    def trunk(layers, hidden):
+        return functools.reduce(lambda hidden, layer: jax.nn.relu(dense(layer, hidden)), layers, hidden)
+
+    sizes = [np.prod(planes), *[shape.width] * shape.depth]
+    return trunk, [untrained(*pair) for pair in itertools.pairwise(sizes)]
+
+
+def jax_resnet(planes, shape):
+    def trunk(layers, hidden):
+        stem, *blocks, narrow = layers
+        hidden = jax.nn.relu(convolve(stem, hidden))
+        for first, second in zip(blocks[::2], blocks[1::2], strict=True):
+            hidden = jax.nn.relu(hidden + convolve(second, jax.nn.relu(convolve(first, hidden))))
+        return jax.nn.relu(convolve(narrow, hidden))
+
+    blocks = [untrained(3, 3, shape.width, shape.width)] * (2 * shape.depth)
+    stem, narrow = untrained(3, 3, planes[-1], shape.width), untrained(1, 1, shape.width, shape.head_channels)
+    return trunk, [stem, *blocks, narrow]
+
+
+def pgx_mctx(game, shape, batch):
     env = pgx.make(game)
-    weights = jax_mlp(np.prod(env.observation_shape), env.num_actions + 1)
+    trunk, layers = {"mlp": jax_mlp, "resnet": jax_resnet}[shape.kind](env.observation_shape, shape)
+    weights = layers, untrained(shape.trunk_outputs, env.num_actions + 1)
 
     def evaluate(weights, state):
-        hidden = state.observation.reshape(batch, -1).astype(jnp.float32)
-        for matrix, bias in weights[:-1]:
-            hidden = jax.nn.relu(hidden @ matrix + bias)
-        outputs = hidden @ weights[-1][0] + weights[-1][1]
+        outputs = 0.1 * dense(weights[1], trunk(weights[0], state.observation.astype(jnp.float32)))
         return jnp.where(state.legal_action_mask, outputs[:, :-1], -1e9), jnp.tanh(outputs[:, -1])
 
     def expand(weights, key, action, state):
@@ -88,13 +119,14 @@ def pgx_mctx(game, batch):
     return work
 
 
-def best_pgx_mctx(game):
-    loops = {batch: pgx_mctx(game, batch) for batch in PEER_BATCHES}
+def best_pgx_mctx(game, algorithm):
+    shape = algorithm.architecture
+    loops = {batch: pgx_mctx(game, shape, batch) for batch in PEER_BATCHES[shape.kind]}
     batch = max(loops, key=lambda batch: per_cpu_second(loops[batch], SECONDS))
     return f"pgx + mctx, batch {batch}", loops[batch]
 
 
-def python_mcts(algorithm):
+def python_mcts(_, algorithm):
     """OpenSpiel's bot asks for a prior and a value apart, so the network's last answer is kept."""
     game, network = algorithm.game.openspiel, Network(algorithm.architecture)
 
@@ -105,9 +137,7 @@ def python_mcts(algorithm):
         @torch.inference_mode()
         def ask(self, state):
             if (key := tuple(state.history())) not in self.answers:
-                planes = state.observation_tensor()[
-                    : game.spec.features
-                ]  # as many inputs as ours, at no cost
+                planes = state.observation_tensor()[: game.spec.features]  # as many inputs as ours
                 logits, values = network(torch.tensor([planes]), torch.tensor([state.legal_actions_mask()]))
                 self.answers[key] = logits.softmax(dim=1)[0].numpy(), values.tanh()[0].numpy()
             return self.answers[key]
@@ -120,17 +150,9 @@ def python_mcts(algorithm):
             return [(action, prior[action]) for action in state.legal_actions()]
 
     evaluator = Evaluator()
-    bot, state = (
-        mcts.MCTSBot(
-            game.rules,
-            1.25,
-            SIMULATIONS,
-            evaluator,
-            solve=False,
-            child_selection_fn=mcts.SearchNode.puct_value,
-        ),
-        game.rules.new_initial_state(),
-    )
+    puct = mcts.SearchNode.puct_value
+    bot = mcts.MCTSBot(game.rules, 1.25, SIMULATIONS, evaluator, solve=False, child_selection_fn=puct)
+    state = game.rules.new_initial_state()
 
     def work():
         nonlocal state
@@ -144,40 +166,44 @@ def python_mcts(algorithm):
 
 
 CASES = {
-    "connect_four": lambda: (ours("connect_four"), best_pgx_mctx("connect_four")),
-    "othello": lambda: (ours("othello"), best_pgx_mctx("othello")),
-    "hex": lambda: (ours("hex"), best_pgx_mctx("hex")),
-    "connect_four_through_openspiel": lambda: (slow := ours("connect_four", "openspiel"), python_mcts(slow)),
+    "connect_four": ("connect_four", MLP, "auto", best_pgx_mctx),
+    "othello": ("othello", MLP, "auto", best_pgx_mctx),
+    "hex": ("hex", MLP, "auto", best_pgx_mctx),
+    "connect_four_resnet": ("connect_four", RESNET, "auto", best_pgx_mctx),
+    "connect_four_through_openspiel": ("connect_four", MLP, "openspiel", python_mcts),
 }
 
 
-def main():
-    print("| case | simulations per CPU second | network evaluations | peer | its simulations | ratio |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    for case in sys.argv[1:] or CASES:
-        algorithm, (peer, peer_work) = CASES[case]()
-        rounds = [
-            (
-                bench_player(algorithm, PlayerSettings(precision="fp32"), SECONDS),
-                per_cpu_second(peer_work, SECONDS),
-            )
-            for _ in range(ROUNDS)
-        ]
-        simulations, evaluations = (
-            [rates[f"{name}_per_cpu_second"] for rates, _ in rounds]
-            for name in ("simulations", "evaluations")
+def compare(case):
+    game, network, backend, make_peer = CASES[case]
+    algorithm = ours(game, network, backend)
+    peer, peer_work = make_peer(game, algorithm)
+    players = {name: WarmPlayer(algorithm, PlayerSettings(precision=name)) for name in PRECISIONS}
+    rounds = [
+        (
+            {name: player.rates(SECONDS) for name, player in players.items()},
+            per_cpu_second(peer_work, SECONDS),
         )
-        theirs = [rate for _, rate in rounds]
-        ratios = [one / other for one, other in zip(simulations, theirs, strict=True)]
-        cells = [
-            case,
-            f"{np.median(simulations):,.0f}",
-            f"{np.median(evaluations):,.0f}",
-            peer,
-            f"{np.median(theirs):,.0f}",
-            spread(ratios, 2),
-        ]
+        for _ in range(ROUNDS)
+    ]
+    theirs = [rate for _, rate in rounds]
+    for name, player in players.items():
+        simulations, evaluations = (
+            np.array([rates[name][f"{work}_per_cpu_second"] for rates, _ in rounds])
+            for work in ("simulations", "evaluations")
+        )
+        precision = f"auto: {player.player.network.precision}" if name == "auto" else name
+        rates = [f"{np.median(rate):,.0f}" for rate in (simulations, evaluations, theirs)]
+        cells = [case, precision, *rates, peer, spread(list(simulations / theirs), 2)]
         print("|", " | ".join(cells), "|", flush=True)
+
+
+def main():
+    print(machine("numba", "onnxruntime", "torch", "jax", "pgx", "mctx", "open-spiel"))
+    print("| case | precision | simulations | evaluations | peer's simulations | peer | ratio |")
+    print("| --- " * 7 + "|")
+    for case in sys.argv[1:] or CASES:
+        compare(case)
 
 
 if __name__ == "__main__":

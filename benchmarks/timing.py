@@ -1,9 +1,13 @@
 """What the benchmarks of speed share: one core, CPU time, and medians of interleaved rounds."""
 
 import os
+import platform
+import re
 import statistics
 import time
 from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
 
 
 def use_one_core() -> None:
@@ -24,3 +28,11 @@ def per_cpu_second(work: Callable[[], int], seconds: float) -> float:
 
 def spread(values: list[float], digits: int = 0) -> str:
     return f"{statistics.median(values):,.{digits}f} ({min(values):,.{digits}f} to {max(values):,.{digits}f})"
+
+
+def machine(*packages: str) -> str:
+    """The processor and the versions, to print above a table."""
+    facts = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", facts.read_text() if facts.exists() else "")
+    versions = ", ".join(f"{package} {version(package)}" for package in packages)
+    return f"{named[1] if named else platform.machine()}; Python {platform.python_version()}, {versions}\n"

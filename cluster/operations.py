@@ -68,7 +68,9 @@ def _stored(run: Run, job: Job) -> LoadedJob:
     return LoadedJob(job, run.game, algorithm, run.record.code, positions)
 
 
-def _check_targets(run: Run, job: Job, changes: list[Change]) -> None:
+def _check_changes(run: Run, job: Job, changes: list[Change]) -> None:
+    if any(change.key in ("workers.batch", "workers.memory_mb") for change in changes):
+        _stored(run, job).algorithm.worker_bytes(job.workers)
     if any(change.key in ("stop.nash_conv", "stop.mean_return") for change in changes):
         _stored(run, job).check_evaluation()
 
@@ -80,7 +82,7 @@ def reopen(run: Run, settings: Iterable[str], address: str | None) -> Ticket:
     job = with_settings(old, settings)
     changes = differences(old, job)
     refuse_others(changes, RESUME_KEYS, "when a run is resumed")
-    _check_targets(run, job, changes)
+    _check_changes(run, job, changes)
     check_place(job, address)
     with control.exclusive(run.folder):
         status = _refuse_live(run)
@@ -130,7 +132,7 @@ def _revise(run: Run, job: Job) -> list[Change]:
         raise InputError(
             f"{run.name} is {state}, not running. To go on with changes: {resume} --set KEY=VALUE"
         )
-    _check_targets(run, job, changes)
+    _check_changes(run, job, changes)
     if changes:
         with control.exclusive(run.folder):
             control.write_job(run.folder, run.revision() + 1, job.model_dump(mode="json"))

@@ -12,7 +12,7 @@ from evaluation.exact import nash_conv
 from evaluation.matches import mean_return
 from evaluation.positions import SolvedPositions, error_rate_results
 from evaluation.ratings import Rated, rate
-from evaluation.results import HIGHER_IS_BETTER, Result
+from evaluation.results import Result
 from evaluation.settings import EvaluationSettings
 from evaluation.tree import GameTree, NoExactValue
 from selfplay.games.base import Game
@@ -33,10 +33,6 @@ class Plan:
     @property
     def exact(self) -> bool:
         return self.metric == "nash_conv"
-
-    @property
-    def higher_is_better(self) -> bool:
-        return HIGHER_IS_BETTER[self.metric]
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit
 
 from evaluation.estimates import Estimate
 from evaluation.matches import play_match
@@ -49,6 +47,9 @@ def rate(policy: Policy, earlier: Sequence[Rated], settings: EvaluationSettings,
 
 def fit_rating(encounters: Sequence[Encounter]) -> Estimate:
     """The rating whose expected points equal those won. Its error includes that of the opponents' ratings."""
+    from scipy.optimize import brentq  # slow to import, and only evaluators come here
+    from scipy.special import expit
+
     ratings, rating_errors = np.array([encounter.opponent for encounter in encounters]).T / ELO_PER_LOGIT
     scores, score_errors = np.array([encounter.score for encounter in encounters]).T
     games = np.array([encounter.games for encounter in encounters])

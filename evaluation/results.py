@@ -5,9 +5,6 @@ from typing import Any
 
 Interval = tuple[float, float]
 
-HIGHER_IS_BETTER = {"nash_conv": False, "elo": True, "return": True}
-"""The metrics that `@best` can follow, most trusted first."""
-
 
 @dataclass(frozen=True)
 class Result:

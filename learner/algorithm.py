@@ -17,6 +17,7 @@ from selfplay.settings import Settings
 
 DEFAULT_BUFFER_BYTES = 512 * 2**20
 MOST_BUFFER_BYTES = 256 * 2**30
+PROCESS_BYTES = 400 * 2**20  # an actor with PyTorch and Numba loaded
 
 
 class CommonSettings(Settings):
@@ -55,6 +56,11 @@ class Algorithm(ABC, Generic[S]):
         defaults = self.prepare(settings, network)
         given = {name: value for name, value in settings if value is not None}
         self.settings: Any = settings.model_copy(update=self._fit_buffers(defaults, given))
+        if self.buffer_bytes > MOST_BUFFER_BYTES:
+            raise InputError(
+                f"The buffers need {self.buffer_bytes / 2**30:,.0f} GiB for this game, and the limit is "
+                f"{MOST_BUFFER_BYTES // 2**30} GiB. Lower algorithm.replay_size, or NFSP's reservoir_size."
+            )
 
     @staticmethod
     def obstacle(game: Game) -> str | None:
@@ -75,6 +81,25 @@ class Algorithm(ABC, Generic[S]):
     @abstractmethod
     def learning(self, device: torch.device, rng: np.random.Generator) -> Learning: ...
 
+    @property
+    def buffer_bytes(self) -> int:
+        return self.settings.replay_size * self.sample_bytes
+
+    def learner_bytes(self) -> int:
+        """An estimate of the peak. Saving the buffers copies them twice."""
+        # Each weight has a gradient, two moments, an average, and copies to publish and to save.
+        numbers = (
+            16 * self.architecture.weights + 3 * self.settings.batch_size * self.architecture.activations
+        )
+        return PROCESS_BYTES + 3 * self.buffer_bytes + 4 * numbers
+
+    def worker_bytes(self, workers: PlayerSettings) -> int:
+        """An estimate of the peak. Raises if the games cannot fit `workers.memory_mb`."""
+        return PROCESS_BYTES + 16 * self.architecture.weights + self.playing_bytes(workers)
+
+    def playing_bytes(self, workers: PlayerSettings) -> int:
+        return workers.memory_mb * 2**20
+
     def _fit_buffers(self, defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         fitting = min(defaults["replay_size"], max(1, DEFAULT_BUFFER_BYTES // self.sample_bytes))
         size = given.get("replay_size", fitting)
@@ -83,11 +108,6 @@ class Algorithm(ABC, Generic[S]):
             raise InputError(
                 f"algorithm.warm_up is {warm_up:,} samples, but the buffer holds {size:,}, so learning would "
                 "never start. Lower it, or raise algorithm.replay_size."
-            )
-        if size * self.sample_bytes > MOST_BUFFER_BYTES:
-            raise InputError(
-                f"algorithm.replay_size of {size:,} needs {size * self.sample_bytes / 2**30:,.0f} GiB for this "
-                f"game. The limit is {MOST_BUFFER_BYTES // 2**30} GiB."
             )
         return {**defaults, **given, "replay_size": size, "warm_up": warm_up}
 

@@ -52,6 +52,9 @@ class PlayerSettings(Settings):
 class Player(Protocol):
     """The self-play loop of one worker."""
 
+    plays_per_load: int = 1
+    """Newer weights wait until the old ones have served this many calls of `play`."""
+
     def load(self, weights: Weights) -> None:
         """Use these weights from the next move on, or within a few. Comes before the first `play`."""
 

@@ -51,7 +51,7 @@ class Architecture:
 
     @property
     def trunk_outputs(self) -> int:
-        return self.head_channels * math.prod(self.tensor_shape[1:]) if self.convolutional else self.width
+        return self.head_channels * self._cells if self.convolutional else self.width
 
     @property
     def outputs(self) -> int:
@@ -59,12 +59,30 @@ class Architecture:
         return self.actions + {"policy_value": self.players, "duelling_q": 1}.get(self.head, 0)
 
     @property
+    def weights(self) -> int:
+        """Without biases."""
+        if self.convolutional:
+            trunk = 9 * self.width * (self.tensor_shape[0] + 2 * self.depth * self.width)
+            return trunk + self.trunk_outputs * self.outputs
+        return self.width * (self.dense_inputs + (self._layers - 1) * self.width + self.outputs)
+
+    @property
     def multiplications(self) -> int:
         """Roughly, for one row."""
-        if self.convolutional:
-            return 18 * self.depth * self.width**2 * math.prod(self.tensor_shape[1:])
-        layers = self.depth - 1 if self.kind == "mlp" else 2 * self.depth
-        return self.width * (self.dense_inputs + layers * self.width + self.outputs)
+        return 18 * self.depth * self.width**2 * self._cells if self.convolutional else self.weights
+
+    @property
+    def activations(self) -> int:
+        """For one row."""
+        return self.dense_inputs + self._layers * self.width * self._cells + self.outputs
+
+    @property
+    def _layers(self) -> int:
+        return self.depth if self.kind == "mlp" else 1 + 2 * self.depth
+
+    @property
+    def _cells(self) -> int:
+        return math.prod(self.tensor_shape[1:]) if self.convolutional else 1
 
     @property
     def scores_are_values(self) -> bool:

@@ -12,6 +12,8 @@ from selfplay.settings import Settings
 # On smaller boards an MLP learns more in the same time, because it plays many times more games.
 SMALLEST_RESNET_BOARD = 9
 MOST_CELLS_WITH_LINES = 400
+# Workers get a network as one ONNX message, which holds 2 GiB.
+MOST_WEIGHTS = 500_000_000
 
 
 class NetworkSettings(Settings):
@@ -41,7 +43,7 @@ class NetworkSettings(Settings):
                 "and a line that fits the board. Set it to plain."
             )
         dense_width = 128 if spec.features < 128 else 256
-        return Architecture(
+        architecture = Architecture(
             kind=kind,
             width=self.width or (32 if kind == "resnet" and is_board else dense_width),
             depth=self.depth or 2,
@@ -53,3 +55,9 @@ class NetworkSettings(Settings):
             layer_norm=layer_norm and kind == "mlp",
             line=spec.connect if with_lines else 0,
         )
+        if architecture.weights > MOST_WEIGHTS:
+            raise InputError(
+                f"This network has {architecture.weights:,} weights, and the limit is {MOST_WEIGHTS:,}. "
+                "Lower network.width or network.depth."
+            )
+        return architecture

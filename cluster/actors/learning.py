@@ -15,6 +15,8 @@ from selfplay.experience import Experience, Weights
 
 # A call takes several turns of the event loop, and with one turn per update each would wait for an update.
 _LOOP_TURNS = 8
+# A call costs the learner up to a millisecond however little it carries, so many workers each call less often.
+MOST_EXCHANGES_PER_SECOND = 200
 
 
 class Learning:
@@ -91,7 +93,8 @@ class Learning:
                         await self._room.wait()
                     self._add(experience)
             self._answered[worker] = time.monotonic()
-        return Reply(None if version == self._trainer.step else self._weights(), held)
+        weights = None if version == self._trainer.step else self._weights()
+        return Reply(weights, held, (len(self._answered) - 1) / MOST_EXCHANGES_PER_SECOND)
 
     def _add(self, experience: Experience) -> None:
         self._first_game = self._first_game or time.monotonic()

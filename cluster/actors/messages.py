@@ -13,6 +13,8 @@ class Reply(NamedTuple):
     """A handle to weights newer than the worker's, or None."""
     held: bool
     """The experience had to wait for the learner."""
+    least_seconds: float = 0.0
+    """How long to play before the next exchange."""
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,11 @@ def play_for_ever(
         # Experience that queues goes stale, so batches shrink when the learner is behind, and grow back slowly.
         most_plays = max(1, len(batch) // 2) if reply.held else len(batch) + 1
         batch, started = [], time.monotonic()
-        while len(batch) < most_plays:
+        while True:
             batch.append(player.play())
-            if time.monotonic() - started > (ENOUGH_SECONDS if answer.done() else LONGEST_SECONDS):
+            played = time.monotonic() - started
+            enough = len(batch) >= most_plays or played > (
+                ENOUGH_SECONDS if answer.done() else LONGEST_SECONDS
+            )
+            if enough and played >= reply.least_seconds:
                 break

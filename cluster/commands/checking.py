@@ -1,5 +1,6 @@
 """Commands about job files."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -23,12 +24,17 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
         check_game(loaded.game)
     loaded.check_evaluation()
     resolved, spec, network = loaded.job, loaded.game.spec, loaded.algorithm.architecture
+    memory = {
+        "learner": loaded.algorithm.learner_bytes(),
+        "worker": loaded.algorithm.worker_bytes(resolved.workers),
+    }
     if as_json:
         print_json(
             {
                 "job": resolved.model_dump(mode="json"),
                 "backend": loaded.game.backend,
-                "network": network.model_dump(mode="json"),
+                "network": dataclasses.asdict(network),
+                "memory_bytes": memory,
                 "metric": loaded.plan.metric,
                 "policy": loaded.plan.policy,
                 "evaluation": loaded.plan.description,
@@ -45,12 +51,16 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
             ("rules", "passed the conformance check" if loaded.code else None),
             ("algorithm", f"{resolved.algorithm.kind}, judged by its {loaded.plan.policy} policy"),
             *((f"  {key}", value) for key, value in _flat(resolved.algorithm.model_dump(exclude={"kind"}))),
-            ("network", f"{network.kind}, width {network.width}, depth {network.depth}"),
+            (
+                "network",
+                f"{network.kind}, width {network.width}, depth {network.depth}, {network.weights:,} weights",
+            ),
             (
                 "workers",
                 f"{resolved.workers.count}, with {wording.counted(resolved.workers.cpus, 'CPU')} each",
             ),
             ("learner", f"device {resolved.learner.device}"),
+            ("memory", ", ".join(f"{role} up to {size / 2**30:,.1f} GiB" for role, size in memory.items())),
             ("evaluation", loaded.plan.description),
             ("stops at", " or ".join(f"{key} {value:g}" for key, value in stops.items())),
         ]

@@ -89,10 +89,10 @@ def bench(
 ) -> None:
     """Measure one worker's self-play on one core, without Ray, to size a cluster."""
     from cluster.jobs.loading import load_job
-    from learner.bench import bench_player
+    from learner.bench import WarmPlayer
 
     loaded = load_job(job, settings)
-    rates = bench_player(loaded.algorithm, loaded.job.workers, seconds, loaded.job.seed)
+    rates = WarmPlayer(loaded.algorithm, loaded.job.workers, loaded.job.seed).rates(seconds)
     if as_json:
         print_json(rates)
     else:

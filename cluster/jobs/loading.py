@@ -19,6 +19,7 @@ from cluster.jobs.validation import validate
 from cluster.runs.game_code import GameCode
 from cluster.storage import absolute_location
 from evaluation.evaluator import Evaluator, Plan
+from evaluation.positions import MAX_FILE_BYTES
 from learner.algorithms import Algorithm, build_algorithm, default_algorithm
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Backend, Game
@@ -59,8 +60,7 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
     """`source` is a YAML file or a preset's name. Each of `settings` is `dotted.key=value`."""
     path = _find(os.fspath(source))
     try:
-        with path.open("rb") as file:
-            document = Document.parse(file.read(MOST_BYTES + 1), os.fspath(source))
+        document = Document.parse(_head(path, MOST_BYTES + 1), os.fspath(source))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     for assignment in settings or ():
@@ -82,10 +82,16 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
     values.setdefault("name", _default_name(game_name, str(kind)))
     job = validate(document)
     algorithm = build_algorithm(job.algorithm, job.network, game)
+    algorithm.worker_bytes(job.workers)
     job = job.model_copy(update={"algorithm": algorithm.settings, "storage": absolute_location(job.storage)})
     positions_file = job.evaluator.positions
     positions = _here_or_beside(path, lambda: _read_positions(positions_file))
     return LoadedJob(job, game, algorithm, code, positions, named)
+
+
+def _head(path: Path, size: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(size)
 
 
 def _find(source: str) -> Path:
@@ -109,7 +115,7 @@ def _here_or_beside(job_file: Path, read: Callable[[], T]) -> T:
 
 def _read_positions(file: str | None) -> bytes | None:
     try:
-        return None if file is None else Path(file).expanduser().read_bytes()
+        return None if file is None else _head(Path(file).expanduser(), MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read evaluator.positions, {file}: {error.strerror}.") from None
 

@@ -12,7 +12,7 @@ from learner.algorithm import Algorithm, CommonSettings, is_compiled
 from learner.inputs import Inputs
 from learner.policy_value import PolicyValueLearning
 from selfplay.errors import InputError
-from selfplay.experience import Experience, PlayerSettings, Weights
+from selfplay.experience import Experience, Player, PlayerSettings, Weights
 from selfplay.games.base import TERMINAL, Game
 from selfplay.inference import Evaluate
 from selfplay.masks import sample_actions
@@ -80,6 +80,31 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
     def sample_bytes(self) -> int:
         return self.inputs.bytes + 4 * (self.game.spec.actions + self.game.spec.players)
 
+    @property
+    def horizon(self) -> int:
+        """A position waits until the moves after it carry 95% of its value target, and no longer."""
+        weight = self.settings.outcome_weight
+        fading = math.ceil(math.log(0.05) / math.log(max(weight, 1e-9))) if weight < 1 else math.inf
+        return int(min(fading, self.game.spec.max_length, LONGEST_HORIZON))
+
+    @property
+    def _bytes_per_game(self) -> int:
+        per_move = 4 * self.game.spec.features + 5 * self.game.spec.actions
+        return bytes_per_tree(self.game, self.settings.search) + self.horizon * per_move
+
+    def games_at_once(self, workers: PlayerSettings) -> int:
+        room = workers.memory_mb * 2**20 // self._bytes_per_game
+        if room < (workers.batch or 1):
+            needed = math.ceil(self._bytes_per_game * (workers.batch or 1) / 2**20)
+            raise InputError(
+                f"A worker's trees need {needed:,} MiB, but workers.memory_mb is {workers.memory_mb:,}. "
+                "Raise it, or lower workers.batch or algorithm.search.simulations."
+            )
+        return workers.batch or min(room, 512 if self.plays_fast else 32)
+
+    def playing_bytes(self, workers: PlayerSettings) -> int:
+        return self.games_at_once(workers) * (self._bytes_per_game + 4 * self.architecture.activations)
+
     def player(self, settings: PlayerSettings, seed: int) -> "AlphaZeroPlayer":
         return AlphaZeroPlayer(self, settings, seed)
 
@@ -107,25 +132,11 @@ def value_targets(moves: list[Move], outcome_weight: float) -> np.ndarray:
     return targets
 
 
-class AlphaZeroPlayer:
+class AlphaZeroPlayer(Player):
     def __init__(self, algorithm: AlphaZero, workers: PlayerSettings, seed: int) -> None:
         game, settings = algorithm.game, algorithm.settings
         self.algorithm, self.settings, self.spec = algorithm, settings, game.spec
-        # A position waits until the moves after it carry 95% of its value target, and no longer.
-        weight = settings.outcome_weight
-        fading = math.ceil(math.log(0.05) / math.log(max(weight, 1e-9))) if weight < 1 else math.inf
-        self._horizon = int(min(fading, self.spec.max_length, LONGEST_HORIZON))
-
-        per_move = 4 * self.spec.features + 5 * self.spec.actions
-        per_game = bytes_per_tree(game, settings.search) + self._horizon * per_move
-        room = workers.memory_mb * 2**20 // per_game
-        if room < (workers.batch or 1):
-            needed = math.ceil(per_game * (workers.batch or 1) / 2**20)
-            raise InputError(
-                f"A worker's trees need {needed:,} MiB, but workers.memory_mb is {workers.memory_mb:,}. "
-                "Raise it, or lower workers.batch or algorithm.search.simulations."
-            )
-        batch = workers.batch or min(room, 512 if algorithm.plays_fast else 32)
+        batch = algorithm.games_at_once(workers)
         simulations = batch * settings.search.simulations
         self._rounds = math.ceil(SIMULATIONS_PER_PLAY / max(simulations, 4096)) if algorithm.plays_fast else 1
 
@@ -145,21 +156,21 @@ class AlphaZeroPlayer:
             self._memo = Memo(self.network, shape, max(1, min(fitting, 4 * simulations)))
         self._evaluate: Evaluate = self._memo or self.network
         self._newer: Weights | None = None
-        self._moves_since_load = MOVES_PER_LOAD
+        self._plays_since_load = self.plays_per_load = math.ceil(MOVES_PER_LOAD / self._rounds)
 
     def load(self, weights: Weights) -> None:
         self._newer = weights
 
     def _take_newer_weights(self) -> None:
-        if self._newer and self._moves_since_load >= MOVES_PER_LOAD:
+        if self._newer and self._plays_since_load >= self.plays_per_load:
             self.network.load(self._newer.networks["exported"])
-            self._version, self._newer, self._moves_since_load = self._newer.version, None, 0
+            self._version, self._newer, self._plays_since_load = self._newer.version, None, 0
             if self._memo:
                 self._memo.forget()
 
     def play(self) -> Experience:
         self._take_newer_weights()
-        self._moves_since_load += self._rounds
+        self._plays_since_load += 1
         games, returns, evaluated = 0, 0.0, self.network.evaluations
         for _ in range(self._rounds):
             found = self._searcher.search(self._states, self._slots, self._evaluate, explore=True)
@@ -185,7 +196,7 @@ class AlphaZeroPlayer:
         return np.where(sampled, sample_actions(found.policy, self._rng), found.action)
 
     def _settled_samples(self) -> dict[str, Arrays]:
-        count = len(self._waiting) - self._horizon + 1
+        count = len(self._waiting) - self.algorithm.horizon + 1
         if count <= 0:
             return {}
         targets = value_targets(list(self._waiting), self.settings.outcome_weight)[:count]

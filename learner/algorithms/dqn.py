@@ -13,7 +13,7 @@ from learner.inputs import Inputs, Seen, to_device
 from learner.learning import Learning, Metrics, anneal
 from learner.replay import Buffer, PrioritizedBuffer, length
 from selfplay.episodes import END, Episodes, Pairing, Seat
-from selfplay.experience import Experience, PlayerSettings, Weights
+from selfplay.experience import Experience, Player, PlayerSettings, Weights
 from selfplay.model import Architecture, Arrays
 from selfplay.network_settings import NetworkSettings
 from selfplay.networks import Network
@@ -124,7 +124,7 @@ def bootstrap(online: Network, target: Network, seen: Seen) -> Tensor:
     return seen.scores(target).gather(1, best)[seen.which, 0]
 
 
-class DQNPlayer:
+class DQNPlayer(Player):
     def __init__(self, algorithm: DQN, workers: PlayerSettings, seed: int) -> None:
         self.algorithm, self.settings = algorithm, (settings := algorithm.settings)
         self._q = WorkerNetwork(algorithm.architecture, workers)

@@ -13,7 +13,7 @@ from learner.average_policy import AveragePolicy, average_bytes, average_samples
 from learner.inputs import Inputs
 from learner.learning import Metrics, anneal
 from selfplay.episodes import NO_ROLE, Pairing, Seat
-from selfplay.experience import Experience, PlayerSettings, Weights
+from selfplay.experience import Experience, Player, PlayerSettings, Weights
 from selfplay.network_settings import NetworkSettings
 from selfplay.precision import WorkerNetwork
 from selfplay.rollouts import make_rollout, remembered, tabulated
@@ -68,6 +68,11 @@ class NFSP(Algorithm[NFSPSettings]):
     def sample_bytes(self) -> int:
         return transition_bytes(self.inputs)
 
+    @property
+    def buffer_bytes(self) -> int:
+        reservoir = self.settings.reservoir_size * average_bytes(self.inputs, self.game.spec.actions)
+        return super().buffer_bytes + reservoir
+
     def player(self, settings: PlayerSettings, seed: int) -> "NFSPPlayer":
         return NFSPPlayer(self, settings, seed)
 
@@ -75,7 +80,7 @@ class NFSP(Algorithm[NFSPSettings]):
         return NFSPLearning(self, device, rng)
 
 
-class NFSPPlayer:
+class NFSPPlayer(Player):
     """One seat per game explores, against rivals who do not: its values are then those of a true best response."""
 
     def __init__(self, algorithm: NFSP, workers: PlayerSettings, seed: int) -> None:

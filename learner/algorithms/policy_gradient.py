@@ -21,7 +21,7 @@ from learner.inputs import Inputs, Seen, distinct, to_device
 from learner.learning import Learning, Metrics, anneal
 from learner.replay import length
 from selfplay.episodes import END, Decisions, Episodes, Pairing, Seat
-from selfplay.experience import Experience, PlayerSettings, Weights
+from selfplay.experience import Experience, Player, PlayerSettings, Weights
 from selfplay.kernels import kernel
 from selfplay.masks import masked_softmax
 from selfplay.model import Arrays
@@ -107,7 +107,7 @@ def lambda_returns(
             out[turn] += discount * (value[later] + trust * surprise)
 
 
-class PolicyGradientPlayer:
+class PolicyGradientPlayer(Player):
     def __init__(self, algorithm: PolicyGradient, workers: PlayerSettings, seed: int) -> None:
         self.algorithm, self.settings = algorithm, algorithm.settings
         self._rollout = make_rollout(algorithm.game, workers, self.settings.moves_per_batch, 0, seed)

@@ -6,7 +6,7 @@ import numpy as np
 
 from selfplay.errors import InputError
 from selfplay.games.base import Game, States
-from selfplay.inference import Inference, Prediction
+from selfplay.inference import Evaluate, Inference, Prediction
 from selfplay.masks import masked_softmax
 from selfplay.model import Model
 from selfplay.policy import Policy
@@ -27,7 +27,15 @@ class Analysis(NamedTuple):
 class SearchPolicy(Policy):
     """Plays the search's choice; with hidden information, its policy. No model means a flat prior and value 0."""
 
-    def __init__(self, game: Game, model: Model | None, settings: SearchSettings, seed: int = 0) -> None:
+    def __init__(
+        self,
+        game: Game,
+        model: Model | None,
+        settings: SearchSettings,
+        seed: int = 0,
+        evaluate: Evaluate | None = None,
+    ) -> None:
+        """`evaluate` runs the model in place of fp32 on the CPU."""
         if obstacle := game.search_obstacle():
             raise InputError(f"{obstacle.rstrip('.')}.")
         if model and model.architecture.head != "policy_value":
@@ -38,7 +46,7 @@ class SearchPolicy(Policy):
             )
         self.game = game
         self.settings = settings
-        self._evaluate = Inference(model) if model else self._know_nothing
+        self._evaluate = evaluate or (Inference(model) if model else self._know_nothing)
         self._rng = np.random.default_rng(seed)
         self._searchers: dict[Game, Searcher] = {}
 

@@ -3,19 +3,20 @@
 import asyncio
 import dataclasses
 from concurrent.futures import Future
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from cluster.actors.evaluating import Evaluating
-from cluster.actors.learning import Learning
+from cluster.actors.learning import MOST_EXCHANGES_PER_SECOND, Learning
 from cluster.actors.messages import Reply
 from cluster.actors.playing import play_for_ever
 from cluster.jobs.job import Stop
 from cluster.jobs.loading import load_job
 from cluster.service.crew import actor_seed
 from learner.trainer import Trainer, TrainingError
-from selfplay.experience import Weights
+from selfplay.experience import Experience, Weights
 from tests.cluster.helpers import create_run
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -209,3 +210,26 @@ def test_a_worker_sends_everything_once_in_order_and_loads_new_weights():
         play_for_ever(player, send, fetch=lambda weights: weights)
     assert [number for number, _ in sent] == list(range(1, player.played + 1))
     assert {version for _, version in sent} == {0, 1, 2}
+
+
+def test_many_workers_are_told_to_call_less_often_and_do(run, monkeypatch):
+    async def last_reply():
+        bench = Bench(run)
+        nothing = Experience(0, 0, 0, {"replay": {"reward": np.zeros(0)}})
+        return [await bench.learning.exchange(worker, [nothing], None) for worker in range(1001)][-1]
+
+    reply, player, sizes = asyncio.run(last_reply()), CountingPlayer(), []
+    assert reply.least_seconds == 1000 / MOST_EXCHANGES_PER_SECOND
+
+    def send(batch, version):
+        sizes.append(len(batch))
+        if len(sizes) == 4:
+            raise ConnectionError
+        answer = Future()
+        answer.set_result(reply._replace(held=True))
+        return answer
+
+    monkeypatch.setattr("cluster.actors.playing.time", SimpleNamespace(monotonic=lambda: player.played / 2))
+    with pytest.raises(ConnectionError):
+        play_for_ever(player, send, fetch=lambda weights: weights)
+    assert sizes[2:] == [2 * reply.least_seconds] * 2

@@ -87,6 +87,9 @@ def alias_bomb():
         ("game: kuhn_poker\nalgorithm: {kind: AlphaZero}\n", ["algorithm.kind", "Did you mean 'alphazero'"]),
         ("game: kuhn_poker\nalgorithm: {kind: dqn, search: {}}\n", ["belongs to alphazero, not to dqn"]),
         ("game: kuhn_poker\nalgorithm: {kind: dqn, warm_up: 1000, replay_size: 100}\n", ["warm_up"]),
+        ("game: kuhn_poker\nalgorithm: {replay_size: 1e12}\n", ["limit is 256 GiB"]),
+        ("game: kuhn_poker\nnetwork: {width: 8192, depth: 128}\n", ["weights, and the limit"]),
+        ("game: othello\nalgorithm: {search: {simulations: 1e6}}\n", ["workers.memory_mb is 512"]),
         ("game: kuhn_poker\nname: ../out\n", ["line 2", "one folder"]),
         ("game: kuhn_poker\nname: ..\n", ["one folder"]),
         ("game: kuhn_poker\nstorage: ftp://127.0.0.1/runs\n", ["a folder or s3://"]),
@@ -156,6 +159,15 @@ def test_check_finds_a_game_file_beside_its_job_and_says_how_it_is_evaluated():
     outcome = selfplay("check", EXAMPLES / "high_roll.yaml")
     assert "conformance" in outcome.out, outcome
     assert "Exact NashConv" in outcome.out
+
+
+def test_check_gives_the_network_and_estimates_memory_from_the_buffers():
+    small, large = (
+        selfplay("check", "job.yaml", *sets(f"algorithm.replay_size={size}"), "--json").json
+        for size in (1e3, 1e9)
+    )
+    assert small["network"]["width"] == 16
+    assert small["memory_bytes"]["learner"] < 2**30 < 10 * 2**30 < large["memory_bytes"]["learner"]
 
 
 def test_the_schema_asks_only_for_the_game():

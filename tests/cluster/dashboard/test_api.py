@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
-import httpx
+import httpx2
 import pytest
 
 from cluster.dashboard.access import TOKEN_VARIABLE, Access
@@ -25,8 +25,8 @@ def test_the_command_serves_what_runs_lists_until_interrupted(tmp_path):
             (url,) = (
                 word for word in process.stdout.readline().split() if word.startswith("http://127.0.0.1:")
             )
-            served = httpx.get(f"{url}api/runs", timeout=60, trust_env=False).json()
-            assert_refused(selfplay("dashboard", "--port", httpx.URL(url).port), "Cannot listen")
+            served = httpx2.get(f"{url}api/runs", timeout=60, trust_env=False).json()
+            assert_refused(selfplay("dashboard", "--port", httpx2.URL(url).port), "Cannot listen")
         finally:
             process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate(timeout=60)[1]

@@ -1,0 +1,37 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from learner.local import LocalTraining
+from learner.trainer import LearnerSettings, Trainer
+from tests.learner.helpers import algorithm_for
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
+
+
+@pytest.mark.parametrize("kind", ["alphazero", "dqn", "nfsp", "policy_gradient"])
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [
+        ("cpu", "bf16"),
+        pytest.param("cuda", "fp32", marks=needs_cuda),
+        pytest.param("cuda", "bf16", marks=needs_cuda),
+    ],
+)
+def test_other_devices_and_precisions_train_as_fp32_on_the_cpu_does(kind, device, precision):
+    algorithm, losses = algorithm_for("kuhn_poker", kind, batch_size=64, warm_up=1), []
+    for settings in (LearnerSettings(device="cpu"), LearnerSettings(device=device, precision=precision)):
+        training, trainer = LocalTraining(algorithm), Trainer(algorithm, settings, 0)
+        training.player.load(trainer.weights())
+        while trainer.step < 3:
+            trainer.update() if trainer.can_update else trainer.add(training.player.play())
+        losses.append(trainer.take_metrics()["loss"])
+    assert losses[1] == pytest.approx(losses[0], rel=0.03)
+
+
+def test_the_learners_benchmark_needs_only_torch_numpy_and_numba():
+    hidden = "dict.fromkeys(['ray', 'pydantic', 'pyspiel', 'onnx', 'onnxruntime', 'pyarrow', 'yaml'])"
+    code = f"import sys; sys.modules.update({hidden}); import benchmarks.learning"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,59 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from selfplay.errors import InputError
+from selfplay.games import load_game
+from selfplay.inference import Inference
+from selfplay.network_settings import NetworkSettings
+from selfplay.networks import Network
+from selfplay.openings import start_games
+
+
+def plain_inputs(features, rows, columns, length):
+    board = set(itertools.product(range(rows), range(columns)))
+    cells = sorted(board)
+    own, other = (
+        {cell for cell in board if plane[cell]} for plane in features[:-2].reshape(2, rows, columns)
+    )
+    directions = [(0, 1), (1, 0), (1, 1), (1, -1)]
+    lines = [
+        {(r + i * up, c + i * right) for i in range(length)} for r, c in cells for up, right in directions
+    ]
+    lines, sides, empty = (
+        [line for line in lines if line <= board],
+        [(own, other), (other, own)],
+        board - own - other,
+    )
+
+    def held(count):
+        return [len(line & mine) >= count and not line & theirs for mine, theirs in sides for line in lines]
+
+    threats = [
+        cell in empty and any(line - mine == {cell} for line in lines) for mine, _ in sides for cell in cells
+    ]
+    playable = [(r, c) in empty and (r - 1, c) not in empty for r, c in cells]
+    fewer = [flag for count in range(max(1, length - 3), length - 1) for flag in held(count)]
+    return [*features, *held(length - 1), *threats, *fewer, *playable]
+
+
+@pytest.mark.parametrize(("rows", "columns", "length"), [(6, 7, 4), (4, 5, 3), (3, 8, 5)])
+def test_the_line_inputs_say_what_plain_python_finds(rows, columns, length):
+    game, slots = load_game(f"connect_four(rows={rows},columns={columns},x_in_row={length})"), np.arange(100)
+    states = game.states(len(slots))
+    start_games(states, slots, rows * columns, np.random.default_rng(0))
+    features = states.observe(slots).features
+    network = Network(NetworkSettings(inputs="lines").architecture(game.spec, "policy_value"))
+    np.testing.assert_array_equal(
+        network.trunk.lines(torch.tensor(features)),
+        [plain_inputs(row, rows, columns, length) for row in features],
+    )
+    scores = network.unmasked(torch.tensor(features))[0].detach()
+    np.testing.assert_allclose(Inference(network.model())(features).scores, scores, atol=1e-5)
+
+
+def test_other_games_are_refused_line_inputs():
+    with pytest.raises(InputError, match="connect_four"):
+        NetworkSettings(inputs="lines").architecture(load_game("othello").spec, "policy_value")
