@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/selfplay train tic_tac_toe-alphazero $(ARGS)
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-k8s: install
 	SCHEMAS='$(SCHEMAS)' $(BIN)/pytest k8s/tests $(ARGS)

@@ -6,7 +6,7 @@ python benchmarks/precision.py CHECKPOINT
 import sys
 
 import cluster
-from evaluation import play_match
+from evaluation.matches import play_match
 from learner.algorithms.alphazero import AlphaZero, AlphaZeroSettings
 from selfplay.experience import PlayerSettings, Weights
 from selfplay.network_settings import NetworkSettings

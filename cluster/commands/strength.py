@@ -44,7 +44,8 @@ def match(
     """Play A against B, with varied openings and seats swapped."""
     from cluster.commands.subjects import Subject
     from cluster.runs.reader import names_checkpoint
-    from evaluation import MctsBot, play_match
+    from evaluation.bots import MctsBot
+    from evaluation.matches import play_match
     from selfplay.games import load_game
     from selfplay.policy import Policy, UniformPolicy
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cluster.runs.reader import Checkpoint, names_checkpoint, open_checkpoint
 from cluster.runs.tables import TableWriter
-from evaluation import Result
+from evaluation.results import Result
 from evaluation.untrainable import load_any_game
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Game

@@ -71,7 +71,7 @@ class OpenSpielGame(Game):
         except OPENSPIEL_ERRORS as error:
             raise InputError(f"OpenSpiel cannot describe {name}: {first_line(error)}") from None
         self._tensor_size = int(np.prod(shape))
-        if min(self.spec.actions, self.spec.max_length, *shape) < 1:
+        if min(self.spec.actions, self.spec.max_length, *(shape if has_tensor else ())) < 1:
             raise InputError(f"{name} leaves no room for a move. Check its parameters.")
         # A state carries its history, and some games keep a table of past positions beside it.
         self.state_bytes = 1024 + 4 * self._tensor_size + 48 * min(self.spec.max_length, 1000)

@@ -1,7 +1,9 @@
 import pytest
 
 import evaluation
-from evaluation import Earlier, EvaluationSettings, Evaluator, Result
+from evaluation.evaluator import Earlier, Evaluator
+from evaluation.results import Result
+from evaluation.settings import EvaluationSettings
 from selfplay.games import load_game
 from selfplay.policy import NetworkPolicy
 from tests.evaluation.policies import tree_of, untrained_model

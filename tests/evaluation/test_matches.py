@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 import evaluation
-from evaluation import EvaluationSettings, MctsBot, mean_return, play_match
+from evaluation.bots import MctsBot
 from evaluation.estimates import Estimate
+from evaluation.matches import mean_return, play_match
 from evaluation.ratings import ELO_PER_LOGIT, Encounter, Rated, fit_rating, rate
+from evaluation.settings import EvaluationSettings
 from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.policy import FeaturePolicy, UniformPolicy

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from evaluation import SolvedPositions
+from evaluation.positions import SolvedPositions
 from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.policy import UniformPolicy

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import evaluation
+from evaluation.matches import mean_return, play_match
 from selfplay.policy import UniformPolicy
 from tests.learner.helpers import policy_of, training
 
@@ -37,7 +38,7 @@ def test_alphazero_solves_tic_tac_toe(rule):
 
 def test_alphazero_catches_every_ball():
     local = training("catch", "alphazero", search={"simulations": 8})
-    assert best_over(local, 2000, 100, lambda policy: -evaluation.mean_return(policy, 100, 0).value, -1) == -1
+    assert best_over(local, 2000, 100, lambda policy: -mean_return(policy, 100, 0).value, -1) == -1
 
 
 def test_alphazero_halves_the_nash_conv_of_leduc_poker_with_values_in_range():
@@ -51,7 +52,7 @@ def test_alphazero_halves_the_nash_conv_of_leduc_poker_with_values_in_range():
 def test_alphazero_learns_a_dice_game():
     local = training("pig(winscore=10)", "alphazero", search={"simulations": 8})
     policy = policy_of(local.train(400))
-    assert evaluation.play_match(policy, UniformPolicy(policy.game), 400).score.value > 0.65
+    assert play_match(policy, UniformPolicy(policy.game), 400).score.value > 0.65
 
 
 def test_dqn_solves_tic_tac_toe():
@@ -70,14 +71,12 @@ def test_dqn_solves_tic_tac_toe():
 @pytest.mark.parametrize("options", [{}, {"prioritized": True, "duelling": False, "n_steps": 3}])
 def test_dqn_catches_every_ball(options):
     local = training("catch", "dqn", moves_per_batch=1024, batch_size=128, target_period=20, **options)
-    assert best_over(local, 3000, 100, lambda policy: -evaluation.mean_return(policy, 100, 0).value, -1) == -1
+    assert best_over(local, 3000, 100, lambda policy: -mean_return(policy, 100, 0).value, -1) == -1
 
 
 def test_dqn_learns_to_balance_a_pole():
     local = training("gym:CartPole-v1", "dqn")
-    assert (
-        best_over(local, 4000, 500, lambda policy: -evaluation.mean_return(policy, 20, 0).value, -100) <= -100
-    )
+    assert best_over(local, 4000, 500, lambda policy: -mean_return(policy, 20, 0).value, -100) <= -100
 
 
 @pytest.mark.parametrize("backend", ["table", "openspiel"])
