@@ -1,6 +1,6 @@
 """A long run on an embedded Ray: does memory level off, and do `status` and `results` stay quick?
 
-python benchmarks/soak.py [--minutes 30]
+python benchmarks/soak.py [--minutes 30] [--storage FOLDER] [JOB]
 """
 
 import argparse
@@ -18,9 +18,8 @@ import psutil
 import cluster
 
 SELFPLAY = [sys.executable, "-c", "from cluster.cli import main; main()"]
-JOB = "tic_tac_toe-alphazero"
-SAMPLE_SECONDS = 30
-SAMPLES_COMPARED = 6
+SAMPLE_SECONDS = 60
+SAMPLES_COMPARED = 5
 
 
 def memory_mib(root: psutil.Process) -> float:
@@ -41,15 +40,19 @@ def command_cpu_seconds(*arguments: str) -> float:
 
 
 def buffer_is_full(run: cluster.Run) -> bool:
-    """Every game of tic-tac-toe gives at least one sample."""
-    return run.status().games >= run.job()["algorithm"]["replay_size"]
+    """For AlphaZero, where each move gives one sample."""
+    moves = seconds = 0
+    for row in run.metrics().sort_by("seconds").to_pylist():
+        if row["metric"] == "moves_per_second":
+            moves, seconds = moves + row["value"] * (row["seconds"] - seconds), row["seconds"]
+    return moves >= run.job()["algorithm"]["replay_size"]
 
 
-def soak(storage: Path, minutes: float) -> list[dict[str, float]]:
+def soak(job: str, storage: Path, minutes: float) -> list[dict[str, float]]:
     settings = [f"storage={storage}", "name=soak", "stop.nash_conv=null", f"stop.seconds={60 * minutes}"]
     options = [word for setting in settings for word in ("--set", setting)]
     location, samples = str(storage / "soak"), []
-    with subprocess.Popen([*SELFPLAY, "train", JOB, *options], stdout=subprocess.DEVNULL) as training:
+    with subprocess.Popen([*SELFPLAY, "train", job, *options], stdout=subprocess.DEVNULL) as training:
         while training.poll() is None:
             time.sleep(SAMPLE_SECONDS)
             run = cluster.open_run(location)
@@ -73,8 +76,11 @@ def soak(storage: Path, minutes: float) -> list[dict[str, float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=30)
-    with tempfile.TemporaryDirectory() as storage:
-        samples = soak(Path(storage), parser.parse_args().minutes)
+    parser.add_argument("--storage", help="Keep the run here.")
+    parser.add_argument("job", nargs="?", default="connect_four-alphazero")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        samples = soak(options.job, Path(options.storage or scratch), options.minutes)
     for name in ("memory MiB", "status CPU s", "results CPU s"):
         values = [sample[name] for sample in samples]
         first, last = (

@@ -2,6 +2,9 @@ game: connect_four
 algorithm:
   kind: alphazero
   search: {kind: gumbel, simulations: 32}
-network: {kind: mlp, width: 256, depth: 2}
+  learning_rate: 0.005
+  weight_decay: 0.1
+  weight_averaging: 0.005
+network: {kind: mlp, width: 192, depth: 2, inputs: lines}
 workers: {count: 2}
 stop: {seconds: 600}

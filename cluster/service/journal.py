@@ -70,6 +70,8 @@ class Journal:
         self.status = self.status.ended(state, reason)
         # Where storage is the trouble, the caller still reports it, and the run shows as lost.
         with contextlib.suppress(StorageError, Superseded):
+            if self._run.attempt() != self._attempt:  # an actor may find that out before this process does
+                return self.status
             self._run.folder.delete(_RESERVE_FILE)
             with contextlib.suppress(StorageError):
                 self._record(state, reason)

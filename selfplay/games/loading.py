@@ -29,6 +29,8 @@ def load_game(name: str, backend: Backend = "auto", source: str | None = None) -
     else:
         rules, full_name = load_rules(name)
         game = OpenSpielGame(rules, full_name)
+        if "(" in full_name:
+            game.check_start()
         native = native_game(game)
 
     if backend == "native" and native is None:

@@ -18,6 +18,8 @@ _Type = pyspiel.GameType
 # These draw whole deals until one fits what the player has seen, which can take for ever.
 _ENDLESS_RESAMPLERS = {"bridge"}
 _MOST_DEALS = 1000
+_OPENING_TRIED = 4
+MOST_FEATURES_OR_ACTIONS = 10_000_000
 
 
 class NoTensor(InputError):
@@ -71,10 +73,29 @@ class OpenSpielGame(Game):
         except OPENSPIEL_ERRORS as error:
             raise InputError(f"OpenSpiel cannot describe {name}: {first_line(error)}") from None
         self._tensor_size = int(np.prod(shape))
-        if min(self.spec.actions, self.spec.max_length, *(shape if has_tensor else ())) < 1:
+        if (
+            min(self.spec.players, self.spec.actions, self.spec.max_length, *(shape if has_tensor else ()))
+            < 1
+        ):
             raise InputError(f"{name} leaves no room for a move. Check its parameters.")
+        if max(self._tensor_size, self.spec.actions) > MOST_FEATURES_OR_ACTIONS:
+            raise InputError(f"{name} is past the limit of {MOST_FEATURES_OR_ACTIONS:,} features or actions.")
         # A state carries its history, and some games keep a table of past positions beside it.
         self.state_bytes = 1024 + 4 * self._tensor_size + 48 * min(self.spec.max_length, 1000)
+
+    def check_start(self) -> None:
+        """OpenSpiel checks many parameters only once a game is under way."""
+        try:
+            with quiet_openspiel():
+                state = self.rules.new_initial_state()
+                for _ in range(_OPENING_TRIED):
+                    if state.is_terminal():
+                        return
+                    state.apply_action(state.legal_actions()[0])
+        except OPENSPIEL_ERRORS as error:
+            raise InputError(
+                f"OpenSpiel cannot start {self.spec.name}: {first_line(error)}. Check its parameters."
+            ) from None
 
     @property
     def openspiel(self) -> "OpenSpielGame":

@@ -5,12 +5,14 @@ import io
 import json
 import os
 import subprocess
+from pathlib import Path
 from typing import NamedTuple
 
 from cluster import cli, operations
 from cluster.jobs.loading import load_job
 from tests.cluster.local_cluster import BIN, PATIENCE, wait_for
 
+STORED_RUNS = Path(__file__).with_name("stored_runs")
 SMALL_JOB = """\
 name: small
 game: kuhn_poker

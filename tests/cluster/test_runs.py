@@ -17,6 +17,7 @@ from cluster.runs.control import Superseded, write_status
 from cluster.runs.retention import surplus
 from cluster.runs.status import Process, Progress, Status
 from cluster.runs.tables import TableWriter
+from cluster.service.journal import Journal
 from cluster.service.ledger import Ledger
 from learner.local import LocalTraining
 from selfplay.errors import InputError
@@ -91,6 +92,15 @@ def test_a_superseded_owner_can_no_longer_write():
         publish(old.open(), 1)
     publish(new.open(), 2)
     assert run.checkpoints.steps() == [2]
+
+
+def test_a_superseded_coordinator_has_no_last_word():
+    run = create_run().open()
+    journal = Journal(run, 1, show=print, say=print)
+    journal.open()
+    write_status(run.folder, 2, Status(state="stopped"))
+    journal.close("failed", "An actor found the run resumed.")
+    assert (run.events().num_rows, run.status().state) == (0, "stopped")
 
 
 def test_a_finished_run_resumes_only_with_a_later_limit_and_the_same_network():

@@ -1,0 +1,79 @@
+"""What each technique is worth: `connect_four-alphazero` without it, for the same CPU time, on solved positions.
+
+    python benchmarks/techniques.py POSITIONS [--seconds 60] [--seed 0] [VARIANT ...]
+
+A variant is one of the names below, or settings with spaces between them. Each trains in one process, without Ray.
+"""
+
+import argparse
+import contextlib
+import math
+import statistics
+import time
+from unittest.mock import patch
+
+import torch
+
+from cluster.jobs.loading import load_job
+from evaluation.positions import SolvedPositions
+from learner.local import LocalTraining
+from learner.replay import Buffer
+from selfplay.policy import NetworkPolicy
+from selfplay.search import SearchPolicy
+
+SIMULATIONS = 600
+SETTINGS = {
+    "everything": "",
+    "line inputs": "network.inputs=plain",
+    "random openings": "algorithm.opening_moves=0",
+    "blended value target": "algorithm.outcome_weight=1",
+    "proofs": "algorithm.search.proofs=false",
+    "int8 and bf16 on workers": "workers.precision=fp32",
+}
+_draw = Buffer.draw
+PATCHES = {
+    "symmetries": patch("learner.inputs.Inputs.reflect", lambda self, batch, rng: batch),
+    "growing window": patch.object(Buffer, "draw", lambda self, count, newest: _draw(self, count)),
+    "memo": patch("learner.algorithms.alphazero.CHEAPEST_REMEMBERED", math.inf),
+}
+
+
+def train(loaded, seconds):
+    training = LocalTraining(loaded.algorithm, loaded.job.seed, loaded.job.workers)
+    while not training.trainer.step:  # compiles
+        training.advance()
+    started = time.process_time()
+    while time.process_time() - started < seconds:
+        training.advance()
+    return training.trainer
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("positions")
+    parser.add_argument("variants", nargs="*", default=[*SETTINGS, *PATCHES])
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_intermixed_args()
+    torch.set_num_threads(1)
+    print("| variant | positions played | error, % | worst set | bare network |\n" + "| --- " * 5 + "|")
+    for variant in options.variants:
+        settings = [] if variant in PATCHES else SETTINGS.get(variant, variant).split()
+        loaded = load_job("connect_four-alphazero", [f"seed={options.seed}", *settings])
+        with PATCHES.get(variant, contextlib.nullcontext()):
+            trainer = train(loaded, options.seconds)
+        game, model = loaded.game, trainer.model()
+        solved = SolvedPositions.read(game, options.positions)
+        search = loaded.algorithm.settings.search.model_copy(update={"simulations": SIMULATIONS})
+        searched, bare = (
+            solved.error_rates(policy).values()
+            for policy in (SearchPolicy(game, model, search), NetworkPolicy(game, model, greedy=True))
+        )
+        errors = " | ".join(
+            f"{100 * rate:.1f}" for rate in (statistics.mean(searched), max(searched), statistics.mean(bare))
+        )
+        print(f"| {variant} | {trainer.moves:,} | {errors} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""The manual's commands and snippets are run. Those that need a cluster or long training are only validated."""
+
+import io
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import typer
+
+import evaluation
+from cluster.cli import build_app
+from cluster.jobs.loading import load_job
+from tests.cluster.helpers import STORED_RUNS, selfplay
+
+ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", *sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md"))]
+# tests/cluster runs each of these for real.
+ONLY_VALIDATED = {"train", "submit", "resume", "scale", "apply", "stop", "logs", "dashboard"}
+SHORTER = {
+    "exploit": ["--steps", "2", "--games", "100"],
+    "match": ["--games", "2"],
+    "bench": ["--seconds", "0"],
+}
+
+
+@pytest.fixture(autouse=True)
+def what_the_pages_take_as_given(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n" * 100))
+    for name in ("my-run", "nim"):
+        shutil.copytree(STORED_RUNS / "format-1/alphazero", f"runs/{name}")
+    Path("job.yaml").write_text("game: connect_four\n")
+    Path("solved.tsv").write_text("history\tbest\n0 3 1 4\t2\n")
+    tree = evaluation.GameTree.from_game("kuhn_poker")
+    rows = (f'"{tree.name(row)}": [1, 0]' for row in range(len(tree.uniform_policy())))
+    Path("policy.json").write_text(f"{{{', '.join(rows)}}}")
+
+
+def try_command(line):
+    name, *words = shlex.split(line.partition(" > ")[0], comments=True)
+    if name in ONLY_VALIDATED:
+        given = typer.main.get_command(build_app()).commands[name].make_context(name, words).params
+        if "job" in given:
+            assert load_job(given["job"], given["settings"]).job.name
+    else:
+        outcome = selfplay(name, *words, *SHORTER.get(name, ()))
+        assert outcome.code == 0 and outcome.out, (line, outcome)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_commands_and_snippets_work(page):
+    names = {}
+    parts = re.split(r"^```(\w+)\n(.*?)^```$", (ROOT / page).read_text(), flags=re.MULTILINE | re.DOTALL)
+    for prose, language, code in zip(parts[::3], parts[1::3], parts[2::3], strict=False):
+        file = re.search(r"`([\w.]+)`:\s*$", prose)
+        if language == "yaml":
+            path = Path(file[1] if file else "job.yaml")
+            path.write_text(code)
+            assert load_job(path).job.game in code
+        elif file:
+            Path(file[1]).write_text(code)
+        elif language == "python":
+            exec(code, names)
+        elif language == "sh":
+            for line in re.findall(r"(?:^|-- |bin/)selfplay (.*)", code, flags=re.MULTILINE):
+                try_command(line)
+    for line in re.findall(
+        r"^\|.*\| `selfplay (.* job\.\w+.*)` \|$", "".join(parts[::3]), flags=re.MULTILINE
+    ):
+        try_command(line)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+        target = (ROOT / page).parent / (file or Path(page).name)
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), flags=re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]

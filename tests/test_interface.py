@@ -1,0 +1,126 @@
+"""`interface.txt` lists all that programs may rely on. Add a line for each new name, and never remove one."""
+
+import inspect
+import shutil
+from pathlib import Path
+
+import pytest
+import typer
+
+import cluster
+import evaluation
+from cluster.cli import build_app
+from cluster.jobs.job import json_schema
+from cluster.jobs.presets import preset_files
+from selfplay.opponents import OpponentEnv, PolicyBot
+from selfplay.policy import Policy
+from tests.cluster.dashboard.stored import client
+from tests.cluster.helpers import STORED_RUNS, selfplay
+
+PINNED = Path(__file__).with_name("interface.txt").read_text().splitlines()
+RUN = "runs/alphazero"
+JSON_COMMANDS = [
+    f"analyze {RUN} --simulations 4",
+    "bench tic_tac_toe-alphazero --seconds 0",
+    "check kuhn_poker-nfsp",
+    f"evaluate {RUN} --positions solved.tsv",
+    "exploit kuhn_poker --steps 1 --games 100",
+    f"export {RUN}",
+    "games kuhn",
+    f"match {RUN} random --games 2",
+    f"nashconv {RUN} --explain",
+    "presets",
+    f"results {RUN}",
+    "runs",
+    f"status {RUN}",
+]
+METHODS = {
+    cluster.Run: ["checkpoint", "events", "job", "metrics", "policy", "results", "status"],
+    cluster.Checkpoint: ["policy"],
+    evaluation.GameTree: ["from_game", "name", "tabulate", "uniform_policy"],
+    evaluation.Explanation: ["__init__", "costliest", "line"],
+    Policy: ["to_openspiel"],
+    PolicyBot: ["__init__"],
+    OpponentEnv: ["__init__"],
+}
+
+
+def commands():
+    for name, command in typer.main.get_command(build_app()).commands.items():
+        yield name
+        for parameter in command.params:
+            yield from (f"{name} {word}" for word in parameter.opts + parameter.secondary_opts)
+
+
+def presets():
+    return preset_files()
+
+
+def job_keys():
+    schema = json_schema()
+
+    def within(section, prefix):
+        if "$ref" in section:
+            section = schema["$defs"][section["$ref"].rpartition("/")[2]]
+        for kind, reference in section.get("discriminator", {}).get("mapping", {}).items():
+            yield from within({"$ref": reference}, f"{prefix[:-1]}[{kind}].")
+        for key, value in section.get("properties", {}).items():
+            yield prefix + key
+            yield from (f"{prefix}{key}={choice}" for choice in value.get("enum", ()))
+            yield from within(value, f"{prefix}{key}.")
+
+    return within(schema, "")
+
+
+def json_keys():
+    Path("solved.tsv").write_text("history\tbest\n0 3 1 4\t2\n")
+    for command in JSON_COMMANDS:
+        words = command.split()
+        answer = selfplay(*words, "--json").json
+        yield from (f"{words[0]} {key}" for key in (answer[0] if isinstance(answer, list) else answer))
+
+
+def sql_columns():
+    for table in ("runs", "metrics", "results"):
+        (row,) = selfplay("query", f"SELECT * FROM {table} LIMIT 1", "--json").json
+        yield from (f"{table}.{column}" for column in row)
+
+
+def routes():
+    for path, methods in client("runs").get("/api/openapi.json").json()["paths"].items():
+        for method, route in methods.items():
+            yield f"{method.upper()} {path}"
+            asked = (each["name"] for each in route.get("parameters", ()) if each["in"] == "query")
+            yield from (f"{method.upper()} {path}?{name}" for name in asked)
+
+
+def python_names():
+    def call(function):
+        parameters = inspect.signature(function).parameters.values()
+        return f"({', '.join(each.name + '=' * (each.default is not each.empty) for each in parameters)})"
+
+    for package in (cluster, evaluation):
+        for name in package.__all__:
+            value = getattr(package, name)
+            yield f"{package.__name__}.{name}{'' if inspect.isclass(value) else call(value)}"
+    for owner, names in METHODS.items():
+        yield from (f"{owner.__name__}.{name}{call(getattr(owner, name))}" for name in names)
+
+
+KINDS = {
+    "command": commands,
+    "preset": presets,
+    "job": job_keys,
+    "json": json_keys,
+    "sql": sql_columns,
+    "route": routes,
+    "python": python_names,
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_interface_is_the_pinned_one(kind, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(STORED_RUNS / "format-1/alphazero", RUN)
+    pinned = {line.removeprefix(f"{kind} ") for line in PINNED if line.startswith(f"{kind} ")}
+    assert set(KINDS[kind]()) == pinned
