@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
 
 # Reference counting is off, because counting the arrays of a named tuple costs more than a search step.
 # So a kernel cannot allocate: its caller passes the output arrays in.
@@ -15,6 +17,30 @@ _OPTIONS: dict[str, Any] = {
 
 kernel: Any = njit(cache=True, **_OPTIONS)
 inlined: Any = njit(forceinline=True, cache=True, **_OPTIONS)
+
+
+AHEAD = 6
+"""A batch's trees do not fit the cache, so a loop asks for the memory of the row this far ahead."""
+_CACHE_LINE = 64
+
+
+@intrinsic
+def _prefetch_line(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(hint, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
+
+    return types.void(types.intp), emit
+
+
+@inlined
+def prefetch(array: np.ndarray, row: int, column: int, lines: int) -> None:
+    """Start loading the cache lines from array[row, column] on. Only a hint, so it may point past the end."""
+    start = np.intp(array.ctypes.data) + row * array.strides[0] + column * array.strides[1]
+    for line in range(lines):
+        _prefetch_line(start + line * _CACHE_LINE)  # type: ignore[call-arg]  # Numba passes the first
 
 
 def random_streams(count: int, rng: np.random.Generator) -> np.ndarray:

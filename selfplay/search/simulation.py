@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from selfplay.games.base import TERMINAL, Observation, Step
-from selfplay.kernels import inlined, kernel
+from selfplay.kernels import AHEAD, inlined, kernel, prefetch
 from selfplay.search.proofs import prove_ancestors
 from selfplay.search.rules import TINY, Rule, select
 from selfplay.search.tree import NONE, Frontier, Trees
@@ -54,6 +54,9 @@ def descend(trees: Trees, rule: Rule, frontier: Frontier, count: int) -> int:
     the game must play. Refill the frontier with those moves, and return their number."""
     waiting = 0
     for row in range(count):
+        soon = frontier.tree[min(row + AHEAD, count - 1)]
+        prefetch(trees.nodes, soon, 0, 6)
+        prefetch(trees.edges, soon, 0, 16)
         tree = frontier.tree[row]
         index = trees.leaf[tree]
         while trees.nodes[tree, index].player != TERMINAL:
@@ -78,6 +81,12 @@ def attach(trees: Trees, frontier: Frontier, step: Step, utility_scale: float) -
     at that child, to descend further; returns their number."""
     again = 0
     for row in range(len(step.player)):
+        soon = frontier.tree[min(row + AHEAD, len(step.player) - 1)]
+        prefetch(trees.edges, soon, trees.leaf_edge[soon], 1)
+        prefetch(trees.nodes, soon, trees.leaf[soon], 2)
+        prefetch(trees.nodes, soon, trees.used_nodes[soon], 2)
+        prefetch(trees.w, soon, trees.used_nodes[soon], 1)
+        prefetch(trees.reward, soon, trees.used_nodes[soon], 1)
         tree = frontier.tree[row]
         edge = trees.edges[tree, trees.leaf_edge[tree]]
         child = edge.child
@@ -118,6 +127,8 @@ def expand(trees: Trees, rows: np.ndarray, seen: Observation, logits: np.ndarray
     """
     players, most = values.shape[1], 0
     for row, tree in enumerate(rows):
+        soon = rows[min(row + AHEAD, len(rows) - 1)]
+        prefetch(trees.edges, soon, trees.used_edges[soon], 3)
         node = trees.nodes[tree, trees.leaf[tree]]
         first = last = trees.used_edges[tree]
         top = np.float32(-np.inf)
@@ -148,6 +159,11 @@ def expand(trees: Trees, rows: np.ndarray, seen: Observation, logits: np.ndarray
 def backup(trees: Trees, rule: Rule, frontier: Frontier, count: int) -> None:
     """Carry `leaf_value` from each tree's leaf to its root, and leave every tree there, on the frontier."""
     for tree in range(count):
+        soon = min(tree + AHEAD, count - 1)
+        prefetch(trees.nodes, soon, 0, 6)
+        prefetch(trees.edges, soon, 0, 3)
+        prefetch(trees.w, soon, 0, 1)
+        prefetch(trees.reward, soon, 0, 1)
         index, value = trees.leaf[tree], trees.leaf_value[tree]
         if rule.proofs and trees.nodes[tree, index].player == TERMINAL and not trees.nodes[tree, index].n:
             index = prove_ancestors(trees, rule, tree, index)

@@ -15,7 +15,7 @@ from selfplay.games.native.board import (
     mark_empty,
     write_stones,
 )
-from selfplay.kernels import kernel
+from selfplay.kernels import AHEAD, kernel, prefetch
 
 
 def rules(parameters: dict[str, Any]) -> Rules | None:
@@ -36,6 +36,9 @@ def rules(parameters: dict[str, Any]) -> Rules | None:
 @kernel
 def step(shape: Shape, boards: np.ndarray, moves: Moves) -> None:
     for move, column in enumerate(moves.actions):
+        soon = min(move + AHEAD, len(moves.actions) - 1)
+        prefetch(boards, moves.slots[soon], 0, 2)
+        prefetch(boards, moves.into[soon], 0, 2)
         board = boards[moves.into[move]]
         copy_board(boards[moves.slots[move]], board)
         row = 0
