@@ -32,7 +32,6 @@ SCHEMAS: dict[TableName, pa.Schema] = {
 
 # A writer merges this many segments of one size into one, so a table's files grow as the log of its rows.
 _MERGED_AT_ONCE = 4
-_READ_ATTEMPTS = 5
 _SEGMENT_NAME = re.compile(r"(\w+)-(\d+)-(\d+)\.parquet")
 
 
@@ -52,6 +51,11 @@ class _Segment(NamedTuple):
         return self.last - self.first + 1
 
 
+def _has_gap(segments: list[_Segment]) -> bool:
+    follow_ons = {(segment.writer, segment.last + 1) for segment in segments}
+    return any(segment.first and (segment.writer, segment.first) not in follow_ons for segment in segments)
+
+
 class Table:
     def __init__(self, run_folder: Folder, name: TableName) -> None:
         self.folder = run_folder / name
@@ -59,6 +63,13 @@ class Table:
 
     def segments(self) -> list[str]:
         """Files that hold every row once, oldest first. None ever changes, but a merge may delete some."""
+        earlier, listed = None, self._list()
+        # A listing made during a merge can miss both the parts and the whole.
+        while _has_gap(listed) and listed != earlier:
+            earlier, listed = listed, self._list()
+        return [segment.file for segment in listed]
+
+    def _list(self) -> list[_Segment]:
         matches = filter(None, map(_SEGMENT_NAME.fullmatch, self.folder.files()))
         found = [_Segment(match[1], int(match[2]), int(match[3])) for match in matches]
         current: list[_Segment] = []
@@ -66,18 +77,20 @@ class Table:
             merged = current and current[-1].writer == segment.writer and current[-1].last >= segment.last
             if not merged:
                 current.append(segment)
-        return [segment.file for segment in current]
+        return current
 
     def read_segment(self, file: str) -> pa.Table:
         return pq.ParquetFile(pa.BufferReader(self.folder.read(file))).read(use_threads=False)
 
     def read(self) -> pa.Table:
-        for _ in range(_READ_ATTEMPTS - 1):
+        files = self.segments()
+        while True:
             try:
-                return self._join(self.segments())
-            except FileNotFoundError:
-                continue  # merged away between the listing and the read
-        return self._join(self.segments())
+                return self._join(files)
+            except FileNotFoundError:  # merged away since the listing, if a new one differs
+                earlier, files = files, self.segments()
+                if files == earlier:
+                    raise
 
     def _join(self, files: Iterable[str]) -> pa.Table:
         parts = [self.schema.empty_table(), *map(self.read_segment, files)]

@@ -125,6 +125,16 @@ def test_a_writer_killed_in_a_merge_doubles_no_row(tmp_path, monkeypatch):
     assert writer.read()["step"].to_pylist() == list(range(17))
 
 
+def test_a_listing_that_missed_a_segment_is_made_again(tmp_path, monkeypatch):
+    writer = TableWriter(Folder.open(tmp_path), "metrics")
+    for step in range(6):
+        writer.append(rows(step))
+    whole = writer.folder.files()
+    listings = iter([whole[1:], whole])
+    monkeypatch.setattr(Folder, "files", lambda self: next(listings))
+    assert writer.read()["step"].to_pylist() == list(range(6))
+
+
 def test_a_reader_outlasts_merges(tmp_path):
     writer = TableWriter(Folder.open(tmp_path), "metrics")
     writing = threading.Thread(target=lambda: [writer.append(rows(step)) for step in range(300)])
