@@ -162,13 +162,24 @@ class OpenSpielStates(States):
         self.held = held
         self._random = random.Random(seed)
 
+    @functools.cached_property
+    def _dealer(self) -> pyspiel.Game:
+        """A game that samples its own chance would deal every worker the same hands, from a fixed seed."""
+        rules, kind = self.game.rules, self.game.rules.get_type()
+        seeds_itself = self.game.sampled_chance and "rng_seed" in kind.parameter_specification
+        if not seeds_itself or "rng_seed" in self.game.spec.name:
+            return rules
+        return pyspiel.load_game(
+            kind.short_name, rules.get_parameters() | {"rng_seed": self._random.getrandbits(30)}
+        )
+
     def reset(self, slots: np.ndarray) -> None:
         for slot in slots.tolist():
             self.held[slot] = self._first_decision()
 
     def _first_decision(self) -> pyspiel.State:
         for _ in range(_MOST_DEALS):
-            state = self.game.rules.new_initial_state()
+            state = self._dealer.new_initial_state()
             self._play_chance(state)
             if not state.is_terminal():
                 return state

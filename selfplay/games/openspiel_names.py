@@ -76,7 +76,7 @@ def _checked(parameters: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"There is no game called '{name}'.{hint} `selfplay games` lists them all.")
 
     defaults = kind.parameter_specification
-    checked = {"name": name}
+    given, changed = {}, {}
     for key, value in parameters.items():
         if key == "name":
             continue
@@ -89,6 +89,15 @@ def _checked(parameters: dict[str, Any]) -> dict[str, Any]:
             value = _checked(value)
         elif isinstance(defaults[key], float) and type(value) is int:
             value = float(value)
+        given[key] = value
         if type(value) is not type(defaults[key]) or value != defaults[key] or not kind.default_loadable:
-            checked[key] = value
-    return checked
+            changed[key] = value
+    if changed and changed != given:
+        # Some defaults follow another parameter: hex's num_rows is listed as 11, but is the board_size.
+        implied = pyspiel.load_game(name, changed).get_parameters()
+        changed |= {
+            key: given[key]
+            for key in given.keys() - changed.keys()
+            if implied.get(key, given[key]) != given[key]
+        }
+    return {"name": name, **changed}

@@ -1,4 +1,5 @@
 import numpy as np
+import pyspiel
 import pytest
 
 from selfplay.errors import InputError
@@ -25,6 +26,22 @@ def test_spellings_of_one_game_share_a_name():
     spellings = ["connect_four(rows=4,columns=5)", " connect_four( columns = 5, rows=4, x_in_row=4 ) "]
     assert {load_game(name).spec.name for name in spellings} == {"connect_four(columns=5,rows=4)"}
     assert load_game("connect_four(rows=6)").spec.name == "connect_four"
+
+
+@pytest.mark.parametrize("name", ["hex(board_size=5,num_rows=11)", "dark_hex(board_size=4,num_rows=3)"])
+def test_a_default_that_follows_another_parameter_is_kept(name):
+    game = load_game(name)
+    assert (game.spec.name, game.spec.actions) == (name, pyspiel.load_game(name).num_distinct_actions())
+
+
+@pytest.mark.parametrize("name", ["negotiation", "bridge_uncontested_bidding"])
+def test_a_game_that_samples_its_own_chance_follows_our_seed(name):
+    def deals(seed):
+        states, slots = load_game(name).states(4, seed), np.arange(4)
+        states.reset(slots)
+        return states.observe(slots).features.tobytes()
+
+    assert deals(1) == deals(1) != deals(2)
 
 
 @pytest.mark.parametrize(
