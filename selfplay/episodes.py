@@ -54,7 +54,6 @@ class Decisions(NamedTuple):
 
     row: np.ndarray  # int64: what the player saw, as a row of the episodes' features and mask
     action: np.ndarray  # int64
-    probability: np.ndarray  # float32: of that action, under the seat's behaviour before exploration
     explored: np.ndarray  # bool: the move was random
     role: np.ndarray  # int64: the pairing's index if the player was a hero, else NO_ROLE
     reward: np.ndarray  # float32: the player's own up to their next turn, over the utility scale
@@ -64,7 +63,7 @@ class Decisions(NamedTuple):
 
     @classmethod
     def empty(cls, count: int) -> "Decisions":
-        kinds = (np.int64, np.int64, np.float32, bool, np.int64, np.float32, np.int64, bool, bool)
+        kinds = (np.int64, np.int64, bool, np.int64, np.float32, np.int64, bool, bool)
         return cls(*(np.zeros(count, kind) for kind in kinds))
 
     def take(self, which: np.ndarray | slice) -> "Decisions":

@@ -34,7 +34,7 @@ def drifts(model: Model, exact: Prediction, found: Prediction) -> bool:
 
 
 class WorkerNetwork:
-    """Weights are prepared at the first call after `load`, whose features calibrate and check them.
+    """Weights are prepared at the first call after `load`, whose features calibrate them. The call before checks them.
 
     `auto` runs the first weights in fp32 and counts the calls. It then times each arithmetic on this node, for
     that many calls and one load, and uses the cheapest that does not drift with the weights at hand.
@@ -45,6 +45,7 @@ class WorkerNetwork:
         self._ranking: list[str] | None = None if settings.precision == "auto" else [settings.precision]
         self._evaluate: Evaluate | None = None
         self._calls = self.evaluations = 0
+        self._earlier: np.ndarray | None = None
         self.precision = "fp32"
         """The arithmetic in use."""
 
@@ -61,6 +62,8 @@ class WorkerNetwork:
             if not len(features):
                 return Inference(self._model)(features)
             self._evaluate = self._prepare(features)
+        if len(features):
+            self._earlier = features
         self._calls += 1
         self.evaluations += len(features)
         return self._evaluate(features)
@@ -70,10 +73,12 @@ class WorkerNetwork:
             self._ranking = self._rank(features)
         *faster, last = self._ranking or ["fp32"]
         sample = _thinned(features)
-        exact = self._build("fp32", sample)(sample) if faster else None
+        # Reversed, so that thinning picks other rows where every call asks about the same ones.
+        unseen = sample if self._earlier is None else _thinned(self._earlier[::-1])
+        exact = self._build("fp32", sample)(unseen) if faster else None
         for self.precision in faster:
             evaluate = self._build(self.precision, sample)
-            if exact and not drifts(self._model, exact, evaluate(sample)):
+            if exact and not drifts(self._model, exact, evaluate(unseen)):
                 return evaluate
         self.precision = last
         return self._build(last, sample)

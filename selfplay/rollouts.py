@@ -12,7 +12,7 @@ from selfplay.experience import PlayerSettings
 from selfplay.games.base import TERMINAL, Game, Observation
 from selfplay.games.table import CHANCE, Table, TableGame
 from selfplay.kernels import inlined, kernel, random_streams, uniform
-from selfplay.masks import sample_actions
+from selfplay.masks import pick, sample_actions
 from selfplay.openings import start_games
 
 # Up to this many information states, running the network on all of them is cheaper than on each move.
@@ -75,14 +75,6 @@ def _height(parent: np.ndarray) -> int:
 
 
 @inlined
-def _draw(probabilities: np.ndarray, first: int, last: int, draw: float) -> int:
-    while first < last - 1 and draw >= probabilities[first]:
-        draw -= probabilities[first]
-        first += 1
-    return first
-
-
-@inlined
 def _close(decisions: Decisions, turn: int, next_turn: int, returns_now: float) -> None:
     """While a decision is open, its reward holds the player's returns at that time, negated."""
     if turn != NOBODY:
@@ -103,14 +95,14 @@ def _play_table(
     """Play whole games by `policies` [behaviours, rows, actions]. Returns the moves, games and first returns."""
     players, moves, games, returns = len(last_turns), 0, 0, 0.0
     while moves < wanted:
-        pairing = _draw(lineup.share, 0, len(lineup.share), uniform(random, 0))
+        pairing = pick(lineup.share, uniform(random, 0))
         hero, node = int(uniform(random, 0) * players), 0
         last_turns[:] = NOBODY
         while table.player[node] != TERMINAL:
             mover, edge, last = table.player[node], table.first_edge[node], table.first_edge[node + 1]
             draw = uniform(random, 0)
             if mover == CHANCE:
-                node = table.edge_child[_draw(table.edge_probability, edge, last, draw)]
+                node = table.edge_child[edge + pick(table.edge_probability[edge:last], draw)]
                 continue
             side, row = int(mover != hero), table.information_state[node]
             policy = policies[lineup.behaviour[pairing, side], row]
@@ -126,7 +118,6 @@ def _play_table(
                     edge += 1
             _close(decisions, last_turns[mover], moves, table.returns[node, mover])
             decisions.row[moves], decisions.action[moves] = row, table.edge_action[edge]
-            decisions.probability[moves] = policy[table.edge_action[edge]]
             decisions.role[moves] = pairing if side == 0 or lineup.alike[pairing] else NO_ROLE
             decisions.reward[moves] = -table.returns[node, mover]
             last_turns[mover] = moves
@@ -228,6 +219,5 @@ class LockstepRollout:
                 policy[rows] = behave(seen.features[rows], seen.mask[rows])
         record.explored[:] = self._rng.random(len(policy)) < lineup.epsilon[pairing, side]
         record.action[:] = sample_actions(np.where(record.explored[:, None], seen.mask, policy), self._rng)
-        record.probability[:] = policy[self._slots, record.action]
         record.role[:] = np.where((side == 0) | lineup.alike[pairing], pairing, NO_ROLE)
         return record.action

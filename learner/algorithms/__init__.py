@@ -24,7 +24,7 @@ AlgorithmSettings = Annotated[
 
 
 def default_algorithm(game: Game) -> str:
-    if game.spec.hidden and game.backend != "gymnasium":
+    if game.spec.hidden:
         return "policy_gradient"
     return "dqn" if game.search_obstacle() else "alphazero"
 

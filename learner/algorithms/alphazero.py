@@ -2,11 +2,11 @@
 
 import math
 from collections import deque
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from learner.algorithm import Algorithm, CommonSettings, is_compiled
 from learner.inputs import Inputs
@@ -31,6 +31,13 @@ SIMULATIONS_PER_PLAY = 64_000
 MOVES_PER_LOAD = 8
 # Below this many multiplications, remembering a network's answer costs as much as working it out.
 CHEAPEST_REMEMBERED = 100_000
+_RULES_THAT_READ = {
+    **dict.fromkeys(["considered_actions", "c_visit", "c_scale"], ("gumbel",)),
+    **dict.fromkeys(
+        ["exploration", "noise_share", "noise_concentration", "sampled_moves"], ("puct", "regularized")
+    ),
+    "first_play_reduction": ("puct",),
+}
 
 
 class AlphaZeroSettings(CommonSettings):
@@ -45,6 +52,14 @@ class AlphaZeroSettings(CommonSettings):
     sampled_moves: int = Field(10, ge=0)
     """puct and regularized: moves drawn from the search's policy, before play turns greedy."""
     weight_decay: float = Field(0.05, ge=0, le=10)
+
+    @model_validator(mode="after")
+    def _suit_the_rule(self) -> Self:
+        changed = {*self.model_dump(exclude_defaults=True), *self.search.model_dump(exclude_defaults=True)}
+        for key, rules in _RULES_THAT_READ.items():
+            if key in changed and self.search.kind not in rules:
+                raise ValueError(f"{key} is for search.kind {' or '.join(rules)}, not {self.search.kind}")
+        return self
 
 
 class AlphaZero(Algorithm[AlphaZeroSettings]):

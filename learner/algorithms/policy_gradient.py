@@ -195,7 +195,8 @@ class PolicyGradientLearning(Learning):
 
     def add(self, experience: Experience, step: int) -> float:
         self.average.reservoir.add(experience.samples["reservoir"])
-        current = experience.version // self.settings.phase_steps == step // self.settings.phase_steps
+        used_at = step + len(self._batches)
+        current = experience.version // self.settings.phase_steps == used_at // self.settings.phase_steps
         warm = len(self.average.reservoir) >= self.settings.warm_up
         if not current or not warm or not length(experience.samples["returns"]):
             return 0.0

@@ -118,3 +118,9 @@ def test_one_seed_gives_one_run(kind):
     )
     np.testing.assert_equal(first, again)
     assert not np.array_equal(first["head.weight"], other["head.weight"])
+
+
+def test_the_policy_gradient_learns_a_game_of_simultaneous_moves():
+    local = training("goofspiel(num_cards=4)", "policy_gradient", moves_per_batch=4096, batch_size=256)
+    policy = policy_of(local.train(200))
+    assert play_match(policy, UniformPolicy(policy.game), 1000).score.value > 0.6

@@ -95,10 +95,29 @@ def test_the_policy_gradient_ignores_returns_from_an_earlier_phase():
     assert not local.trainer.can_update
 
 
+def test_the_policy_gradient_queues_no_batch_past_the_end_of_its_phase():
+    local = training("kuhn_poker", "policy_gradient", phase_steps=4)
+    trainer = local.train(3)
+    for _ in range(2):
+        trainer.add(local.player.play())
+    trainer.update()
+    assert (trainer.step, trainer.can_update) == (4, False)
+
+
+def test_a_setting_of_another_search_rule_is_refused():
+    with pytest.raises(ValueError, match=r"exploration is for search\.kind puct or regularized, not gumbel"):
+        algorithm_for("tic_tac_toe", "alphazero", search={"exploration": 2})
+
+
 @pytest.mark.parametrize("kind", ["alphazero", "dqn"])
 @pytest.mark.parametrize(
     ("game", "network"),
-    [("backgammon", "resnet"), ("connect_four(rows=1,columns=1)", "resnet"), ("pig", "auto")],
+    [
+        ("backgammon", "auto"),
+        ("backgammon", "resnet"),
+        ("connect_four(rows=1,columns=1)", "resnet"),
+        ("pig", "auto"),
+    ],
 )
 def test_training_with_a_batch_of_one(kind, game, network):
     extra = {"search": {"simulations": 2}} if kind == "alphazero" else {"moves_per_batch": 4}

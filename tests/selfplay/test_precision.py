@@ -99,3 +99,15 @@ def test_the_memo_answers_as_the_network_does_and_forgets_old_weights(slots):
     network.load({name: 0 * weight for name, weight in model.weights.items()})
     memo.forget()
     assert not memo(features).scores.any()
+
+
+def test_auto_leaves_int8_when_rows_pass_the_range_that_it_was_fitted_to(monkeypatch):
+    model, features = model_and_features(kind="mlp")
+    monkeypatch.setattr(WorkerNetwork, "_rank", lambda *_: ["int8", "fp32"])
+    network, used = loaded(model), []
+    for fitted_to in (features, features, np.zeros_like(features)):
+        network.load(model.weights)
+        network(fitted_to)
+        network(features)
+        used.append(network.precision)
+    assert used == ["fp32", "int8", "fp32"]
