@@ -6,8 +6,11 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
+
+import psutil
 
 from cluster import wording
 from cluster.errors import RunFailed
@@ -21,6 +24,7 @@ from cluster.runs.status import Process, Status
 from cluster.service import driver
 from cluster.service.connection import check_reachable
 from cluster.service.placement import Node, refuse_what_cannot_fit
+from cluster.service.submission import jobs_api
 from cluster.storage import Folder, StorageError
 from learner.algorithms import build_algorithm
 from selfplay.errors import InputError
@@ -34,6 +38,7 @@ def check_place(job: Job, address: str | None) -> None:
         import torch
 
         machine = {"CPU": float(os.cpu_count() or 1), "GPU": torch.cuda.device_count()}
+        machine["memory"] = psutil.virtual_memory().total
         refuse_what_cannot_fit(job, [Node("this machine", machine, machine)])
     elif address != "auto":
         check_reachable(address)
@@ -86,11 +91,9 @@ def reopen(run: Run, settings: Iterable[str], address: str | None) -> Ticket:
     check_place(job, address)
     with control.exclusive(run.folder):
         status = _refuse_live(run)
-        met = job.stop.limit_met(status) or job.stop.target_met(status.result)
-        if status.state == "finished" and met:
-            key = met.split()[0]
+        if status.state == "finished" and (key := job.stop.met(status)):
             raise InputError(
-                f"{run.name} has finished: {met} To go on, add --set {key}=VALUE, or {key}=null."
+                f"{run.name} has finished: {job.stop.reached(key)} To go on, add --set stop.{key}=VALUE."
             )
         if changes:
             control.write_job(run.folder, run.revision() + 1, job.model_dump(mode="json"))
@@ -100,6 +103,21 @@ def reopen(run: Run, settings: Iterable[str], address: str | None) -> Ticket:
             run.folder, ticket.attempt, Status(phase="starting", coordinator=Process.current(), **kept)
         )
     return ticket
+
+
+@contextmanager
+def resuming(run: Run, settings: Iterable[str], address: str | None) -> Iterator[Ticket]:
+    """Reopens the run, and puts its job and state back if the cluster then refuses it."""
+    job, status = run.job(), run.status()
+    ticket = reopen(run, settings, address)
+    try:
+        yield ticket
+    except InputError:
+        if run.attempt() == ticket.attempt and run.status().games == status.games:
+            if run.job() != job:
+                control.write_job(run.folder, run.revision() + 1, job)
+            control.write_status(run.folder, ticket.attempt, status)
+        raise
 
 
 def _refuse_live(run: Run) -> Status:
@@ -160,7 +178,10 @@ def train(job: str | os.PathLike[str], settings: Iterable[str] = (), address: st
     """
     loaded = load_job(job, settings)
     check_place(loaded.job, address)
+    api = jobs_api(address)
     ticket = create(loaded)
+    if api:
+        return conclude(ticket, control.wait_for_end(conclude(ticket, api.submit(ticket))))
     with subprocess.Popen([sys.executable, *driver.arguments(ticket, address)]) as process:
         try:
             process.wait()

@@ -66,7 +66,9 @@ class Folder:
             return cls(fs.LocalFileSystem(), location)
         address, _, options = location.partition("?")
         try:
-            filesystem, path = fs.FileSystem.from_uri(f"{quote(address, safe='/:')}?{options}")
+            # A delayed open writes a small file in one request, where it would take three.
+            uri = f"{quote(address, safe='/:')}?allow_delayed_open=true&{options}"
+            filesystem, path = fs.FileSystem.from_uri(uri)
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot open {location}: {error}") from None
         return cls(filesystem, path, options)

@@ -13,4 +13,6 @@ RUN pip install --no-cache-dir --constraint /src/constraints.txt /src && rm -rf 
 USER 1000:1000
 WORKDIR /home/selfplay
 ENV RAY_USAGE_STATS_ENABLED=0
+# Where GKE mounts the GPU driver.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib
 CMD ["selfplay", "--help"]

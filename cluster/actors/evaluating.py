@@ -19,27 +19,32 @@ class Evaluating:
         self._evaluator = Evaluator(run.game, job.evaluator, run.record.headline, job.seed, positions, search)
         self.plan = self._evaluator.plan
         self._table = TableWriter(run.folder, "results")
-        self._rows: dict[int, list[Row]] = defaultdict(list)
-        for row in run.results().to_pylist():
+
+    def _stored(self) -> dict[int, list[Row]]:
+        """Read anew each time, because `selfplay evaluate` may add results while the run trains."""
+        stored = defaultdict(list)
+        for row in self._run.results().to_pylist():
             if (row["metric"], row["policy"]) == (self.plan.metric, self.plan.policy):
-                self._rows[row["step"]].append(row)
+                stored[row["step"]].append(row)
+        return stored
 
     def evaluate(self, step: int) -> list[Row]:
         """The checkpoint's rows of the results table."""
-        if step in self._rows:
-            return self._rows[step]
+        if step in (stored := self._stored()):
+            return stored[step]
         checkpoints = self._run.checkpoints
         earlier = [
-            Earlier(other, [_as_result(row) for row in self._rows[other]], partial(checkpoints.model, other))
+            Earlier(other, [_as_result(row) for row in stored[other]], partial(checkpoints.model, other))
             for other in checkpoints.steps()
-            if other < step and other in self._rows
+            if other < step and other in stored
         ]
         when = checkpoints.manifest(step).model_dump(exclude={"architecture"})
         rows = [
             when | result.as_row() for result in self._evaluator.evaluate(checkpoints.model(step), earlier)
         ]
+        if step in (stored := self._stored()):
+            return stored[step]
         self._table.append(rows)
-        self._rows[step] = rows
         return rows
 
 

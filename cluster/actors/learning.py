@@ -17,6 +17,8 @@ from selfplay.experience import Experience, Weights
 _LOOP_TURNS = 8
 # A call costs the learner up to a millisecond however little it carries, so many workers each call less often.
 MOST_EXCHANGES_PER_SECOND = 200
+# Copying weights to the host waits for the GPU, so there each version serves for a while.
+GPU_PUBLISHING_SECONDS = 0.05
 
 
 class Learning:
@@ -28,6 +30,7 @@ class Learning:
         self._stop = stop
         self._publish = publish
         self._published: tuple[int, Any] | None = None
+        self._publishing_due = 0.0
         self._earlier_seconds = self._restore()
         self._first_game: float | None = None
         self._halted_at: float | None = None
@@ -93,18 +96,24 @@ class Learning:
                         await self._room.wait()
                     self._add(experience)
             self._answered[worker] = time.monotonic()
-        weights = None if version == self._trainer.step else self._weights()
-        return Reply(weights, held, (len(self._answered) - 1) / MOST_EXCHANGES_PER_SECOND)
+        newest, weights = self._weights()
+        return Reply(
+            None if version == newest else weights,
+            held,
+            (len(self._answered) - 1) / MOST_EXCHANGES_PER_SECOND,
+        )
 
     def _add(self, experience: Experience) -> None:
         self._first_game = self._first_game or time.monotonic()
         self._trainer.add(experience)
         self._fed.set()
 
-    def _weights(self) -> Any:
-        if self._published is None or self._published[0] != self._trainer.step:
-            self._published = self._trainer.step, self._publish(self._trainer.weights())
-        return self._published[1]
+    def _weights(self) -> tuple[int, Any]:
+        step, now = self._trainer.step, time.monotonic()
+        if self._published is None or (self._published[0] != step and now >= self._publishing_due):
+            self._published = step, self._publish(self._trainer.weights())
+            self._publishing_due = now + GPU_PUBLISHING_SECONDS * (self._trainer.device == "cuda")
+        return self._published
 
     def report(self, stop: Stop, workers: Collection[int], with_metrics: bool) -> LearnerReport:
         """Also takes the stop conditions now in force, and forgets workers that are gone."""

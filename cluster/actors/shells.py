@@ -12,7 +12,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import ray
-from ray.exceptions import ObjectLostError, RayActorError
+from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError
 
 from cluster.runs.status import LiveActor, Progress, Role
 
@@ -52,7 +52,7 @@ class WorkerActor:
         """Returns only when the learner is gone."""
         from cluster.actors.playing import play_for_ever
 
-        with contextlib.suppress(RayActorError, ObjectLostError):
+        with contextlib.suppress(RayActorError, ObjectLostError, OutOfMemoryError):
             play_for_ever(
                 self._player,
                 send=lambda batch, version: learner.exchange.remote(number, batch, version).future(),

@@ -24,7 +24,7 @@ AddressOption = Annotated[
     typer.Option(help="A Ray cluster: http://HOST:8265 for its Jobs API, or auto or HOST:6379 on a node."),
 ]
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 1.0
 
 
 @commands.command()
@@ -33,10 +33,11 @@ def train(job: JobArgument, settings: SetOption = None, address: AddressOption =
     from cluster import operations
     from cluster.jobs.loading import load_job
     from cluster.service.driver import drive
+    from cluster.service.submission import jobs_api
 
     loaded = load_job(job, settings)
     operations.check_place(loaded.job, address)
-    api = _jobs_api(address)
+    api = jobs_api(address)
     ticket = operations.create(loaded)
     if api:
         _follow(operations.conclude(ticket, api.submit(ticket)))
@@ -66,14 +67,15 @@ def resume(run: RunArgument, settings: SetOption = None, address: AddressOption 
     from cluster import operations
     from cluster.runs.reader import open_run
     from cluster.service.driver import drive
+    from cluster.service.submission import jobs_api
 
     opened = open_run(run)
-    api = _jobs_api(address)
-    ticket = operations.reopen(opened, settings or (), address)
-    if api:
-        _submit(api, ticket, as_json=False)
-    else:
-        _say_where(operations.conclude(ticket, drive(ticket, address)))
+    api = jobs_api(address)
+    with operations.resuming(opened, settings or (), address) as ticket:
+        if api:
+            _submit(api, ticket, as_json=False)
+        else:
+            _say_where(operations.conclude(ticket, drive(ticket, address)))
 
 
 @commands.command()
@@ -103,7 +105,7 @@ def stop(
     ] = True,
 ) -> None:
     """Stop a run, so that it can be resumed."""
-    from cluster.runs.control import request_stop
+    from cluster.runs.control import request_stop, wait_for_end
     from cluster.runs.reader import open_run
 
     opened = open_run(run)
@@ -112,8 +114,7 @@ def stop(
         print(f"Stopping {opened.name}.", flush=True)
         if not wait:
             return
-    while (status := opened.status()).state == "running":
-        time.sleep(_POLL_SECONDS)
+    status = wait_for_end(opened)
     resume_command = wording.command("resume", opened.location)
     print(f"{opened.name} is {status.state}, at step {status.step:,}. To go on: {resume_command}")
 
@@ -127,12 +128,6 @@ def logs(
     from cluster.runs.reader import open_run
 
     _follow(open_run(run), once=not follow)
-
-
-def _jobs_api(address: str | None) -> JobsApi | None:
-    from cluster.service.submission import JobsApi
-
-    return JobsApi(address) if address and "://" in address else None
 
 
 def _submit(api: JobsApi, ticket: Ticket, as_json: bool) -> None:
@@ -173,7 +168,7 @@ def _follow(run: Run, once: bool = False) -> None:
                 view.say(wording.progress_line(status))
                 return
             view.show(status)
-            time.sleep(2 * _POLL_SECONDS)
+            time.sleep(_POLL_SECONDS)
 
 
 def _say_changes(run: Run, changes: list[Change]) -> None:
@@ -181,6 +176,8 @@ def _say_changes(run: Run, changes: list[Change]) -> None:
 
 
 def _say_where(run: Run) -> None:
+    from cluster.jobs.job import Stop
+
     status = run.status()
     result = status.result
     print(
@@ -189,6 +186,7 @@ def _say_where(run: Run) -> None:
     if result:
         print(f"{wording.figure(result)} for the {result['policy']} policy at step {result['step']:,}.")
     print(f"The run is in {wording.short(run.location)}. Next:")
-    extend = ["--set", f"{str(status.reason).split()[0]}=VALUE"] if status.state == "finished" else []
+    met = Stop(**run.job()["stop"]).met(status)
+    extend = ["--set", f"stop.{met}=VALUE"] if met else []
     for name, *rest in (["results"], ["play"], ["resume", *extend]):
         print(f"  {wording.command(name, run.location, *rest)}")

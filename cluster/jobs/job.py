@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 
 from cluster.runs.reader import Row
-from cluster.runs.status import Progress
+from cluster.runs.status import Progress, Status
 from evaluation.settings import EvaluationSettings
 from learner.algorithms import AlgorithmSettings
 from learner.trainer import LearnerSettings
@@ -58,11 +58,15 @@ class Stop(Settings):
     mean_return: float | None = None
     """A checkpoint of a one-player game has at least this mean return."""
 
+    def met(self, status: Status) -> str | None:
+        """The key of a condition that is met, here and below."""
+        return self.target_met(status.result) or self.limit_met(status)
+
     def limit_met(self, progress: Progress) -> str | None:
         counters = {"seconds": progress.seconds, "steps": progress.step, "games": progress.games}
         for key, counter in counters.items():
             if (limit := getattr(self, key)) is not None and counter >= limit:
-                return f"stop.{key} = {limit:g} was reached."
+                return key
         return None
 
     def target_met(self, result: Row | None) -> str | None:
@@ -71,10 +75,13 @@ class Stop(Settings):
         metric, value = result["metric"], result["value"]
         # Sums of float64 leave a perfect policy a rounding error above zero.
         if metric == "nash_conv" and self.nash_conv is not None and value <= self.nash_conv + 1e-12:
-            return f"stop.nash_conv = {self.nash_conv:g} was reached."
+            return "nash_conv"
         if metric == "return" and self.mean_return is not None and value >= self.mean_return:
-            return f"stop.mean_return = {self.mean_return:g} was reached."
+            return "mean_return"
         return None
+
+    def reached(self, key: str) -> str:
+        return f"stop.{key} = {getattr(self, key):g} was reached."
 
 
 DEFAULT_STOP = Stop(seconds=600)
@@ -127,7 +134,11 @@ class Job(Settings):
     @field_validator("stop")
     @classmethod
     def _always_ends(cls, stop: Stop) -> Stop:
-        return DEFAULT_STOP if stop == Stop() else stop
+        if not stop.model_fields_set:
+            return DEFAULT_STOP
+        if all(value is None for _, value in stop):
+            raise ValueError("every condition is null. To train until you stop it, give a large stop.seconds")
+        return stop
 
 
 def json_schema() -> dict[str, Any]:

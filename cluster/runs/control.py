@@ -40,19 +40,23 @@ class Ticket:
 
     def open(self) -> Run:
         """Proves that this machine sees the run's storage. The run refuses writes once it is superseded."""
-        folder = Folder.open(self.location)
         deadline = time.monotonic() + _VISIBLE_WITHIN
-        while problem := self._problem_with(folder):
+        while isinstance(found := self._find(), str):
             if time.monotonic() > deadline:
                 raise InputError(
-                    f"The node {socket.gethostname()} cannot see the storage of {self.location}: {problem}. "
+                    f"The node {socket.gethostname()} cannot see the storage of {self.location}: {found}. "
                     "Every node needs the same storage: a folder mounted at the same path, or s3://."
                 )
             time.sleep(0.5)
-        folder = replace(folder, patience=_STORAGE_PATIENCE)
+        folder = replace(found, patience=_STORAGE_PATIENCE)
         return Run(replace(folder, before_change=_OwnerCheck(Run(folder), self.attempt)))
 
-    def _problem_with(self, folder: Folder) -> str | None:
+    def _find(self) -> Folder | str:
+        """The run's folder, or what is wrong."""
+        try:
+            folder = Folder.open(self.location)  # looks up a bucket's region, which can fail for a moment
+        except InputError as error:
+            return str(error)
         try:
             run = Run(folder)
             same = run.record.created == self.created and run.attempt() >= self.attempt
@@ -60,7 +64,7 @@ class Ticket:
             return "the run is not there"
         except StorageError as error:
             return str(error)
-        return None if same else "it has a different copy"
+        return folder if same else "it has a different copy"
 
 
 @dataclass
@@ -131,6 +135,12 @@ def write_status(folder: Folder, attempt: int, status: Status) -> None:
 
 def request_stop(run: Run) -> None:
     (run.folder / "stops").write(numbered_file(run.attempt()), b"{}")
+
+
+def wait_for_end(run: Run) -> Status:
+    while (status := run.status()).state == "running":
+        time.sleep(0.5)
+    return status
 
 
 def stop_requested(run: Run, attempt: int) -> bool:

@@ -6,12 +6,13 @@ import json
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from cluster.runs.game_code import GameCode
 from cluster.runs.status import Status
@@ -31,6 +32,7 @@ RECORD_FILE = "run.json"
 Row = dict[str, Any]
 
 # A run's headline figure is the first of these that it has. The sign makes larger better.
+_STATUS_REREADS = 8
 _HEADLINE_METRICS = {"nash_conv": -1, "return": 1, "elo": 1}
 
 
@@ -91,6 +93,13 @@ class Run:
         return _last_number(self.folder / "status")
 
     def status(self) -> Status:
+        # S3 is asked for a file's size and then for its bytes, and this file may be rewritten in between.
+        for _ in range(_STATUS_REREADS):
+            with suppress(ValidationError):
+                return self._read_status()
+        return self._read_status()
+
+    def _read_status(self) -> Status:
         data = (self.folder / "status").read(numbered_file(self.attempt()))
         return Status.model_validate_json(data).as_seen_now()
 

@@ -7,6 +7,7 @@ import importlib.util
 import logging
 import os
 import secrets
+import site
 import socket
 import tempfile
 from collections.abc import Iterator
@@ -34,7 +35,7 @@ LEAN_PROCESSES = {
     "prestart_worker_first_driver": False,
     "worker_niceness": 0,
 }
-TOKEN_ADVICE = "Put the cluster's token in RAY_AUTH_TOKEN or in ~/.ray/auth_token."
+TOKEN_ADVICE = "Put the cluster's token in RAY_AUTH_TOKEN or in ~/.ray/auth_token. If it has none, set RAY_AUTH_MODE=disabled."
 
 _PACKAGES = ("cluster", "evaluation", "learner", "selfplay")
 _ACTOR_BYTES = 2**29
@@ -91,6 +92,7 @@ def _start_embedded(home: Path) -> None:
 
     (home / BOOTSTRAP_FILE).write_text("{}")
     real_home = str(Path.home())
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())  # where `pip install --user` puts Ray
     os.environ["HOME"] = str(home)
     try:
         ray.init(
@@ -116,5 +118,5 @@ def _attach(address: str) -> None:
         ray.init(address, logging_level=logging.ERROR, runtime_env={"env_vars": ONE_THREAD, **code})
     except AuthenticationError:
         raise InputError(f"The Ray cluster at {address} wants another token. {TOKEN_ADVICE}") from None
-    except ConnectionError as error:
+    except (ConnectionError, RuntimeError) as error:  # the second for other versions of Ray or Python
         raise InputError(f"Cannot attach to a Ray cluster at {address}: {error}") from None

@@ -19,7 +19,7 @@ from cluster.service.journal import Journal
 from cluster.service.ledger import Ledger
 from cluster.service.member import Gauges, Member, survey_nodes
 from cluster.service.meter import Meter
-from cluster.service.placement import refuse_what_cannot_fit
+from cluster.service.placement import refuse_what_cannot_fit, refuse_what_cannot_fit_together
 
 _TICK_SECONDS = 0.2
 _WISHES_SECONDS = 1.0
@@ -58,7 +58,9 @@ class Coordinator:
         return self._crew.job
 
     def run(self) -> tuple[State, str]:
-        refuse_what_cannot_fit(self._job, survey_nodes())
+        nodes = survey_nodes()
+        refuse_what_cannot_fit(self._job, nodes)
+        refuse_what_cannot_fit_together(self._job, nodes)
         self._tick()
         while (ending := self._ending()) is None:
             self._save_when_due()
@@ -70,8 +72,8 @@ class Coordinator:
         return ending
 
     def _ending(self) -> tuple[State, str] | None:
-        if reason := self._target_met() or self._job.stop.limit_met(self._reported):
-            return "finished", reason
+        if key := self._target_met() or self._job.stop.limit_met(self._reported):
+            return "finished", self._job.stop.reached(key)
         if self._stop_requested or self._interrupted():
             return "stopped", "Stopped on request."
         return None
@@ -201,7 +203,7 @@ class Coordinator:
             return
 
         def evaluated(rows: list[Row]) -> None:
-            self._ledger.add_results(rows)
+            self._ledger.add_results(rows, self._job.checkpoints.keep)
             self._gauges.set({row["metric"]: row["value"] for row in self._run.headline_results(rows)})
             if not self._job.evaluator.cpus:
                 worked = time.monotonic() - began - _TICK_SECONDS

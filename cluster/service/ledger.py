@@ -40,12 +40,16 @@ class Ledger:
         self._evaluating = self.steps[-1]
         return self._evaluating
 
-    def add_results(self, rows: list[Row]) -> None:
+    def add_results(self, rows: list[Row], keep: int) -> None:
         self._results |= {row["step"]: row for row in self._run.headline_results(rows)}
         self._evaluating = None
+        self._thin(keep)
 
     def add_checkpoint(self, step: int, keep: int) -> None:
         self.steps = sorted({*self.steps, step})
+        self._thin(keep)
+
+    def _thin(self, keep: int) -> None:
         protected = {row["step"] for row in (best_result(self._results.values()), self.newest_result) if row}
         if self._evaluating is not None:
             protected |= {self._evaluating, *self._results}  # a rating plays against earlier checkpoints

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import ray
 from ray._private.state import available_resources_per_node
-from ray.exceptions import ActorUnavailableError, RayError, RayTaskError
+from ray.exceptions import ActorUnavailableError, OutOfMemoryError, RayError, RayTaskError
 from ray.util.metrics import Gauge
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -55,6 +55,8 @@ def _cause(error: RayError) -> str:
     """Without the paragraph of general advice that Ray adds."""
     if isinstance(error, ActorUnavailableError):
         return "It cannot be reached."
+    if isinstance(error, OutOfMemoryError):
+        return "Ray ended it because its node ran out of memory."
     return str(error).strip().splitlines()[-1].partition(" Worker exit type:")[0].strip()
 
 

@@ -53,8 +53,9 @@ def request_for(role: Role, job: Job, nodes: Sequence[Node] = ()) -> Resources:
         return {"CPU": job.workers.cpus, **gpu, **job.workers.resources}
     if role == "evaluator":
         return {"CPU": job.evaluator.cpus}
-    with_gpu: Resources = {"CPU": job.learner.cpus, "GPU": 1}
-    gpu_is_free = any(node.suits(with_gpu) and node.free.get("GPU", 0) >= 1 for node in nodes)
+    # With one GPU in all, workers that want it too must find room beside the learner.
+    with_gpu: Resources = {"CPU": job.learner.cpus, "GPU": 0.5 if job.workers.device == "cuda" else 1}
+    gpu_is_free = any(node.suits(with_gpu) and node.free.get("GPU", 0) >= with_gpu["GPU"] for node in nodes)
     if job.learner.device == "cuda" or (job.learner.device == "auto" and gpu_is_free):
         return with_gpu
     return {"CPU": job.learner.cpus}
@@ -83,9 +84,13 @@ def who_gives_way(
     return None, 0
 
 
+def _amount_of(name: str, amount: float) -> str:
+    return f"{amount / 2**30:.3g} GiB of memory" if name == "memory" else counted(amount, name)
+
+
 def describe(request: Resources) -> str:
     return (
-        " and ".join(counted(amount, name) for name, amount in request.items() if amount)
+        " and ".join(_amount_of(name, amount) for name, amount in request.items() if amount)
         or "a node with CPUs"
     )
 
@@ -105,8 +110,24 @@ def refuse_what_cannot_fit(job: Job, nodes: Sequence[Node]) -> None:
         request = request_for(role, job)
         if not any(node.suits(request) for node in nodes):
             most = {name: max(node.total.get(name, 0) for node in nodes) for name in request}
-            have = " and ".join(counted(amount, name) for name, amount in most.items())
+            have = " and ".join(_amount_of(name, amount) for name, amount in most.items())
             raise InputError(
                 f"{'A' if role == 'worker' else 'The'} {role} needs {describe(request)}, but no node has more "
                 f"than {have}, and there is no autoscaler to add one. {_ADVICE[role]}."
             )
+
+
+def refuse_what_cannot_fit_together(job: Job, nodes: Sequence[Node]) -> None:
+    """Without a worker beside the learner no game is played, and `stop.seconds` never starts to count."""
+    if any(node.autoscaled for node in nodes):
+        return
+    learner, worker = request_for("learner", job), request_for("worker", job)
+    for learners_node in (node for node in nodes if node.suits(learner)):
+        rest = Node(learners_node.id, learners_node.total, dict(learners_node.total))
+        rest.take(learner)
+        if rest.has_room(worker) or any(node.suits(worker) for node in nodes if node is not learners_node):
+            return
+    raise InputError(
+        f"Beside the learner, which takes {describe(learner)}, no node has {describe(worker)} for a worker, "
+        f"and there is no autoscaler to add one. {_ADVICE['worker']}."
+    )

@@ -76,6 +76,11 @@ class JobsApi:
             time.sleep(0.3)
 
 
+def jobs_api(address: str | None) -> JobsApi | None:
+    """Other addresses are attached to directly."""
+    return JobsApi(address) if address and "://" in address else None
+
+
 def _fail(run: Run, ticket: Ticket, reason: str, bad_input: bool) -> Status:
     status = run.status().ended("failed", reason).model_copy(update={"bad_input": bad_input})
     write_status(run.folder, ticket.attempt, status)

@@ -89,6 +89,41 @@ def test_a_new_learner_goes_on_with_everything_and_hands_out_the_restored_weight
     asyncio.run(scenario())
 
 
+@pytest.mark.parametrize(("key", "limit"), [("seconds", 100), ("games", 2000)])
+def test_a_limit_counts_across_a_resume_and_halts_the_learner(run, monkeypatch, key, limit):
+    now = [1.0]
+    monkeypatch.setattr("cluster.actors.learning.time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    async def train_until(bench, amount):
+        def tick():
+            now[0] += 0.125
+            return getattr(bench.learning.progress(), key) >= amount
+
+        await bench.feed(tick)
+
+    async def scenario():
+        old = Bench(run, **{key: limit})
+        await train_until(old, limit / 2)
+        saved = await old.learning.save(checkpoint=True, replay=True)
+        new = Bench(run, **{key: limit})
+        assert (new.learning.progress(), new.stop.limit_met(saved)) == (saved, None)
+        await train_until(new, limit)
+        ended, turns = new.learning.progress(), iter(range(50))
+        await new.feed(lambda: next(turns, None) is None)
+        assert new.stop.limit_met(ended) == key
+        assert new.learning.progress() == ended
+
+    asyncio.run(scenario())
+
+
+def test_weights_leave_a_gpu_at_intervals_not_at_every_step(run, monkeypatch):
+    monkeypatch.setattr("cluster.actors.learning.time", SimpleNamespace(monotonic=lambda: 1.0))
+    bench = Bench(run)
+    bench.trainer.device = "cuda"
+    asyncio.run(bench.train_to(20))
+    assert bench.published == [0]
+
+
 def test_a_warm_up_shows_its_progress_and_survives_a_stop(run):
     async def scenario():
         old = Bench(run)
@@ -159,11 +194,17 @@ def test_a_nan_loss_raises_and_the_last_good_checkpoint_stays(run):
     asyncio.run(scenario())
 
 
-def test_a_replacement_evaluator_does_not_write_a_result_twice(run):
+def test_a_second_evaluator_does_not_write_a_result_twice(run):
     bench = Bench(run)
     asyncio.run(bench.learning.save(checkpoint=True, replay=False))
+    already_running = Evaluating(run, bench.job)
     first = Evaluating(run, bench.job).evaluate(0)
-    assert Evaluating(run, bench.job).evaluate(0) == first == run.results().to_pylist()
+    assert (
+        already_running.evaluate(0)
+        == Evaluating(run, bench.job).evaluate(0)
+        == first
+        == run.results().to_pylist()
+    )
 
 
 def test_workers_replacements_and_resumes_all_play_different_games():

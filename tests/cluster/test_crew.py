@@ -5,12 +5,13 @@ import pytest
 from cluster.errors import RunFailed
 from cluster.jobs.changes import with_settings
 from cluster.jobs.loading import load_job
+from cluster.operations import check_place
 from cluster.runs.control import Ticket
 from cluster.runs.status import LiveActor
 from cluster.service import crew as crew_module
 from cluster.service.crew import LEARNER, Crew
 from cluster.service.member import Death
-from cluster.service.placement import Node, refuse_what_cannot_fit
+from cluster.service.placement import Node, refuse_what_cannot_fit, refuse_what_cannot_fit_together
 from selfplay.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -147,3 +148,21 @@ def test_losing_many_workers_at_once_is_one_death_each(monkeypatch):
     ray = PretendRay(monkeypatch, "workers.count=30", a={"CPU": 64})
     ray.end(ray.crew.workers(), Death("Its node is gone."))
     assert len(ray.places("worker")) == 30
+
+
+def test_workers_on_cuda_share_the_only_gpu_with_the_learner(monkeypatch):
+    ray = PretendRay(monkeypatch, "workers.device=cuda", "workers.count=3", gpu=GPU)
+    assert (ray.places("learner"), ray.places("worker")) == (["gpu"], ["gpu"] * 3)
+
+
+def test_a_cluster_with_no_room_for_a_worker_beside_the_learner_is_refused():
+    job, one = load_job("job.yaml").job, {"CPU": 1}
+    refuse_what_cannot_fit_together(job, [Node("a", one, {}), Node("b", one, {})])
+    with pytest.raises(InputError, match="Beside the learner"):
+        refuse_what_cannot_fit_together(job, [Node("a", one, one)])
+
+
+def test_a_workers_memory_is_weighed_against_this_machines():
+    check_place(load_job("job.yaml", ["workers.resources={memory: 1e9}"]).job, None)
+    with pytest.raises(InputError, match="GiB of memory"):
+        check_place(load_job("job.yaml", ["workers.resources={memory: 1e15}"]).job, None)

@@ -57,7 +57,14 @@ def test_only_the_game_is_needed_and_the_resolved_job_reads_back():
 
 
 def test_set_reaches_sections_that_the_file_lacks_and_the_last_one_wins():
-    job = load(CLEAN, "workers.count=2", "workers.count=3", "stop.steps=null", "network={width: 8}")
+    job = load(
+        CLEAN,
+        "workers.count=2",
+        "workers.count=3",
+        "stop.steps=null",
+        "stop.seconds=600",
+        "network={width: 8}",
+    )
     assert (job.workers.count, job.stop.steps, job.network.width) == (3, None, 8)
 
 

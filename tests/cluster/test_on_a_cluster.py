@@ -1,6 +1,7 @@
 """Real runs on a Ray cluster with two CPU nodes and a pretend GPU node. The last test takes it apart."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -103,7 +104,7 @@ def test_storage_that_a_node_cannot_see_is_said_plainly(ray_cluster):
     assert not Path("runs/small").exists()
 
 
-def test_the_ray_job_entry_point_runs_a_users_own_environment_on_every_node(ray_cluster):
+def test_the_ray_job_entry_point_runs_a_users_own_environment(ray_cluster):
     Path("coins.py").write_text(OWN_ENVIRONMENT)
     Path("job.yaml").write_text("name: coin\ngame: gym:coins:Coin-v0\nstop: {mean_return: 1}\n")
     outcome = selfplay_process("train", "job.yaml", "--address", "auto", *sets("workers.count=2"))
@@ -112,6 +113,24 @@ def test_the_ray_job_entry_point_runs_a_users_own_environment_on_every_node(ray_
     run = cluster.open_run("runs/coin")
     assert run.status().result["value"] == 1
     assert run.policy().game.spec.actions == 2
+
+
+def test_two_jobs_share_the_cluster_and_a_game_file_reaches_every_node(ray_cluster):
+    shutil.copy(Path(__file__).parents[2] / "examples/high_roll.py", ".")
+    own = submit(ray_cluster, "name=own", "game=./high_roll.py:HighRoll", "workers={count: 2, cpus: 0.5}")
+    Path("high_roll.py").unlink()
+    status = wait_until(own, lambda now: now.all_started and now.step and now.result, "a result")
+    assert {ray_cluster.node_of(pid) for pid in pids(status, "worker")} == {"cpu-1", "cpu-2"}
+
+    other = cluster.train("job.yaml", ["stop.steps=20"], ray_cluster.url)
+    assert (other.status().state, other.status().step) == ("finished", 20)
+    assert selfplay("stop", own.location).code == 0
+    assert own.status().step > status.step
+
+    job = other.job()
+    too_large = sets("stop.steps=40", "workers.cpus=3")
+    assert_refused(selfplay("resume", other.location, "--address", ray_cluster.url, *too_large), "3 CPUs")
+    assert (other.job(), other.status().state) == (job, "finished")
 
 
 def test_a_nan_loss_fails_the_run_visibly_and_keeps_a_good_checkpoint():

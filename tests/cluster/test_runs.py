@@ -166,8 +166,34 @@ def test_a_slow_evaluator_skips_to_the_newest_and_its_checkpoint_and_the_best_ar
         assert evaluated[-1] in run.checkpoints.steps()
         assert len(run.checkpoints.steps()) <= 4
         if step % 4 == 3:
-            ledger.add_results([result(evaluated[-1], abs(evaluated[-1] - 4))])
+            ledger.add_results([result(evaluated[-1], abs(evaluated[-1] - 4))], keep=2)
     assert evaluated == [0, 4, 8]
     assert {4, 11} <= set(run.checkpoints.steps())
     ledger.make_latest(4)
     assert run.checkpoint().step == 4
+
+
+def test_retention_holds_while_the_evaluator_is_never_idle():
+    run = create_run().open()
+    ledger = Ledger(run)
+    publish(run, *range(30))
+    ledger.add_checkpoint(0, keep=5)
+    for step in range(1, 30):
+        evaluated = ledger.begin_evaluation()
+        ledger.add_checkpoint(step, keep=5)
+        ledger.add_results([result(evaluated, 1.0)], keep=5)
+    assert len(run.checkpoints.steps()) == 5
+
+
+def test_removing_the_only_stop_condition_is_refused():
+    run = create_run().open()
+    assert_refused(selfplay("apply", "job.yaml", *sets("stop.seconds=null")), "every condition is null")
+    assert run.job()["stop"]["seconds"] == 3600
+
+
+def test_a_status_that_was_rewritten_during_the_read_is_read_again(monkeypatch):
+    run = create_run().open()
+    whole = next(Path("runs/small/status").iterdir()).read_bytes()
+    reads = iter([whole[:-3], whole + b"\0", whole])
+    monkeypatch.setattr(type(run.folder), "read", lambda self, name: next(reads))
+    assert run.status().state == "running"
