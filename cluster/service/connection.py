@@ -35,7 +35,10 @@ LEAN_PROCESSES = {
     "prestart_worker_first_driver": False,
     "worker_niceness": 0,
 }
-TOKEN_ADVICE = "Put the cluster's token in RAY_AUTH_TOKEN or in ~/.ray/auth_token. If it has none, set RAY_AUTH_MODE=disabled."
+TOKEN_ADVICE = (
+    "Put the cluster's token in RAY_AUTH_TOKEN or in ~/.ray/auth_token. "
+    "If it has none, set RAY_AUTH_MODE=disabled."
+)
 
 _PACKAGES = ("cluster", "evaluation", "learner", "selfplay")
 _ACTOR_BYTES = 2**29
