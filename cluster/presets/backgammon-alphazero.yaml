@@ -2,9 +2,15 @@
 game: backgammon
 algorithm:
   kind: alphazero
-  search: {kind: gumbel, simulations: 8, considered_actions: 8, q_range: tree}
-  outcome_weight: 0.7
+  search: {kind: gumbel, simulations: 4, considered_actions: 4, q_range: tree}
+  outcome_weight: 0.9
   reuse: 4
+  batch_size: 256
+  learning_rate: 0.003
+  final_rate: 0.1
+  anneal_steps: 20_000
+  weight_decay: 0.3
+  weight_averaging: 0.005
 network: {width: 128}
-workers: {count: 2, batch: 64}
-stop: {seconds: 600}
+workers: {count: 2, batch: 128}
+stop: {seconds: 300}
