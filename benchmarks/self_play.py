@@ -31,12 +31,12 @@ from selfplay.games import load_game
 from selfplay.network_settings import NetworkSettings
 from selfplay.networks import Network
 
-SIMULATIONS, ROUNDS, SECONDS = 64, 3, 2.0
+SIMULATIONS, ROUNDS, SECONDS = 64, 5, 2.0
 MLP, RESNET = (
     NetworkSettings(kind="mlp", width=128, depth=2),
     NetworkSettings(kind="resnet", width=64, depth=3),
 )
-PEER_BATCHES = {"mlp": (64, 256, 1024), "resnet": (16, 64, 256)}
+PEER_BATCHES = {"mlp": (16, 64, 256, 1024), "resnet": (16, 64, 256)}
 PRECISIONS = ("fp32", "auto")
 
 
