@@ -3,7 +3,6 @@ game: backgammon
 algorithm:
   kind: alphazero
   search: {kind: gumbel, simulations: 4, considered_actions: 4, q_range: tree}
-  outcome_weight: 0.9
   reuse: 4
   batch_size: 256
   learning_rate: 0.003

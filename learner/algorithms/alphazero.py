@@ -25,6 +25,7 @@ from selfplay.search.searcher import Searcher, SearchResult, bytes_per_tree
 from selfplay.search.settings import SearchSettings
 
 LONGEST_HORIZON = 200
+LONGEST_SHORT_GAME = 50
 # For compiled games with dense networks: enough to hide the cost of an exchange.
 SIMULATIONS_PER_PLAY = 64_000
 # New weights take milliseconds to prepare and empty the memo, so they wait for this many moves with the old ones.
@@ -77,8 +78,10 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
         self.architecture = network.architecture(spec, "policy_value")
         self.inputs = Inputs(self.game)
         self.plays_fast = is_compiled(self.game) and not self.architecture.convolutional
+        # Early in a long game the targets hold little but noise, and a high rate then switches most units off.
+        is_long = spec.max_length > LONGEST_SHORT_GAME
         return {
-            "learning_rate": 3e-3 if self.plays_fast else 1e-3,
+            "learning_rate": 3e-3 if self.plays_fast and not is_long else 1e-3,
             "final_rate": 0.2,
             "anneal_steps": 200_000,
             "batch_size": 512 if self.plays_fast else 128,
@@ -87,7 +90,7 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
             "weight_averaging": 0.01 if self.plays_fast else 0.05,
             "reuse": 4.0 if self.plays_fast else 8.0,
             # A search's value rests on a guess at what is hidden, so there only the outcome can be trusted.
-            "outcome_weight": 1.0 if spec.hidden else 0.8,
+            "outcome_weight": 1.0 if spec.hidden else 0.9 if is_long else 0.8,
             "opening_moves": 0 if spec.hidden or spec.chance else min(20, spec.max_length // 2),
         }
 

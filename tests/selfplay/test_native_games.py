@@ -48,6 +48,13 @@ def test_features_are_the_movers_stones_then_the_opponents_then_the_mover():
     assert np.flatnonzero(states.observe(slot).features[0]).tolist() == [0, 9 + 4, 9 + 8, 19]
 
 
+def test_othello_also_shows_where_each_side_could_play():
+    states, slot = load_game("othello").states(1), np.arange(1)
+    states.reset(slot)
+    planes = states.observe(slot).features[0, :-2].reshape(4, 64)
+    assert [np.flatnonzero(plane).tolist() for plane in planes[2:]] == [[19, 26, 37, 44], [20, 29, 34, 43]]
+
+
 def levels(name, distinct):
     game = load_game(name)
     boards = game.first_board[None]

@@ -40,6 +40,8 @@ class Rules:
     """Pairs of a cell permutation and an action permutation."""
     first_stones: dict[int, int] = field(default_factory=dict)
     stones_fall: bool = False
+    planes: int = 2
+    """The two of `write_stones`, and any that `observe` writes after them."""
 
 
 def square_symmetries(size: int) -> list[np.ndarray]:

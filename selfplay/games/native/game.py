@@ -20,7 +20,7 @@ class NativeGame(Game):
         self.rows, self.columns = rules.shape.rows, rules.shape.columns
         self.spec = dataclasses.replace(
             original.spec,
-            tensor_shape=(2, self.rows, self.columns),
+            tensor_shape=(rules.planes, self.rows, self.columns),
             binary_features=True,
             connect=rules.shape.line * rules.stones_fall,
         )
@@ -28,8 +28,11 @@ class NativeGame(Game):
         self.state_bytes = cells + 1
         self.first_board = np.zeros(cells + 1, np.int8)
         self.first_board[list(rules.first_stones)] = list(rules.first_stones.values())
+        planes = np.arange(rules.planes * cells).reshape(rules.planes, cells)
         self.symmetries = Symmetries(
-            np.array([[*moved, *(moved + cells), 2 * cells, 2 * cells + 1] for moved, _ in rules.symmetries]),
+            np.array(
+                [[*planes[:, moved].ravel(), planes.size, planes.size + 1] for moved, _ in rules.symmetries]
+            ),
             np.array([actions for _, actions in rules.symmetries]),
         )
         self._original = original

@@ -31,6 +31,7 @@ def rules(parameters: dict[str, Any]) -> Rules:
         ),
         symmetries=[(cells, np.append(cells, PASS)) for cells in square_symmetries(8)],
         first_stones={27: 2, 28: 1, 35: 1, 36: 2},
+        planes=4,
     )
 
 
@@ -107,7 +108,10 @@ def observe(
     for row, slot in enumerate(slots):
         board = boards[slot]
         write_stones(board, features[row])
-        legal = placements(stones_of(board, board[-1]), stones_of(board, 1 - board[-1]))
+        own, other = stones_of(board, board[-1]), stones_of(board, 1 - board[-1])
+        legal, replies = placements(own, other), placements(other, own)
+        # Where each side could play: mobility decides Othello, and a small network cannot work it out.
         for cell in range(64):
-            mask[row, cell] = (legal >> Bits(cell)) & ONE
+            features[row, 128 + cell] = mask[row, cell] = (legal >> Bits(cell)) & ONE
+            features[row, 192 + cell] = (replies >> Bits(cell)) & ONE
         mask[row, PASS] = not legal
