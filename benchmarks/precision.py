@@ -1,9 +1,9 @@
-"""Does the arithmetic that `auto` picks play as well as fp32? A match of one AlphaZero checkpoint against itself.
+"""Does a worker's arithmetic play as well as fp32? A match of one AlphaZero checkpoint against itself.
 
-python benchmarks/precision.py CHECKPOINT
+python benchmarks/precision.py CHECKPOINT [--precision auto]
 """
 
-import sys
+import argparse
 
 import cluster
 from evaluation.matches import play_match
@@ -16,18 +16,23 @@ GAMES = 2000
 
 
 def main():
-    checkpoint = cluster.open_checkpoint(sys.argv[1])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint")
+    parser.add_argument("--precision", default="auto")
+    options = parser.parse_args()
+    checkpoint = cluster.open_checkpoint(options.checkpoint)
     job, game, model = checkpoint.run.job(), checkpoint.run.game, checkpoint.model()
     settings = AlphaZeroSettings(**job["algorithm"])
-    player = AlphaZero(settings, NetworkSettings(**job["network"]), game).player(PlayerSettings(), 0)
+    workers = PlayerSettings(precision=options.precision)
+    player = AlphaZero(settings, NetworkSettings(**job["network"]), game).player(workers, 0)
     for _ in range(3 * player.plays_per_load):
         player.load(Weights(0, {"exported": model.weights}))
         player.play()
-    auto = SearchPolicy(game, model, settings.search, evaluate=player.network)
-    match = play_match(auto, SearchPolicy(game, model, settings.search), GAMES)
+    worker = SearchPolicy(game, model, settings.search, evaluate=player.network)
+    match = play_match(worker, SearchPolicy(game, model, settings.search), GAMES)
     low, high = match.interval
     print(
-        f"auto ({player.network.precision}) scores {match.score.value:.3f} ({low:.3f} to {high:.3f}) against fp32 "
+        f"{player.network.precision} scores {match.score.value:.3f} ({low:.3f} to {high:.3f}) against fp32 "
         f"in {match.games:,} games, {match.distinct_games:,} of them distinct."
     )
 
