@@ -42,17 +42,22 @@ class Bench:
 
     async def feed(self, until):
         training = asyncio.create_task(self.learning.train())
-        batch = []
-        while not until():
-            exchange = asyncio.create_task(self.learning.exchange(0, batch, None))
-            while not exchange.done() and not until():
-                await asyncio.sleep(0)
-                if training.done():
-                    training.result()
-            if exchange.done():
-                self.player.load(exchange.result().weights)
-                batch = [self.player.play()]
-        training.cancel()
+        batch, tasks = [], [training]
+        try:
+            while not until():
+                tasks.append(exchange := asyncio.create_task(self.learning.exchange(0, batch, None)))
+                while not exchange.done() and not until():
+                    await asyncio.sleep(0)
+                    if training.done():
+                        training.result()
+                if exchange.done():
+                    self.player.load(exchange.result().weights)
+                    batch = [self.player.play()]
+        finally:
+            # An error that nobody retrieves is logged during garbage collection, in the middle of a later test.
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def train_to(self, step):
         await self.feed(lambda: self.trainer.step >= step)

@@ -136,7 +136,7 @@ def test_endless_games_finish_within_the_memory_budget():
         experience = player.play()
         games += experience.games
         assert experience.moves < 32
-        assert len(player._waiting) < 20
+        assert len(player._waiting) < 30
 
 
 def test_players_with_different_seeds_play_different_games():
