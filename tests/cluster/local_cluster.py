@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 import urllib.request
+import warnings
 from pathlib import Path
 
 import psutil
@@ -20,6 +21,7 @@ from selfplay.cache import cache_folder
 
 BIN = Path(sys.executable).parent
 PATIENCE = 240
+STARTS_TRIED = 3
 NOTICE_LOST_NODES_SOON = {
     "health_check_initial_delay_ms": 0,
     "health_check_period_ms": 500,
@@ -148,3 +150,22 @@ class LocalCluster:
                 stdout=log,
                 stderr=log,
             )
+
+
+@contextlib.contextmanager
+def cluster_of(nodes):
+    """`nodes` gives each name its CPUs and GPUs. Ports are picked before they are bound, so a start can fail."""
+    for tries_left in reversed(range(STARTS_TRIED)):
+        with contextlib.ExitStack() as stack:
+            try:
+                started = stack.enter_context(LocalCluster())
+                for name, resources in nodes.items():
+                    started.add_node(name, **resources)
+                started.wait_for_nodes()
+            except Exception as error:
+                if not tries_left:
+                    raise
+                warnings.warn(f"The cluster did not start, and is started again: {error!r}", stacklevel=1)
+                continue
+            yield started
+            return

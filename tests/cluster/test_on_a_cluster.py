@@ -20,7 +20,7 @@ from tests.cluster.helpers import (
     sets,
     wait_until,
 )
-from tests.cluster.local_cluster import LocalCluster, is_alive, wait_for
+from tests.cluster.local_cluster import cluster_of, is_alive, wait_for
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -53,11 +53,7 @@ gymnasium.register("Cursed-v0", Cursed)
 
 @pytest.fixture(scope="module")
 def ray_cluster():
-    with LocalCluster() as started:
-        started.add_node("cpu-1", cpus=2)
-        started.add_node("cpu-2", cpus=2)
-        started.add_node("gpu", cpus=1, gpus=1)
-        started.wait_for_nodes()
+    with cluster_of({"cpu-1": {"cpus": 2}, "cpu-2": {"cpus": 2}, "gpu": {"cpus": 1, "gpus": 1}}) as started:
         yield started
 
 
