@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 
 import cluster
-from tests.cluster.local_cluster import BIN, LocalCluster
+from tests.cluster.local_cluster import BIN, cluster_of
 
 
 def test_the_ray_jobs_entry_point_trains_on_a_local_cluster(tmp_path, monkeypatch):
@@ -14,9 +14,7 @@ def test_the_ray_jobs_entry_point_trains_on_a_local_cluster(tmp_path, monkeypatc
     (tmp_path / "environment.yaml").write_text(job["runtimeEnvYAML"])
     settings = {"SELFPLAY_STORAGE": str(tmp_path), "SELFPLAY_LEARNER_DEVICE": "cpu"}
     monkeypatch.setenv("PATH", str(BIN), prepend=os.pathsep)
-    with LocalCluster() as ray_cluster:
-        ray_cluster.add_node("cpu", cpus=2)
-        ray_cluster.wait_for_nodes()
+    with cluster_of({"cpu": {"cpus": 2}}) as ray_cluster:
         submit = f"ray job submit --address {ray_cluster.url} --runtime-env environment.yaml"
         submitted = subprocess.run(
             ["bash", "-c", f"{submit} -- {job['entrypoint']} --set name=example --set stop.steps=1"],
