@@ -31,8 +31,8 @@ RECORD_FILE = "run.json"
 
 Row = dict[str, Any]
 
-# A run's headline figure is the first of these that it has. The sign makes larger better.
 _STATUS_REREADS = 8
+# A run's headline figure is the first of these that it has. The sign makes larger better.
 _HEADLINE_METRICS = {"nash_conv": -1, "return": 1, "elo": 1}
 
 
