@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from learner.inputs import Inputs, to_device
 from learner.learning import Learning, Metrics
+from learner.muon import Muon
 from learner.replay import Buffer, length
 from selfplay.model import Architecture
 
@@ -33,9 +34,10 @@ class PolicyValueLearning(Learning):
     ) -> None:
         super().__init__(settings, device, rng)
         self.inputs = inputs
-        self.network = self.add_network(
-            "trained", architecture, settings.learning_rate, weight_decay=settings.weight_decay
-        )
+        rate, decay = settings.learning_rate, settings.weight_decay
+        self.network = self.add_network("trained", architecture, rate, weight_decay=decay)
+        if settings.optimizer == "muon":
+            self.optimizers["trained"] = Muon(self.network.parameters(), rate, decay)
         self.add_copy("exported", "trained")
         self.replay = self.buffers["replay"] = Buffer(settings.replay_size, rng)
 
@@ -60,7 +62,7 @@ class PolicyValueLearning(Learning):
         value_loss = functional.binary_cross_entropy_with_logits(
             2 * value_logits, (value.clamp(-1, 1) + 1) / 2
         )
-        loss = policy_loss + value_loss
+        loss = policy_loss + self.settings.value_weight * value_loss
         self.descend("trained", loss, step)
         self.export("trained", step)
         return {"loss": loss, "policy_loss": policy_loss, "value_loss": value_loss}

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from selfplay.line_sums import LineSums
 from selfplay.model import Model
 from selfplay.onnx_graph import Graph
 
@@ -35,9 +36,16 @@ def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     )
 
 
+def front_of(graph: Graph) -> Callable[[np.ndarray], np.ndarray]:
+    """From features to the graph's input."""
+    layout = graph.model.architecture.line_layout
+    return LineSums(layout, graph.named("layers.0")) if layout and graph.given_sums else np.asarray
+
+
 class Inference:
     def __init__(self, model: Model, graph: Graph | None = None) -> None:
-        self._session = open_session((graph or Graph(model)).to_onnx())
+        graph = graph or Graph(model)
+        self._session, self._front = open_session(graph.to_onnx()), front_of(graph)
         self._actions = model.architecture.actions
 
     def __call__(self, features: np.ndarray) -> Prediction:
@@ -51,4 +59,4 @@ class Inference:
         return Prediction(outputs[:, : self._actions], np.tanh(outputs[:, self._actions :].copy()))
 
     def _run(self, features: np.ndarray) -> np.ndarray:
-        return self._session.run(["outputs"], {"features": features})[0]
+        return self._session.run(["outputs"], {"features": self._front(features)})[0]

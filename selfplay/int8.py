@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from selfplay.inference import Inference, open_session
+from selfplay.inference import Inference, front_of, open_session
 from selfplay.lines import Layer
 from selfplay.model import Model
 from selfplay.onnx_graph import Graph
@@ -20,7 +20,8 @@ _LARGEST_WEIGHT = 63
 def int8_inference(model: Model, sample: np.ndarray) -> Inference:
     """`sample` holds features like those to come."""
     plain = Graph(model)
-    _, *activations = open_session(plain.to_onnx(plain.activations)).run(None, {"features": sample})
+    session = open_session(plain.to_onnx(plain.activations))
+    _, *activations = session.run(None, {"features": front_of(plain)(sample)})
     ranges = [
         (_HEADROOM * float(seen.min(initial=0)), _HEADROOM * float(seen.max(initial=0)))
         for seen in activations
@@ -49,8 +50,6 @@ class _Int8Graph(Graph):
             return layer
         rows = layer.weight.reshape(len(layer.weight), -1)
         scale = np.maximum(np.abs(rows).max(axis=1), _SMALLEST_RANGE) / _LARGEST_WEIGHT
-        if scale.max() <= 1 and np.array_equal(rows, np.rint(rows)):  # fixed layers stay exact
-            scale = np.ones_like(scale)
         weight = np.rint(rows / scale[:, None]).astype(np.int8).reshape(layer.weight.shape)
         bias_scale = scale * self._scales[hidden]
         bias = np.rint(layer.bias / bias_scale).astype(np.int32)

@@ -5,11 +5,12 @@ the network: features stay plain stone planes, and an exported model needs no co
 """
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-_VETO = 60  # outweighs any count of stones or lines, and fits an int8 network's weights
+_VETO = 60  # outweighs any count of stones or lines
 _COUNTS_STATED = 3
 
 
@@ -29,23 +30,48 @@ class LineLayers(NamedTuple):
     """From the features: a line that one side alone holds has at least so many stones; a cell is playable."""
 
 
-def _lines(rows: int, columns: int, length: int) -> np.ndarray:
-    """[lines, cells]: 1 where the cell is on the line."""
-    cells, steps, found = np.eye(rows * columns).reshape(rows, columns, -1), np.arange(length), []
-    for row, column in np.ndindex(rows, columns):
-        for up, right in ((0, 1), (1, 0), (1, 1), (1, -1)):
-            if row + up * steps[-1] < rows and 0 <= column + right * steps[-1] < columns:
-                found.append(cells[row + up * steps, column + right * steps].sum(axis=0))
-    return np.array(found)
+class LineLayout(NamedTuple):
+    """Where each kind of input starts, when the features and the three layers' results stand in a row."""
+
+    cells: np.ndarray  # uint32 [lines, length]
+    columns: int
+    counts: np.ndarray  # int64 [stated]: the numbers of stones that a held line is said to have at least
+    first_held: np.ndarray  # int64 [stated]
+    first_threat: int
+    first_playable: int
+
+
+@functools.cache
+def line_layout(rows: int, columns: int, length: int) -> LineLayout:
+    steps = np.arange(length)
+    lines = [
+        (row + up * steps) * columns + column + right * steps
+        for row, column in np.ndindex(rows, columns)
+        for up, right in ((0, 1), (1, 0), (1, 1), (1, -1))
+        if row + up * steps[-1] < rows and 0 <= column + right * steps[-1] < columns
+    ]
+    fewer = range(max(1, length - _COUNTS_STATED), length - 1)
+    cells, held = rows * columns, 2 * len(lines)
+    sizes = [2 * cells + 2, held, 2 * cells, *(held for _ in fewer)]
+    near, threats, *others, playable = itertools.accumulate(sizes)
+    return LineLayout(
+        np.array(lines, np.uint32),
+        columns,
+        np.array([length - 1, *fewer]),
+        np.array([near, *others]),
+        threats,
+        playable,
+    )
 
 
 @functools.cache
 def line_layers(rows: int, columns: int, length: int) -> LineLayers:
-    lines, cells = _lines(rows, columns, length), rows * columns
+    layout, cells = line_layout(rows, columns, length), rows * columns
+    lines = np.eye(cells)[layout.cells].sum(axis=1)
     own, other = np.eye(cells, 2 * cells + 2), np.eye(cells, 2 * cells + 2, cells)
     occupied = own + other
     held = np.vstack([lines @ (own - _VETO * other), lines @ (other - _VETO * own)])
-    counts = range(max(1, length - _COUNTS_STATED), length - 1)
+    counts = layout.counts[1:]
     playable = (np.eye(cells, k=-columns) - np.eye(cells)) @ occupied
     layers = [
         (held, np.full(len(held), 2 - length)),

@@ -1,15 +1,16 @@
 """A network's shape and weights as plain data: what travels to workers and what a checkpoint stores."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from selfplay.lines import LineLayers, line_layers
+from selfplay.lines import LineLayers, LineLayout, line_layers, line_layout
 
 Arrays = dict[str, np.ndarray]
-Head = Literal["policy_value", "policy", "q", "duelling_q"]
+Head = Literal["policy_value", "policy", "q", "dueling_q"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Architecture:
     layer_norm: bool = False
     line: int = 0
     """The stones in a row that win, if the network starts with the layers of `selfplay.lines`."""
+    first_width: int = 0
+    """Of an MLP's first layer, if that is not `width`."""
 
     @property
     def features(self) -> int:
@@ -36,8 +39,18 @@ class Architecture:
         return line_layers(*self.tensor_shape[1:], self.line) if self.line else None
 
     @property
+    def line_layout(self) -> LineLayout | None:
+        return line_layout(*self.tensor_shape[1:], self.line) if self.line else None
+
+    @property
     def dense_inputs(self) -> int:
         return self.features + sum(len(layer.bias) for layer in self.line_layers or ())
+
+    @property
+    def widths(self) -> list[int]:
+        """Of each hidden layer."""
+        layers = self.depth if self.kind == "mlp" else 1 + 2 * self.depth
+        return [self.first_width or self.width, *[self.width] * (layers - 1)]
 
     @property
     def convolutional(self) -> bool:
@@ -51,12 +64,12 @@ class Architecture:
 
     @property
     def trunk_outputs(self) -> int:
-        return self.head_channels * self._cells if self.convolutional else self.width
+        return self.head_channels * self._cells if self.convolutional else self.widths[-1]
 
     @property
     def outputs(self) -> int:
         """A score per action, then the head's values."""
-        return self.actions + {"policy_value": self.players, "duelling_q": 1}.get(self.head, 0)
+        return self.actions + {"policy_value": self.players, "dueling_q": 1}.get(self.head, 0)
 
     @property
     def weights(self) -> int:
@@ -64,7 +77,7 @@ class Architecture:
         if self.convolutional:
             trunk = 9 * self.width * (self.tensor_shape[0] + 2 * self.depth * self.width)
             return trunk + self.trunk_outputs * self.outputs
-        return self.width * (self.dense_inputs + (self._layers - 1) * self.width + self.outputs)
+        return sum(map(math.prod, itertools.pairwise([self.dense_inputs, *self.widths, self.outputs])))
 
     @property
     def multiplications(self) -> int:
@@ -74,11 +87,7 @@ class Architecture:
     @property
     def activations(self) -> int:
         """For one row."""
-        return self.dense_inputs + self._layers * self.width * self._cells + self.outputs
-
-    @property
-    def _layers(self) -> int:
-        return self.depth if self.kind == "mlp" else 1 + 2 * self.depth
+        return self.dense_inputs + sum(self.widths) * self._cells + self.outputs
 
     @property
     def _cells(self) -> int:
@@ -86,7 +95,7 @@ class Architecture:
 
     @property
     def scores_are_values(self) -> bool:
-        return self.head in ("q", "duelling_q")
+        return self.head in ("q", "dueling_q")
 
 
 @dataclass(frozen=True)

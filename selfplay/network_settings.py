@@ -21,6 +21,8 @@ class NetworkSettings(Settings):
     """`auto` takes a ResNet for boards of 9×9 and up, and an MLP otherwise."""
     width: int | None = Field(None, ge=1, le=8192)
     """Units per hidden layer, or channels per convolution."""
+    first_width: int | None = Field(None, ge=1, le=8192)
+    """Units in an MLP's first layer, if not `width`."""
     depth: int | None = Field(None, ge=1, le=128)
     """Hidden layers, or residual blocks."""
     inputs: Literal["plain", "lines"] = "plain"
@@ -42,6 +44,8 @@ class NetworkSettings(Settings):
                 f"network.inputs: lines is for an MLP on connect_four, with up to {MOST_CELLS_WITH_LINES} cells "
                 "and a line that fits the board. Set it to plain."
             )
+        if self.first_width and kind != "mlp":
+            raise InputError("network.first_width is for an MLP. Leave it out, or set network.kind to mlp.")
         dense_width = 128 if spec.features < 128 else 256
         architecture = Architecture(
             kind=kind,
@@ -54,6 +58,7 @@ class NetworkSettings(Settings):
             squash=not spec.binary_features,
             layer_norm=layer_norm and kind == "mlp",
             line=spec.connect if with_lines else 0,
+            first_width=self.first_width or 0,
         )
         if architecture.weights > MOST_WEIGHTS:
             raise InputError(

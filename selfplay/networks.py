@@ -1,10 +1,14 @@
 """The networks in PyTorch, for training. Nothing is normalised across a batch, so rows never affect each other."""
 
+from itertools import pairwise
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from selfplay.lines import LineLayers
+from selfplay.line_sums import LineSums
+from selfplay.lines import Layer, LineLayers, LineLayout
 from selfplay.model import Architecture, Arrays, Model
 
 # Finite, so that a probability of zero times a masked log-probability is zero and not NaN.
@@ -43,7 +47,7 @@ class Network(nn.Module):
             hidden = self.trunk(features)
         outputs = self.head(hidden.float())
         scores, values = outputs[:, : shape.actions], outputs[:, shape.actions :]
-        if shape.head == "duelling_q":
+        if shape.head == "dueling_q":
             scores = scores - scores.mean(dim=1, keepdim=True) + values
         return scores, values
 
@@ -86,27 +90,45 @@ class _Lines(nn.Module):
         return functional.linear(inputs, weight, bias).clamp_(0, 1)
 
 
+class _SummedLines(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, weight: Tensor, bias: Tensor, features: Tensor, layout: LineLayout) -> Tensor:
+        context.sums = LineSums(layout, Layer(weight.detach().numpy(), bias.detach().numpy()))
+        context.features = features.contiguous().numpy()
+        return torch.from_numpy(context.sums(context.features))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        of_weight = context.sums.weight_gradient(context.features, gradient.contiguous().numpy())
+        return torch.from_numpy(of_weight), gradient.sum(dim=0), None, None
+
+
 class _Dense(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         width = shape.width
-        layers, blocks = (shape.depth, 0) if shape.kind == "mlp" else (1, shape.depth)
+        widths, blocks = (shape.widths, 0) if shape.kind == "mlp" else ([width], shape.depth)
+        self.layout = shape.line_layout
         self.lines = _Lines(shape.line_layers) if shape.line_layers else nn.Identity()
-        self.layers = nn.ModuleList(
-            nn.Linear(width if index else shape.dense_inputs, width) for index in range(layers)
-        )
+        self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([shape.dense_inputs, *widths]))
         self.norms = nn.ModuleList(
-            nn.LayerNorm(width) if shape.layer_norm else nn.Identity() for _ in range(layers)
+            nn.LayerNorm(units) if shape.layer_norm else nn.Identity() for units in widths
         )
         self.blocks = nn.Sequential(
             *(_Residual(nn.Linear(width, width), nn.Linear(width, width)) for _ in range(blocks))
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        hidden = self.lines(features)
-        for layer, norm in zip(self.layers, self.norms, strict=True):
-            hidden = functional.relu(norm(layer(hidden)))
+        hidden = features
+        for index, (layer, norm) in enumerate(zip(self.layers, self.norms, strict=True)):
+            hidden = functional.relu(norm(layer(hidden) if index else self._first_layer(features)))
         return self.blocks(hidden)
+
+    def _first_layer(self, features: Tensor) -> Tensor:
+        layer = self.layers[0]
+        if self.layout and features.is_cpu and features.dtype == torch.float32:
+            return _SummedLines.apply(layer.weight, layer.bias, features, self.layout)
+        return layer(self.lines(features))
 
 
 class _Convolutional(nn.Module):

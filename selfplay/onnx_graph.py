@@ -15,10 +15,14 @@ IR_VERSION = 8
 
 
 class Graph:
-    """`features` [n, features] to `outputs` [n, outputs]: unmasked action scores, then values before their tanh."""
+    """`features` [n, features] to `outputs` [n, outputs]: unmasked action scores, then values before their tanh.
 
-    def __init__(self, model: Model) -> None:
+    With line inputs, only a `standalone` graph starts from the features. Any other is given `LineSums` of them.
+    """
+
+    def __init__(self, model: Model, standalone: bool = False) -> None:
         self.model = model
+        self.given_sums = bool(model.architecture.line) and not standalone
         self.activations: list[str] = []
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
@@ -26,13 +30,14 @@ class Graph:
         features = _squash(self, "features") if shape.squash else "features"
         hidden = (_convolutional if shape.convolutional else _dense)(self, shape, features)
         head = Layer(model.weights["head.weight"], model.weights["head.bias"])
-        self.apply(Layer(*map(_fold_duelling, head)) if shape.head == "duelling_q" else head, hidden)
+        self.apply(Layer(*map(_fold_dueling, head)) if shape.head == "dueling_q" else head, hidden)
         self._nodes[-1].output[0] = "outputs"
 
     def to_onnx(self, also: Sequence[str] = ()) -> onnx.ModelProto:
         """`also` names activations to give as further outputs."""
         shape, real = self.model.architecture, onnx.TensorProto.FLOAT
-        inputs = [helper.make_tensor_value_info("features", real, ["batch", shape.features])]
+        given = shape.widths[0] if self.given_sums else shape.features
+        inputs = [helper.make_tensor_value_info("features", real, ["batch", given])]
         outputs = [helper.make_tensor_value_info("outputs", real, ["batch", shape.outputs])]
         outputs += [helper.make_tensor_value_info(name, real, None) for name in also]
         return helper.make_model(
@@ -87,22 +92,27 @@ def _squash(graph: Graph, features: str) -> str:
 
 def _with_lines(graph: Graph, layers: LineLayers, features: str) -> str:
     def clipped(layer: Layer, inputs: str) -> str:
-        bounds = np.array(0, np.float32), np.array(1, np.float32)
-        return graph.activation(graph.add("Clip", graph.apply(layer, inputs), *bounds), binary=True)
+        return graph.add("Clip", graph.apply(layer, inputs), np.array(0, np.float32), np.array(1, np.float32))
 
-    def joined(*parts: str) -> str:
-        return graph.activation(graph.add("Concat", *parts, axis=1), binary=True)
+    wider = graph.add("Concat", features, clipped(layers.near, features), axis=1)
+    return graph.add(
+        "Concat", wider, clipped(layers.threats, wider), clipped(layers.others, features), axis=1
+    )
 
-    wider = joined(features, clipped(layers.near, features))
-    return joined(wider, clipped(layers.threats, wider), clipped(layers.others, features))
+
+def _first_layer(graph: Graph, shape: Architecture, features: str) -> str:
+    if graph.given_sums:
+        return features
+    if shape.line_layers:
+        return graph.layer("layers.0", _with_lines(graph, shape.line_layers, features))
+    return graph.layer("layers.0", graph.activation(features, binary=not shape.squash))
 
 
 def _dense(graph: Graph, shape: Architecture, features: str) -> str:
-    hidden = graph.activation(features, binary=not shape.squash)
-    if shape.line_layers:
-        hidden = _with_lines(graph, shape.line_layers, hidden)
+    hidden = _first_layer(graph, shape, features)
     for index in range(shape.depth if shape.kind == "mlp" else 1):
-        hidden = graph.layer(f"layers.{index}", hidden)
+        if index:
+            hidden = graph.layer(f"layers.{index}", hidden)
         if shape.layer_norm:
             hidden = graph.add("LayerNormalization", hidden, *graph.named(f"norms.{index}"))
         hidden = graph.relu(hidden)
@@ -127,7 +137,7 @@ def _blocks(graph: Graph, shape: Architecture, hidden: str) -> str:
     return hidden
 
 
-def _fold_duelling(rows: np.ndarray) -> np.ndarray:
+def _fold_dueling(rows: np.ndarray) -> np.ndarray:
     """Advantage less its mean, plus value, is linear: do it to the head's weights once."""
     advantages, value = rows[:-1], rows[-1:]
     return np.concatenate([advantages - advantages.mean(axis=0) + value, value])

@@ -1,12 +1,15 @@
 game: connect_four
 algorithm:
   kind: alphazero
-  search: {kind: gumbel, simulations: 32}
-  learning_rate: 0.005
+  search: {kind: gumbel, simulations: 48}
+  optimizer: muon
+  batch_size: 4096
+  learning_rate: 0.02
   final_rate: 0.1
-  anneal_steps: 50_000
-  weight_decay: 0.1
-  weight_averaging: 0.005
-network: {kind: mlp, width: 192, depth: 2, inputs: lines}
+  anneal_steps: 10_000
+  weight_decay: 0.04
+  value_weight: 3
+  weight_averaging: 0.02
+network: {kind: mlp, first_width: 384, width: 128, depth: 3, inputs: lines}
 workers: {count: 2}
 stop: {seconds: 600}

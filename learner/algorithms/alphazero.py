@@ -52,7 +52,11 @@ class AlphaZeroSettings(CommonSettings):
     """Games start with up to this many random moves."""
     sampled_moves: int = Field(10, ge=0)
     """puct and regularized: moves drawn from the search's policy, before play turns greedy."""
+    optimizer: Literal["adam", "muon"] = "adam"
+    """`muon` learns more from each sample, and wants batches of thousands."""
     weight_decay: float = Field(0.05, ge=0, le=10)
+    value_weight: float = Field(1.0, gt=0, le=1000)
+    """Of the value's loss, beside the policy's."""
 
     @model_validator(mode="after")
     def _suit_the_rule(self) -> Self:
@@ -64,6 +68,7 @@ class AlphaZeroSettings(CommonSettings):
 
 
 class AlphaZero(Algorithm[AlphaZeroSettings]):
+    settings_type = AlphaZeroSettings
     headline = "greedy"
 
     @staticmethod

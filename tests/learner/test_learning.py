@@ -36,8 +36,9 @@ def test_alphazero_solves_tic_tac_toe(rule):
     assert best_over(local, 4000, 200, nash_conv, 0) == 0
 
 
-def test_alphazero_catches_every_ball():
-    local = training("catch", "alphazero", search={"simulations": 8})
+@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+def test_alphazero_catches_every_ball(optimizer):
+    local = training("catch", "alphazero", search={"simulations": 8}, optimizer=optimizer)
     assert best_over(local, 2000, 100, lambda policy: -mean_return(policy, 100, 0).value, -1) == -1
 
 
@@ -68,7 +69,7 @@ def test_dqn_solves_tic_tac_toe():
     assert best_over(local, 8000, 250, nash_conv, 0) == 0
 
 
-@pytest.mark.parametrize("options", [{}, {"prioritized": True, "duelling": False, "n_steps": 3}])
+@pytest.mark.parametrize("options", [{}, {"prioritized": True, "dueling": False, "n_steps": 3}])
 def test_dqn_catches_every_ball(options):
     local = training("catch", "dqn", moves_per_batch=1024, batch_size=128, target_period=20, **options)
     assert best_over(local, 3000, 100, lambda policy: -mean_return(policy, 100, 0).value, -1) == -1

@@ -22,9 +22,11 @@ def feed(trainer, experience):
         trainer.update()
 
 
-@every_algorithm
-def test_a_restored_trainer_goes_on_exactly_as_the_original(kind):
-    local = training("kuhn_poker", kind, batch=64)
+@pytest.mark.parametrize(
+    ("kind", "settings"), [*((kind, {}) for kind in ALGORITHMS), ("alphazero", {"optimizer": "muon"})]
+)
+def test_a_restored_trainer_goes_on_exactly_as_the_original(kind, settings):
+    local = training("kuhn_poker", kind, batch=64, **settings)
     original = local.train(20)
     restored = Trainer(original.algorithm, CPU, seed=5)
     restored.restore(load(save(original.state())), load(save(original.replay_state())))

@@ -6,9 +6,10 @@ import torch
 
 from selfplay.errors import InputError
 from selfplay.games import load_game
-from selfplay.inference import Inference
+from selfplay.inference import Inference, open_session
 from selfplay.network_settings import NetworkSettings
 from selfplay.networks import Network
+from selfplay.onnx_graph import Graph
 from selfplay.openings import start_games
 
 
@@ -39,19 +40,42 @@ def plain_inputs(features, rows, columns, length):
     return [*features, *held(length - 1), *threats, *fewer, *playable]
 
 
-@pytest.mark.parametrize(("rows", "columns", "length"), [(6, 7, 4), (4, 5, 3), (3, 8, 5)])
-def test_the_line_inputs_say_what_plain_python_finds(rows, columns, length):
+@pytest.fixture(params=[(6, 7, 4), (4, 5, 3), (3, 8, 5), (2, 3, 2)])
+def board(request):
+    rows, columns, length = request.param
     game, slots = load_game(f"connect_four(rows={rows},columns={columns},x_in_row={length})"), np.arange(100)
     states = game.states(len(slots))
     start_games(states, slots, rows * columns, np.random.default_rng(0))
     features = states.observe(slots).features
-    network = Network(NetworkSettings(inputs="lines").architecture(game.spec, "policy_value"))
-    np.testing.assert_array_equal(
-        network.trunk.lines(torch.tensor(features)),
-        [plain_inputs(row, rows, columns, length) for row in features],
-    )
+    torch.manual_seed(0)
+    settings = NetworkSettings(inputs="lines", first_width=21, width=10)
+    network = Network(settings.architecture(game.spec, "policy_value"))
+    network.head.weight.data.normal_()
+    return network, features, np.float32([plain_inputs(row, *request.param) for row in features])
+
+
+def test_the_line_inputs_say_what_plain_python_finds(board):
+    network, features, expected = board
+    np.testing.assert_array_equal(network.trunk.lines(torch.tensor(features)), expected)
+
+
+def test_summed_weights_give_the_dense_product_and_its_gradient(board):
+    network, features, inputs = board
+    first, second = network.trunk.layers
+    summed, dense = network.trunk(torch.tensor(features)), second(first(torch.tensor(inputs)).relu()).relu()
+    torch.testing.assert_close(summed, dense)
+    gradients = (torch.autograd.grad(each.square().mean(), first.parameters()) for each in (summed, dense))
+    torch.testing.assert_close(*gradients)
+
+
+def test_workers_and_exported_graphs_agree_with_the_learner(board):
+    network, features, _ = board
     scores = network.unmasked(torch.tensor(features))[0].detach()
     np.testing.assert_allclose(Inference(network.model())(features).scores, scores, atol=1e-5)
+    (outputs,) = open_session(Graph(network.model(), standalone=True).to_onnx()).run(
+        None, {"features": features}
+    )
+    np.testing.assert_allclose(outputs[:, : scores.shape[1]], scores, atol=1e-5)
 
 
 def test_other_games_are_refused_line_inputs():

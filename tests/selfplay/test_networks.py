@@ -25,7 +25,7 @@ def random_network(spec, kind="auto", head="policy_value", layer_norm=False):
     ("kind", "head", "layer_norm"),
     [
         ("mlp", "policy_value", False),
-        ("mlp", "duelling_q", True),
+        ("mlp", "dueling_q", True),
         ("resnet", "policy_value", False),
         ("resnet", "q", False),
     ],
