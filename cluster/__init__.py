@@ -3,11 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from selfplay.errors import InputError
+
 if TYPE_CHECKING:
     from cluster.operations import train
     from cluster.runs.reader import Checkpoint, Run, open_checkpoint, open_run
 
-__all__ = ["Checkpoint", "Run", "open_checkpoint", "open_run", "train"]
+__all__ = ["Checkpoint", "InputError", "Run", "open_checkpoint", "open_run", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -45,6 +45,7 @@ def check_place(job: Job, address: str | None) -> None:
 
 
 def create(loaded: LoadedJob) -> Ticket:
+    loaded.check_rules(games=10)
     loaded.check_evaluation()
     job, storage = loaded.job, Folder.open(loaded.job.storage)
     name, copies = job.name, 1

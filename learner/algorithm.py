@@ -24,7 +24,7 @@ class CommonSettings(Settings):
     """A setting left out, or null, gets the value that suits the game; `selfplay check` shows it."""
 
     learning_rate: float | None = Field(None, gt=0, le=10)
-    """Adam's, at the start."""
+    """At the start."""
     final_rate: float | None = Field(None, gt=0, le=1)
     """The share of each learning rate that is left after `anneal_steps`."""
     anneal_steps: int | None = Field(None, ge=1)
@@ -45,6 +45,7 @@ S = TypeVar("S", bound=CommonSettings)
 class Algorithm(ABC, Generic[S]):
     """An algorithm fitted to a game. Cheap to build: the learner's state and the players come from it."""
 
+    settings_type: ClassVar[type[CommonSettings]]
     headline: ClassVar[Literal["greedy", "network"]]
     architecture: Architecture
     """Of the exported network."""

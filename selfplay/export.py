@@ -40,7 +40,7 @@ def describe(policy: NetworkPolicy) -> dict[str, Any]:
         "inputs": {
             "features": f"float32 [batch, {spec.features}]: {_describe_tensor(policy.game)}, of shape "
             f"{list(spec.tensor_shape)}, flattened row by row; then the player to move, one-hot",
-            "mask": f"bool [batch, {spec.actions}]: true for each legal action, by the game's own action ids",
+            "mask": f"bool [batch, {spec.actions}]: true for each legal action, from the game's lowest id up",
         },
         "outputs": outputs,
         "architecture": dataclasses.asdict(architecture),
@@ -67,7 +67,7 @@ def to_safetensors(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
 
 def to_onnx(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
     """The network, followed by the mask and the choice among actions."""
-    model, architecture = Graph(policy.model).to_onnx(), policy.model.architecture
+    model, architecture = Graph(policy.model, standalone=True).to_onnx(), policy.model.architecture
     graph, actions = model.graph, architecture.actions
 
     def add(result: str, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> None:

@@ -17,11 +17,9 @@ commands = typer.Typer()
 def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = False) -> None:
     """Validate a job, and say what would run and how it would be evaluated."""
     from cluster.jobs.loading import load_job
-    from selfplay.games.conformance import check_game
 
     loaded = load_job(job, settings)
-    if loaded.code:
-        check_game(loaded.game)
+    loaded.check_rules(games=100)
     loaded.check_evaluation()
     resolved, spec, network = loaded.job, loaded.game.spec, loaded.algorithm.architecture
     memory = {

@@ -17,7 +17,7 @@ def status(run: RunArgument, as_json: JsonOption = False) -> None:
     opened = open_run(run)
     now = opened.status()
     if as_json:
-        print_json({"name": opened.name, **now.model_dump(mode="json")})
+        print_json({"name": opened.name, **now.as_json()})
         return
     running = now.state == "running"
     workers = sum(actor.role == "worker" for actor in now.actors)
@@ -51,9 +51,9 @@ def status(run: RunArgument, as_json: JsonOption = False) -> None:
 @commands.command()
 def runs(storage: StorageOption = "runs", as_json: JsonOption = False) -> None:
     """List the runs in a storage."""
-    from cluster.runs.reader import summaries
+    from cluster.runs.catalog import Catalog
 
-    rows = summaries(storage)
+    rows = Catalog(storage).summaries()
     if as_json:
         print_json(rows)
     elif rows:

@@ -67,14 +67,21 @@ def _print_options(opinion: Opinion, with_advice: bool) -> None:
         [str(option.action), option.name, *(f"{getattr(option, name):.3f}" for name in measures)]
         for option in opinion.options
     )
-    print_table(["action", "move", *measures], rows)
+    first = 1 if _names_look_like_ids(opinion) else 0
+    print_table(["action", "move", *measures][first:], (row[first:] for row in rows))
     if with_advice and opinion.value is not None:
         print(f"Value for you: {opinion.value:+.3f}")
 
 
+def _names_look_like_ids(opinion: Opinion) -> bool:
+    """As where action 0 is called 1. Only the names are then shown and taken."""
+    return any(option.name.isdecimal() and option.name != str(option.action) for option in opinion.options)
+
+
 def _ask(opinion: Opinion) -> int | None:
     known = {option.name.lower(): option.action for option in opinion.options}
-    known |= {str(option.action): option.action for option in opinion.options}
+    if not _names_look_like_ids(opinion):
+        known |= {str(option.action): option.action for option in opinion.options}
     while typed := input("Your action or move (Enter for its choice, Ctrl-D to leave): ").strip():
         if typed.lower() in known:
             return known[typed.lower()]

@@ -60,8 +60,8 @@ def query(
 
     For example: selfplay query "SELECT run, min(value) FROM results WHERE metric = 'nash_conv' GROUP BY run"
     """
-    from cluster.dashboard.catalog import Catalog
     from cluster.dashboard.sql import Limits, run_query
+    from cluster.runs.catalog import Catalog
 
     if as_json and as_csv:
         raise InputError("Choose one of --json and --csv.")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from fastapi import Request, Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
 
 from selfplay.errors import InputError
 
@@ -60,17 +60,23 @@ class Access:
         return response
 
     def _refusal(self, request: Request) -> Response | None:
-        headers = request.headers
+        headers, for_api = request.headers, request.scope["path"].startswith("/api/")
+
+        def refuse(status: int, message: str, extra: dict[str, str] | None = None) -> Response:
+            if for_api:
+                return JSONResponse({"error": message}, status, extra)
+            return PlainTextResponse(message, status, extra)
+
         if not self._knows_host(headers.get("host", "")):
-            return PlainTextResponse("Unknown Host header. Start the dashboard with --allow-host NAME.", 400)
+            return refuse(400, "Unknown Host header. Start the dashboard with --allow-host NAME.")
         if self.token and not secrets.compare_digest(_offered_token(request), self.token.encode()):
             challenge = {"WWW-Authenticate": 'Basic realm="selfplay", charset="UTF-8"'}
-            return PlainTextResponse("Give the dashboard's token as the password.", 401, challenge)
+            return refuse(401, "Give the dashboard's token as the password.", challenge)
         from_elsewhere = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        if from_elsewhere and request.scope["path"].startswith("/api/"):
-            return PlainTextResponse("Other sites may not call this API.", 403)
+        if from_elsewhere and for_api:
+            return refuse(403, "Other sites may not call this API.")
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MOST_BODY_BYTES:
-            return PlainTextResponse(f"A body must state a length of at most {MOST_BODY_BYTES} bytes.", 413)
+            return refuse(413, f"A body must state a length of at most {MOST_BODY_BYTES} bytes.")
         return None
 
     def _knows_host(self, header: str) -> bool:

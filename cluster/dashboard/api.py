@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 import pyarrow as pa
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
@@ -15,7 +15,7 @@ from cluster.dashboard.charts import Axis, Window, charts, event_marks
 from cluster.dashboard.comparison import group_runs
 from cluster.dashboard.context import CurrentSite
 from cluster.dashboard.sitting import Sitting, View
-from cluster.dashboard.sql import Limits, run_query
+from cluster.dashboard.sql import Answer, Limits, run_query
 from cluster.runs.reader import Row
 from selfplay import export
 
@@ -40,7 +40,12 @@ def runs(site: CurrentSite) -> list[Row]:
 @router.get("/runs/{name}")
 def one_run(site: CurrentSite, name: str) -> Row:
     run = site.catalog.run(name)
-    return {"name": name, "status": run.status(), "job": run.job(), "checkpoints": run.checkpoints.steps()}
+    return {
+        "name": name,
+        "status": run.status().as_json(),
+        "job": run.job(),
+        "checkpoints": run.checkpoints.steps(),
+    }
 
 
 @router.get("/runs/{name}/{table}")
@@ -51,7 +56,7 @@ def run_table(
     offset: Annotated[int, Query(ge=0, lt=2**62)] = 0,
     limit: Annotated[int, Query(ge=1, le=_MOST_ROWS)] = _MOST_ROWS,
 ) -> list[Row]:
-    rows: pa.Table = site.catalog.run(name).table(table).read()
+    rows: pa.Table = getattr(site.catalog.run(name), table)()
     return rows.slice(offset, limit).to_pylist()
 
 
@@ -64,13 +69,15 @@ def checkpoint_file(
     if file_format == "onnx":
         with site.models.lock:
             policy = site.models.policy(checkpoint)
-            content = export.to_onnx(policy, export.describe(policy))
+            content = export.to_onnx(
+                policy, {"run": name, "step": checkpoint.step, **export.describe(policy)}
+            )
     else:
         content = checkpoint.run.checkpoints.policy_file(checkpoint.step)
     return _download(content, "application/octet-stream", f"{name}-{checkpoint.step}.{file_format}")
 
 
-@router.get("/charts")
+@router.get("/charts", include_in_schema=False)  # for the pages alone
 def run_charts(
     site: CurrentSite,
     run: Annotated[list[str], Query()],
@@ -91,20 +98,30 @@ def run_charts(
 def query(
     site: CurrentSite,
     sql: str,
-    output: Annotated[Literal["json", "csv", "preview"], Query(alias="format")] = "json",
+    output: Annotated[Literal["json", "csv"], Query(alias="format")] = "json",
 ) -> Response:
     """SQL over `runs`, `metrics` and `results`."""
-    with _one_query_at_a_time:
-        answer = run_query(site.catalog, sql, Limits())
-    if output == "csv":
-        return _download(answer.csv(), "text/csv", "query.csv")
-    if output == "json":
-        return JSONResponse(answer.objects())
+    answer = _answer(site, sql)
+    return (
+        _download(answer.csv(), "text/csv", "query.csv")
+        if output == "csv"
+        else JSONResponse(answer.objects())
+    )
+
+
+@router.get("/query/preview", include_in_schema=False)  # for the pages alone
+def query_preview(site: CurrentSite, sql: str) -> Response:
+    answer = _answer(site, sql)
     rows = answer.rows[:_ROWS_PREVIEWED]
     return JSONResponse({"columns": answer.columns, "rows": rows, "total": len(answer.rows)})
 
 
-class NewGame(BaseModel):
+def _answer(site: CurrentSite, sql: str) -> Answer:
+    with _one_query_at_a_time:
+        return run_query(site.catalog, sql, Limits())
+
+
+class NewGame(BaseModel, extra="forbid"):
     run: str
     checkpoint: int | str = "latest"
     seat: int = 0
@@ -121,10 +138,14 @@ def start_game(site: CurrentSite, wanted: NewGame) -> dict[str, Any]:
         return {"id": site.models.seat(sitting), "step": checkpoint.step, "view": sitting.view()}
 
 
+class NewMove(BaseModel, extra="forbid"):
+    action: int | None
+
+
 @router.post("/games/{key}/moves")
-def make_move(site: CurrentSite, key: str, action: Annotated[int | None, Body(embed=True)] = None) -> View:
-    """Without an action, the checkpoint chooses for you."""
+def make_move(site: CurrentSite, key: str, wanted: NewMove) -> View:
+    """With a null action, the checkpoint chooses for you."""
     with site.models.lock:
         sitting = site.models.sitting(key)
-        sitting.play(action)
+        sitting.play(wanted.action)
         return sitting.view()

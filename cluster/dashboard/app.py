@@ -1,5 +1,6 @@
 """The web application: routes, files, and how errors are shown."""
 
+import logging
 from importlib import resources
 from pathlib import Path
 
@@ -13,9 +14,9 @@ from starlette.exceptions import HTTPException
 
 from cluster.dashboard import api, pages
 from cluster.dashboard.access import Access
-from cluster.dashboard.catalog import DAMAGE, Catalog, NoSuchRun
 from cluster.dashboard.context import Site
 from cluster.dashboard.models import Models, Untrusted
+from cluster.runs.catalog import DAMAGE, Catalog, NoSuchRun
 from selfplay.errors import InputError
 
 
@@ -29,7 +30,7 @@ def create_app(storage: str, access: Access, trust_code: bool = False) -> FastAP
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.add_middleware(GZipMiddleware, compresslevel=1)
     app.middleware("http")(access.guard)
-    for kind in (*DAMAGE, SafetensorError, HTTPException, RequestValidationError):
+    for kind in (*DAMAGE, SafetensorError, HTTPException, RequestValidationError, RuntimeError):
         app.add_exception_handler(kind, _show_error)
     return app
 
@@ -53,8 +54,9 @@ def _show_error(request: Request, error: Exception) -> Response:
     elif isinstance(error, InputError):
         status, title = 400, "This cannot be shown"
     else:
-        status, title = 500, "Damaged, or out of reach"
-        message = f"A stored file cannot be read. {type(error).__name__}: {error}"
+        status, title = 500, "This cannot be shown"
+        message = f"A stored file may be damaged or out of reach. {type(error).__name__}: {error}"
+        logging.getLogger(__name__).error("%s failed.", request.scope["path"], exc_info=error)
     if request.scope["path"].startswith("/api/"):
         return JSONResponse({"error": message}, status)
     return pages.render(request, "error.html", status, title=title, message=message)

@@ -105,18 +105,23 @@ def _sources(run: Run, axis: Axis, headline_only: bool) -> dict[_Source, Curve]:
             found[_Source(chart, f"{policy} {subset}".strip(), kind)] = curve
         elif policy == run.record.headline and not subset:
             found[_Source(chart, "", kind)] = curve
+        elif policy.startswith("search") and not subset:
+            found[_Source(chart, policy, kind)] = curve
     for row, curve in _split(metrics, metrics["metric"], axis):
         found[_Source(metrics["metric"][row].as_py(), "", "metric")] = curve
     return found
 
 
-def _thinned(group: list[Curve], kind: Kind, window: Window, points: int) -> Curve:
-    parts = [curve.within(window.start, window.end) for curve in group]
+def _thinned(group: list[tuple[Curve, bool]], kind: Kind, window: Window, points: int) -> Curve:
+    """Each curve comes with whether its run has finished."""
+    parts = [curve.within(window.start, window.end) for curve, _ in group]
     if len(parts) > 1:
         if kind == "metric":
             parts = [curves.averaged(curve, points) for curve in parts]
         # A run that stopped at its target still counts, or the median would follow the slowest seeds.
-        return curves.median(parts, points, hold_last=kind != "metric")
+        return curves.median(
+            parts, points, hold_last=[finished and kind != "metric" for _, finished in group]
+        )
     return (curves.averaged if kind == "metric" else curves.extremes)(parts[0], points)
 
 
@@ -131,22 +136,23 @@ def _columns(curve: Curve) -> dict[str, list[float] | None]:
 
 
 def charts(groups: Sequence[Group], window: Window) -> list[dict[str, Any]]:
-    """One run shows every policy that was evaluated. Several show each one's headline policy."""
+    """One run shows every policy that was evaluated. Several show each one's headline policy, and search."""
     several = sum(len(group.runs) for group in groups) > 1
     points = min(_POINTS_PER_LINE, max(_FEWEST_POINTS, _POINTS_PER_CHART // max(len(groups), 1)))
     lines: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for index, group in enumerate(groups):
-        gathered: dict[_Source, list[Curve]] = defaultdict(list)
+        gathered: dict[_Source, list[tuple[Curve, bool]]] = defaultdict(list)
         for run in group.runs:
+            finished = len(group.runs) > 1 and run.status().state == "finished"
             for source, curve in _sources(run, window.axis, headline_only=several).items():
-                gathered[source].append(curve)
+                gathered[source].append((curve, finished))
         details: dict[str, list[str]] = defaultdict(list)
         for source, group_curves in gathered.items():
             if source.detail not in details[source.chart]:
                 details[source.chart].append(source.detail)
             lines[source.chart].append(
                 {
-                    "label": group.label if several else source.detail,
+                    "label": f"{group.label} {source.detail}".strip() if several else source.detail,
                     "colour": index if several else details[source.chart].index(source.detail),
                     "kind": source.kind,
                     "runs": len(group_curves),

@@ -1,5 +1,6 @@
 """Which runs are seeds of one experiment, and how experiments differ."""
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -41,6 +42,8 @@ def group_runs(runs: Sequence[Run], join_seeds: bool) -> list[Group]:
     groups: dict[str, Group] = {}
     for run in runs:
         settings = flat_settings(run.job())
+        if code := run.record.code:
+            settings["code of the game"] = hashlib.sha256(code.model_dump_json().encode()).hexdigest()[:8]
         if join_seeds:
             settings.pop("seed", None)
         key = json.dumps(settings, sort_keys=True) if join_seeds else run.name

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from cluster.dashboard.catalog import DAMAGE, Catalog, Damaged
 from cluster.dashboard.models import Models
+from cluster.runs.catalog import DAMAGE, Catalog, Damaged
 from cluster.runs.reader import Run
 
 

@@ -52,12 +52,15 @@ def extremes(curve: Curve, points: int) -> Curve:
     return curve.take(np.unique([0, length - 1, *order[starts], *order[ends - 1]]))
 
 
-def median(curves: Sequence[Curve], points: int, hold_last: bool) -> Curve:
+def median(curves: Sequence[Curve], points: int, hold_last: Sequence[bool]) -> Curve:
     """Across runs, with their range as the band. A run past its end is left out, or holds its last value."""
     x = np.unique(np.concatenate([curve.x for curve in curves]))
     x = x[x >= max(curve.x[0] for curve in curves)]
     x = x[np.unique(np.linspace(0, len(x) - 1, points).round().astype(int))]
-    values = [np.interp(x, curve.x, curve.y, right=None if hold_last else np.nan) for curve in curves]
+    values = [
+        np.interp(x, curve.x, curve.y, right=None if holds else np.nan)
+        for curve, holds in zip(curves, hold_last, strict=True)
+    ]
     # NaN sorts last. `np.nanmedian` is slow on many small arrays.
     ranked, last = np.sort(values, axis=0), np.isfinite(values).sum(axis=0) - 1
     below, above, highest = np.take_along_axis(ranked, np.array([last // 2, (last + 1) // 2, last]), axis=0)

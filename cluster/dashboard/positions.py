@@ -64,8 +64,8 @@ class _OpenSpielPosition(Position):
 
     def _read_state(self) -> None:
         self._state = self._pool.held[0]
-        self.player = TERMINAL if self._state.is_terminal() else self._state.current_player()
-        self.returns = self._state.returns() if self.player == TERMINAL else []
+        self.player = TERMINAL if self._state.is_terminal() else int(self._state.current_player())
+        self.returns = list(map(float, self._state.returns())) if self.player == TERMINAL else []
 
     def states(self) -> States:
         return self._game.hold([self._state], int(self._rng.integers(2**31)))
@@ -78,7 +78,8 @@ class _OpenSpielPosition(Position):
         return self._state.action_to_string(self.player, action)
 
     def text(self, seat: int) -> str:
-        if self._kind.provides_observation_string:
+        # Universal poker's observation leaves out the board cards.
+        if self._kind.provides_observation_string and self._kind.short_name != "universal_poker":
             return self._state.observation_string(seat).replace("][", "]\n[")
         if not self._game.spec.hidden:
             return str(self._state)

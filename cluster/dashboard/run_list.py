@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cluster.dashboard.catalog import Catalog, Damaged
+from cluster.runs.catalog import Catalog, Damaged
 from cluster.runs.reader import Row, Run
 
 _SKETCH_POINTS = 24

@@ -74,11 +74,7 @@ class Sitting:
         if not 0 <= simulations <= MOST_SIMULATIONS:
             raise InputError(f"Simulations go from 0 to {MOST_SIMULATIONS:,}, not {simulations}.")
         self._policy, self._seat = policy, seat
-        self._search = None
-        if simulations:
-            self._search = SearchPolicy(
-                policy.game, policy.model, SearchSettings(simulations=simulations), seed
-            )
+        self._search = SearchSettings(simulations=simulations) if simulations else None
         # A stream of its own, so that its choices say nothing about the deal.
         self._rng = np.random.default_rng([seed, 1])
         self._position = new_position(policy.game, seed)
@@ -145,7 +141,11 @@ class Sitting:
             value = np.roll(values[0], seen.player[0])[self._seat] * spec.utility_scale
         played = self._policy(seen.features, seen.mask)[0]
         if self._search:
-            analysis = self._search.analyze(states, SLOT)
+            # Built for each move, so that the games which a server holds keep no trees.
+            policy, seed = self._policy, int(self._rng.integers(2**31))
+            analysis = SearchPolicy(policy.game, policy.model, self._search, seed, policy.inference).analyze(
+                states, SLOT
+            )
             search, value = analysis.policy[0], analysis.value[0, self._seat]
             played = search if spec.hidden else np.arange(spec.actions) == analysis.action[0]
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 
-from cluster.dashboard.catalog import Catalog, Damaged
+from cluster.runs.catalog import Catalog, Damaged
 from cluster.runs.reader import Row, Run
 from cluster.runs.tables import SCHEMAS
 from selfplay.errors import InputError
@@ -153,6 +154,7 @@ def _run_sandbox(folder: Path, limits: Limits) -> None:
     deadline = time.monotonic() + limits.seconds
     # It inherits no key or token, and finds modules where this process does.
     environment = {"PYTHONPATH": ":".join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+    environment["LD_LIBRARY_PATH"] = os.environ.get("LD_LIBRARY_PATH", "")
     process = psutil.Popen(
         [sys.executable, "-P", _SANDBOX], cwd=folder, env=environment, stdin=subprocess.DEVNULL
     )

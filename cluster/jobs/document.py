@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
+from yaml.reader import Reader
 
 from selfplay.errors import InputError
 
@@ -18,7 +20,10 @@ MOST_VALUES = 10_000
 Key = tuple[str, ...]
 
 _TEXT_KEYS: set[Key] = {("name",), ("game",), ("storage",), ("evaluator", "positions")}
+_NAMED_BY_USERS: Key = ("workers", "resources")
 _NULLS = {"", "~", "null", "Null", "NULL"}
+# YAML takes only spaces for these gaps. Web pages give no-break spaces, and people line values up with tabs.
+_GAPS = re.compile(r"^[ \xa0]+|(?<=:)[ \t\xa0]+|(?<![ \t\xa0])[ \t\xa0]++(?=#|\r?$)", re.MULTILINE)
 _INTEGER = re.compile(r"[-+]?[0-9](_?[0-9]){0,30}")
 _REAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
@@ -45,7 +50,7 @@ class Document:
     def set(self, assignment: str) -> None:
         """Apply one `dotted.key=value`."""
         dotted, equals, text = assignment.partition("=")
-        key = tuple(dotted.strip().split("."))
+        key: Key = functools.reduce(_extended, dotted.strip().split("."), ())
         if not equals or not all(key) or len(key) > MOST_DEPTH:
             raise InputError(f"--set takes dotted.key=value, such as workers.count=4, not '{assignment}'.")
         source = f"--set {'.'.join(key)}"
@@ -68,6 +73,10 @@ class Document:
         return self.source
 
 
+def _extended(key: Key, name: str) -> Key:
+    return (*key, name if key == _NAMED_BY_USERS else name.lower())
+
+
 @dataclass
 class _Reader:
     """YAML's own guesses are left out: 2024-01-01 and 1:30 stay text, 010 is ten and 1e-3 is a number."""
@@ -79,20 +88,23 @@ class _Reader:
 
     def read(self, data: bytes | str, key: Key) -> Any:
         try:
-            self._check_depth(data)
-            root = yaml.compose(data, yaml.BaseLoader)
+            text = _GAPS.sub(lambda gap: " " * len(gap[0]), Reader(data).buffer.removesuffix("\0"))
+            self._check_depth(text)
+            root = yaml.compose(text, yaml.BaseLoader)
         except yaml.MarkedYAMLError as error:
             cause = " ".join(filter(None, [error.context, error.problem]))
+            if "'\\t'" in cause:
+                cause = "it has a tab where only spaces may stand"
             raise InputError(f"{self._place(error.problem_mark)}: this is not valid YAML: {cause}.") from None
         except yaml.YAMLError as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"{self.source} is not text in UTF-8 or UTF-16: {cause}.") from None
         return None if root is None else self._value(root, key)
 
-    def _check_depth(self, data: bytes | str) -> None:
+    def _check_depth(self, text: str) -> None:
         """Before composing, which recurses."""
         depth = 0
-        for event in yaml.parse(data, yaml.BaseLoader):
+        for event in yaml.parse(text, yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MOST_DEPTH:
                 raise InputError(f"{self._place(event.start_mark)}: nested more than {MOST_DEPTH} deep.")
@@ -110,7 +122,7 @@ class _Reader:
             return self._mapping(node, key)
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, (*key, str(index))) for index, item in enumerate(node.value)]
-        text = node.value
+        text = node.value if key in _TEXT_KEYS else node.value.lower()
         if getattr(node, "style", None):
             return text
         if text in _NULLS:
@@ -127,6 +139,7 @@ class _Reader:
             place, name = self._place(name_node.start_mark), name_node.value
             if not isinstance(name, str):
                 raise InputError(f"{place}: a key must be a word.")
+            name = _extended(key, name)[-1]
             if name in mapping:
                 raise InputError(f"{place}: {'.'.join([*key, name])} is given twice.")
             self.places[*key, name] = place

@@ -23,6 +23,7 @@ from evaluation.positions import MAX_FILE_BYTES
 from learner.algorithms import Algorithm, build_algorithm, default_algorithm
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Backend, Game
+from selfplay.games.conformance import check_game
 
 T = TypeVar("T")
 
@@ -43,6 +44,11 @@ class LoadedJob:
         """How checkpoints will be judged. The first time, this compiles a small game's tree."""
         job = self.job
         return Evaluator(self.game, job.evaluator, self.algorithm.headline, job.seed, self.positions).plan
+
+    def check_rules(self, games: int) -> None:
+        """Play a user's own code, and not the table made from it, which hides anything random."""
+        if self.code:
+            check_game(self.game.openspiel if self.code.source else self.game, games)
 
     def check_evaluation(self) -> None:
         """Refuse a target that would never be measured, and a positions file that cannot be used."""

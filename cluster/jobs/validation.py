@@ -60,13 +60,13 @@ def _describe(problem: ErrorDetails, document: Document) -> str:
             if owners:
                 return f"{start} belongs to {' and '.join(owners)}, not to {_kinds(section[0])[0]}."
             known = [name for model in section for name in model.model_fields]
-            hint = did_you_mean(key[-1].lower(), known) or f" The keys here are {', '.join(known)}."
+            hint = did_you_mean(key[-1], known) or f" The keys here are {', '.join(known)}."
             return f"{start} is not a known key.{hint}"
         case "missing":
             return f"{start} is missing."
         case "union_tag_invalid" | "literal_error":
             choices = context.get("expected_tags") or context["expected"]
-            hint = did_you_mean(str(given).lower(), choices.split("'")[1::2])
+            hint = did_you_mean(str(given), choices.split("'")[1::2])
             return f"{start} must be one of {choices}, not {given!r:.80}.{hint}"
         case "model_type" | "model_attributes_type" | "dict_type":
             return f"{start} must be a section of keys and values, not {given!r:.80}."

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import atexit
 import functools
+import importlib.util
 import os
 import shutil
 import sys
 import sysconfig
 import tempfile
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,12 +32,14 @@ class GameCode(BaseModel):
 
     @classmethod
     def collect(cls, game: str) -> GameCode:
-        from selfplay.games import game_source
+        from selfplay.games.user_code import game_source
 
         scheme, *parts = game.partition("(")[0].split(":")
         source = game_source(game)
         if source is None and scheme == "gym" and len(parts) > 1:
-            return cls(modules=_module_files(parts[0].strip().partition(".")[0]))
+            spec = PathFinder.find_spec(parts[0].strip().partition(".")[0], [os.getcwd(), *sys.path])
+            if spec and not _root(spec).is_relative_to(sysconfig.get_path("purelib")):
+                return cls(modules=_module_files(spec))
         return cls(source=source)
 
     def __bool__(self) -> bool:
@@ -47,20 +50,28 @@ class GameCode(BaseModel):
 
         if self.modules:
             _make_importable(tuple(self.modules.items()))
+            name = Path(next(iter(self.modules))).parts[0].removesuffix(".py")
+            if (spec := importlib.util.find_spec(name)) and _module_files(spec) != self.modules:
+                raise InputError(
+                    f"This run's module {name} differs from {_root(spec)}, which this process would import. "
+                    "Use a new process, with no other module of that name on its path."
+                )
         return load_game(game, backend=backend, source=self.source)
 
 
-def _module_files(name: str) -> dict[str, str]:
-    spec = PathFinder.find_spec(name, [os.getcwd(), *sys.path])
-    if spec is None:
-        return {}
-    root = Path(next(iter(spec.submodule_search_locations or []), spec.origin or ""))
-    if root.is_relative_to(sysconfig.get_path("purelib")):
-        return {}
+def _root(spec: ModuleSpec) -> Path:
+    return Path(next(iter(spec.submodule_search_locations or []), spec.origin or ""))
+
+
+def _module_files(spec: ModuleSpec) -> dict[str, str]:
+    root = _root(spec)
     files = sorted(root.rglob("*.py")) if root.is_dir() else [root]
     if sum(file.stat().st_size for file in files) > MOST_MODULE_BYTES:
         raise InputError(f"{root} holds over {MOST_MODULE_BYTES:,} bytes of code. Install it on every node.")
-    return {file.relative_to(root.parent).as_posix(): file.read_text("utf-8") for file in files}
+    try:
+        return {file.relative_to(root.parent).as_posix(): file.read_text("utf-8") for file in files}
+    except UnicodeDecodeError:
+        raise InputError(f"{root} holds code that is not saved as UTF-8.") from None
 
 
 @functools.cache

@@ -234,20 +234,3 @@ def names_checkpoint(reference: str) -> bool:
         return False
     head = reference.partition("(")[0]
     return "/" in head or "@" in head or os.path.isfile(os.path.join(reference, RECORD_FILE))
-
-
-def run_folders(storage: str | os.PathLike[str]) -> list[Folder]:
-    """The folder of each run in this storage, by name. `Run(folder)` opens one."""
-    root = Folder.open(storage)
-    return [root / name for name in root.folders() if (root / name).exists(RECORD_FILE)]
-
-
-def summaries(storage: str | os.PathLike[str]) -> list[Row]:
-    """`Run.summary` for each run. One that cannot be read has the state `damaged` and a `reason`."""
-    rows = []
-    for folder in run_folders(storage):
-        try:
-            rows.append(Run(folder).summary())
-        except (ValueError, OSError, KeyError, TypeError) as error:
-            rows.append({"name": folder.name, "state": "damaged", "reason": str(error)})
-    return rows

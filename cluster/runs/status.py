@@ -4,7 +4,7 @@ import os
 import socket
 import time
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import psutil
 from pydantic import BaseModel
@@ -80,6 +80,11 @@ class Status(Progress):
     """When this was written, in seconds since 1970."""
     lost_after: float = LOST_AFTER_SECONDS
     coordinator: Process | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        """For users' programs: without what only our own processes tell each other."""
+        internal = {"all_started", "bad_input", "coordinator", "lost_after", "revision"}
+        return self.model_dump(mode="json", exclude=internal)
 
     def as_seen_now(self) -> "Status":
         """A run that claims to be running is lost once its coordinator is dead or silent."""

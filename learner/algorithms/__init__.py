@@ -1,25 +1,24 @@
-"""The algorithms by name. A new one is a file here, with a line in each of the two lists below."""
+"""The algorithms by name. A new one is a file here and an entry in `_REGISTERED`."""
 
-from typing import Annotated
+import functools
+import operator
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from learner.algorithm import Algorithm
-from learner.algorithms.alphazero import AlphaZero, AlphaZeroSettings
-from learner.algorithms.dqn import DQN, DQNSettings
-from learner.algorithms.nfsp import NFSP, NFSPSettings
-from learner.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings
+from learner.algorithms.alphazero import AlphaZero
+from learner.algorithms.dqn import DQN
+from learner.algorithms.nfsp import NFSP
+from learner.algorithms.policy_gradient import PolicyGradient
 from selfplay.games.base import Game
 from selfplay.network_settings import NetworkSettings
 
-ALGORITHMS: dict[str, type[Algorithm]] = {
-    "alphazero": AlphaZero,
-    "dqn": DQN,
-    "nfsp": NFSP,
-    "policy_gradient": PolicyGradient,
-}
-AlgorithmSettings = Annotated[
-    AlphaZeroSettings | DQNSettings | NFSPSettings | PolicyGradientSettings, Field(discriminator="kind")
+_REGISTERED: list[type[Algorithm]] = [AlphaZero, DQN, NFSP, PolicyGradient]
+
+ALGORITHMS = {each.settings_type.model_fields["kind"].default: each for each in _REGISTERED}
+AlgorithmSettings: Any = Annotated[
+    functools.reduce(operator.or_, (each.settings_type for each in _REGISTERED)), Field(discriminator="kind")
 ]
 
 

@@ -36,7 +36,7 @@ class QSettings(CommonSettings):
     epsilon: float | None = Field(None, ge=0, le=1)
     final_epsilon: float | None = Field(None, ge=0, le=1)
     """The chance of a random move, at the start and after `anneal_steps`."""
-    duelling: bool = True
+    dueling: bool = True
     prioritized: bool = False
     moves_per_batch: int | None = Field(None, ge=1, le=2**22)
     """What a worker plays between two exchanges with the learner."""
@@ -49,11 +49,12 @@ class DQNSettings(QSettings):
 
 
 class DQN(Algorithm[DQNSettings]):
+    settings_type = DQNSettings
     headline = "greedy"
 
     def prepare(self, settings: DQNSettings, network: NetworkSettings) -> dict[str, Any]:
         game, spec = self.game, self.game.spec
-        self.architecture = network.architecture(spec, "duelling_q" if settings.duelling else "q")
+        self.architecture = network.architecture(spec, "dueling_q" if settings.dueling else "q")
         self.inputs = Inputs(game, None if settings.opening_moves else tabulated(game))
         gymnasium, compiled = game.backend == "gymnasium", is_compiled(game)
         return {

@@ -35,13 +35,14 @@ class NFSPSettings(QSettings):
 
 
 class NFSP(Algorithm[NFSPSettings]):
+    settings_type = NFSPSettings
     headline = "network"
 
     def prepare(self, settings: NFSPSettings, network: NetworkSettings) -> dict[str, Any]:
         game, spec = self.game, self.game.spec
         self.architecture = network.architecture(spec, "policy", layer_norm=True)
         self.q_architecture = dataclasses.replace(
-            self.architecture, head="duelling_q" if settings.duelling else "q"
+            self.architecture, head="dueling_q" if settings.dueling else "q"
         )
         self.inputs = Inputs(game, tabulated(game))
         batch = 8192 if self.inputs.table else 512 if is_compiled(game) else 128

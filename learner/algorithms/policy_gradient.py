@@ -61,12 +61,13 @@ class PolicyGradientSettings(CommonSettings):
 
 
 class PolicyGradient(Algorithm[PolicyGradientSettings]):
+    settings_type = PolicyGradientSettings
     headline = "network"
 
     def prepare(self, settings: PolicyGradientSettings, network: NetworkSettings) -> dict[str, Any]:
         game = self.game
         self.architecture = network.architecture(game.spec, "policy", layer_norm=True)
-        self.critic_architecture = dataclasses.replace(self.architecture, head="duelling_q")
+        self.critic_architecture = dataclasses.replace(self.architecture, head="dueling_q")
         self.inputs = Inputs(game, tabulated(game))
         return {
             "learning_rate": 3e-3 if self.inputs.table else 1e-3,

@@ -1,7 +1,6 @@
 """Games by name, behind one batched interface."""
 
 from selfplay.games.base import TERMINAL, Game, GameSpec, Observation, States, Step
-from selfplay.games.custom import game_source
 from selfplay.games.loading import Backend, load_game
 
 __all__ = [
@@ -12,6 +11,5 @@ __all__ = [
     "Observation",
     "States",
     "Step",
-    "game_source",
     "load_game",
 ]

@@ -6,6 +6,8 @@ import numpy as np
 
 from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL, Game, Observation, Step
+from selfplay.games.custom import CustomState
+from selfplay.games.openspiel import OpenSpielStates
 
 PLAYED, BRANCH, SAMPLE = np.array([0]), np.array([1]), np.array([2])
 MOST_MOVES = 20_000
@@ -60,10 +62,12 @@ class _Checker:
         returns = np.zeros(self.spec.players)
         while True:
             self.check_observation(seen)
+            self.check_texts()
             action = self.rng.choice(np.flatnonzero(seen.mask[0]), size=1)
             step = self.move(seen, action)
             returns += step.rewards[0]
             if step.player[0] == TERMINAL or step.truncated[0]:
+                self.check_texts()
                 break
             self.require(
                 len(self.moves) < self.spec.max_length,
@@ -100,6 +104,10 @@ class _Checker:
                 _same(self.states.observe(SAMPLE), seen),
                 "a state sampled from the player's information state looks different to that player",
             )
+
+    def check_texts(self) -> None:
+        if isinstance(self.states, OpenSpielStates) and isinstance(state := self.states.held[0], CustomState):
+            state.check_texts()
 
     def move(self, seen: Observation, action: np.ndarray) -> Step:
         """Play the move, and where states can be copied, play it on a branch and on a copy as well."""

@@ -15,9 +15,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games.openspiel import OpenSpielGame
-from selfplay.games.user_code import FILE_NAME, UserFile, game_source
-
-__all__ = ["game_source", "load_custom"]
+from selfplay.games.user_code import FILE_NAME, UserFile
 
 CHANCE = "chance"
 MAX_OUTCOMES = 4096
@@ -54,6 +52,7 @@ class Facts(BaseModel, allow_inf_nan=False):
     return_range: tuple[float, float]
     hidden_information: bool
     zero_sum: bool = False
+    rewards_at_end: bool = False
 
     @model_validator(mode="after")
     def _range_is_ordered(self) -> Self:
@@ -93,7 +92,7 @@ class CustomRules(pyspiel.Game):
             if hidden
             else kinds.Information.PERFECT_INFORMATION,
             utility=kinds.Utility.ZERO_SUM if facts.zero_sum else kinds.Utility.GENERAL_SUM,
-            reward_model=kinds.RewardModel.REWARDS,
+            reward_model=kinds.RewardModel.TERMINAL if facts.rewards_at_end else kinds.RewardModel.REWARDS,
             max_num_players=facts.players,
             min_num_players=facts.players,
             provides_information_state_string=True,
@@ -161,8 +160,8 @@ class CustomState(pyspiel.State):
 
     def _apply_action(self, action: int) -> None:
         if self.player >= 0:
-            self.moves += 1
             self.returns_before_move = self.returns()
+            self.moves += 1
         # pyspiel adds the action to the history only after this method.
         pending = (action,)
         self._guard(lambda: self.position.play(action), pending)
@@ -172,6 +171,9 @@ class CustomState(pyspiel.State):
             raise self._fault(f"the game is not over after max_moves = {limit} moves", pending)
 
     def returns(self) -> list[float]:
+        # Rewards are counted from the first decision, so an ante arrives with the first move's.
+        if not self.is_terminal() and (not self.moves or self.get_game().facts.rewards_at_end):
+            return [0.0] * self.num_players()
         returns = self._guard(lambda: [float(value) for value in self.position.returns()])
         if len(returns) != self.num_players() or not all(map(math.isfinite, returns)):
             raise self._fault(f"returns() gave {returns}, not a finite number for each player")
@@ -201,6 +203,13 @@ class CustomState(pyspiel.State):
         if hasattr(self.position, "describe"):
             return self._guard(lambda: str(self.position.describe(player)))
         return " ".join(f"{value:g}" for value in self.tensor(player).flat)
+
+    def check_texts(self) -> None:
+        """Training never asks for these, and a run's rules cannot be mended once it is stored."""
+        for player in range(self.num_players()):
+            self.description(player)
+        for action in self.legal_actions():
+            self._action_to_string(self.player, action)
 
     def _ask_player(self, pending: tuple[int, ...]) -> int:
         player = self._guard(lambda: self.position.to_move(), pending)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import math
 import re
+import weakref
 from typing import Any, Self
 
 import gymnasium
@@ -60,6 +61,8 @@ class GymStates(States):
     def __init__(self, game: GymGame, count: int, seed: int) -> None:
         self.game = game
         self._environments = [game.make() for _ in range(count)]
+        for environment in self._environments:
+            weakref.finalize(self, environment.close)
         self._seeds = np.random.default_rng(seed).integers(2**31, size=count).tolist()
         self._features = np.zeros((count, game.spec.features), np.float32)
         self._features[:, -1] = 1.0
@@ -143,6 +146,13 @@ def _is_image(space: gymnasium.Space) -> bool:
     )
 
 
+def _has_fixed_size(space: gymnasium.Space) -> bool:
+    try:
+        return space.is_np_flattenable
+    except NotImplementedError:  # an environment's own kind of space
+        return False
+
+
 def _describe(name: str, environment: Any) -> GameSpec:
     if not isinstance(environment.action_space, spaces.Discrete):
         continuous = (
@@ -150,7 +160,7 @@ def _describe(name: str, environment: Any) -> GameSpec:
         )
         raise InputError(f"{name} has {continuous} {environment.action_space}. Only Discrete actions work.")
     space = environment.observation_space
-    if not space.is_np_flattenable:
+    if not _has_fixed_size(space):
         raise InputError(f"{name} has observations of no fixed size, {space}, which a network cannot take.")
     flat: Any = spaces.flatten_space(space)
     shape = space.shape if isinstance(space, spaces.Box) and space.shape else flat.shape

@@ -4,11 +4,12 @@ from typing import Literal
 
 from selfplay.errors import InputError
 from selfplay.games.base import Game
-from selfplay.games.custom import game_source, load_custom
+from selfplay.games.custom import load_custom
 from selfplay.games.native import native_game
 from selfplay.games.openspiel import OpenSpielGame
 from selfplay.games.openspiel_names import load_rules
 from selfplay.games.table import table_game
+from selfplay.games.user_code import game_source
 
 Backend = Literal["auto", "native", "table", "openspiel"]
 

@@ -13,6 +13,7 @@ from cluster.jobs.presets import preset_files
 from cluster.jobs.validation import validate
 from selfplay.errors import InputError
 from tests.cluster.helpers import assert_refused, create_run, selfplay, sets
+from tests.selfplay.test_custom import RACE
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -34,6 +35,9 @@ def load(data, *assignments):
         CLEAN.replace("0.001", "1e-3").replace("10000", "1e4"),
         CLEAN.replace("10000", "10_000"),
         CLEAN.replace("10000", "010000"),
+        CLEAN.replace(" ", "\xa0"),
+        CLEAN.replace(": ", ":\t").replace("\n", "\t# why\n\t\n"),
+        CLEAN.replace("game", "Game").replace("steps", "STEPS").replace("{", "{Kind: Policy_Gradient, "),
         f"---\n{CLEAN}workers:\n  # count: 4\n",
     ],
 )
@@ -68,6 +72,11 @@ def test_set_reaches_sections_that_the_file_lacks_and_the_last_one_wins():
     assert (job.workers.count, job.stop.steps, job.network.width) == (3, None, 8)
 
 
+def test_only_ray_resources_keep_their_letter_case():
+    job = load(f"{CLEAN}workers: {{resources: {{TPU: 1}}}}", "Workers.Resources.Spot=2", "Learner.Device=CPU")
+    assert (job.workers.resources, job.learner.device) == ({"TPU": 1, "Spot": 2}, "cpu")
+
+
 def alias_bomb():
     levels = [f"l{level}: &l{level} [{', '.join([f'*l{level - 1}'] * 9)}]" for level in range(1, 12)]
     return "\n".join(["l0: &l0 x", *levels])
@@ -80,21 +89,22 @@ def alias_bomb():
         ("# nothing\n", ["is empty"]),
         ("- game\n", ["keys and values"]),
         ("seed: 1\n", ["game is missing"]),
-        ("Game: kuhn_poker\n", ["line 1", "Did you mean 'game'"]),
+        ("game: kuhn_poker\nGame: hex\n", ["line 2", "game is given twice"]),
         ("game: kuhn_pokr\n", ["kuhn_poker"]),
         ("game: kuhn_poker\nseed: 1\nseed: 2\n", ["line 3", "seed is given twice"]),
         ("game: kuhn_poker\nworkers:\n  cont: 2\n", ["line 3", "workers.cont", "Did you mean 'count'"]),
-        ("game: kuhn_poker\nworkers:\n\tcount: 2\n", ["line 3", "not valid YAML"]),
+        ("game: kuhn_poker\nworkers:\n\tcount: 2\n", ["line 3", "a tab"]),
         ("game: kuhn_poker\nworkers: 2\n", ["workers must be a section"]),
         ("game: kuhn_poker\nworkers: {count: -1}\n", ["line 2", "workers.count is -1"]),
         ("game: kuhn_poker\nworkers: {count: true}\n", ["workers.count"]),
         ("game: kuhn_poker\nworkers: {count: 1e9}\n", ["10000"]),
         ("game: kuhn_poker\nstop: {seconds: .inf}\n", ["stop.seconds"]),
         ("game: kuhn_poker\nbackend: tabel\n", ["Did you mean 'table'"]),
-        ("game: kuhn_poker\nalgorithm: {kind: AlphaZero}\n", ["algorithm.kind", "Did you mean 'alphazero'"]),
+        ("game: kuhn_poker\nalgorithm: {kind: Alpha0}\n", ["algorithm.kind", "Did you mean 'alphazero'"]),
         ("game: kuhn_poker\nalgorithm: {kind: dqn, search: {}}\n", ["belongs to alphazero, not to dqn"]),
         ("game: kuhn_poker\nalgorithm: {kind: dqn, warm_up: 1000, replay_size: 100}\n", ["warm_up"]),
         ("game: kuhn_poker\nalgorithm: {replay_size: 1e12}\n", ["limit is 256 GiB"]),
+        ("game: kuhn_poker\nnetwork: {kind: resnet, first_width: 8}\n", ["first_width is for an MLP"]),
         ("game: kuhn_poker\nnetwork: {width: 8192, depth: 128}\n", ["weights, and the limit"]),
         ("game: othello\nalgorithm: {search: {simulations: 1e6}}\n", ["workers.memory_mb is 512"]),
         ("game: kuhn_poker\nname: ../out\n", ["line 2", "one folder"]),
@@ -115,6 +125,23 @@ def test_a_bad_job_is_refused_before_anything_starts(text, phrases):
     Path("job.yaml").write_text(text)
     assert_refused(selfplay("train", "job.yaml"), *phrases)
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("command", ["check", "train"])
+def test_rules_that_call_random_are_refused_though_they_fit_a_table(command):
+    rules = RACE.replace("[0, 0, 0]", "[__import__('random').random(), 0, 0]").replace("(0, 4)", "(0, 5)")
+    Path("race.py").write_text(rules)
+    Path("job.yaml").write_text("game: ./race.py:Race")
+    assert_refused(selfplay(command, "job.yaml"), "does not start as the first did")
+
+
+def test_another_version_of_a_stored_module_is_never_played_in_its_place():
+    module = "import gymnasium\ngymnasium.register('Pole-v0', 'gymnasium.envs.classic_control:CartPoleEnv')\n"
+    Path("edited_pole.py").write_text(module)
+    load("game: gym:edited_pole:Pole-v0")
+    Path("edited_pole.py").write_text(f"{module}# edited")
+    with pytest.raises(InputError, match="edited_pole differs"):
+        load("game: gym:edited_pole:Pole-v0")
 
 
 def test_a_gpu_that_this_machine_lacks_is_refused(monkeypatch):

@@ -32,7 +32,7 @@ def played(game, behave, rounds, n_steps=1, discount=1.0, pairings=SELF_PLAY):
 
 
 def test_the_target_ignores_illegal_actions_and_asks_both_networks():
-    network = algorithm_for("kuhn_poker", "dqn", duelling=False).learning(torch.device("cpu"), None)
+    network = algorithm_for("kuhn_poker", "dqn", dueling=False).learning(torch.device("cpu"), None)
     seen = Seen(
         torch.zeros(2, network.online.architecture.features),
         torch.tensor([[True, False], [True, True]]),

@@ -10,7 +10,8 @@ from open_spiel.python.algorithms import exploitability
 from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.games.conformance import check_game
-from selfplay.games.custom import game_source, load_custom
+from selfplay.games.custom import load_custom
+from selfplay.games.user_code import game_source
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "high_roll.py"
 
@@ -81,6 +82,18 @@ def test_rewards_arrive_along_the_way():
     assert rewards == [[2, 0, 0], [0, 1, 0], [0, 0, 2], [1, 0, 0]]
 
 
+@pytest.mark.parametrize(
+    ("at_end", "expected"), [(False, [[2, 1, 1], [0, 0, 1]]), (True, [[0, 0, 0], [3, 3, 3]])]
+)
+def test_rewards_add_up_to_the_returns_with_an_ante(at_end, expected):
+    rules = RACE.replace("[0, 0, 0]", "[1, 1, 1]") + f"\n    rewards_at_end = {at_end}"
+    states, slot = load_custom("race.py:Race", rules).states(1), np.arange(1)
+    states.reset(slot)
+    rewards = np.array([states.step(slot, np.array([0])).rewards[0] for _ in range(6)])
+    assert rewards[[0, -1]].tolist() == expected
+    assert rewards.sum(axis=0).tolist() == [3, 3, 3]
+
+
 def test_equal_positions_have_equal_texts():
     def after(actions):
         state = race().rules.new_initial_state()
@@ -138,6 +151,16 @@ def test_a_wrong_class_name_is_refused(name, message):
         ("return self.scores\n", "return self.scores[:2]\n", "a finite number for each player"),
         ("[*self.scores, self.turn]", "[0] * (1 + self.turn)", r"shape \(2,\), but had \(1,\)"),
         ("[*self.scores, self.turn]", "[None]", "not a finite number"),
+        (
+            "    def returns",
+            "    def describe(self, _): return 'abc'[self.to_move()]\n    def returns",
+            "TypeError",
+        ),
+        (
+            "    def returns",
+            "    def action_name(self, action): return 'a'[action]\n    def returns",
+            "IndexError",
+        ),
         ("(0, 4)", "(0, 3)", "outside the stated range"),
         ("actions = 2", "actions = 2; zero_sum = True", "said to be zero-sum"),
         ("scores: list = field(default_factory=lambda: [0, 0, 0])", "scores = [0, 0, 0]", "shared between"),

@@ -99,3 +99,19 @@ def test_it_cannot_be_searched():
     assert "cannot be copied" in game.search_obstacle()
     with pytest.raises(InputError, match="cannot be copied"):
         started(game).step(SLOT, SLOT, into=SLOT)
+
+
+def test_a_space_of_an_environments_own_is_refused():
+    class Mission(gymnasium.Env):
+        action_space, observation_space = gymnasium.spaces.Discrete(2), gymnasium.Space()
+
+    gymnasium.register("Mission-v0", Mission, disable_env_checker=True)
+    with pytest.raises(InputError, match="no fixed size"):
+        load_game("gym:Mission-v0")
+
+
+def test_environments_are_closed_with_their_pool(monkeypatch):
+    game, closed = load_game("gym:CartPole-v1"), []
+    monkeypatch.setattr("gymnasium.envs.classic_control.CartPoleEnv.close", lambda self: closed.append(self))
+    game.states(3)
+    assert len(closed) == 3

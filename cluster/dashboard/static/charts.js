@@ -67,7 +67,8 @@ async function draw(force = false) {
   shown = text;
   const { charts, events } = answer;
   horizontal = chooseHorizontal(charts);
-  if (!charts.length || charts.some((chart) => !cards.has(chart.metric))) layOut(charts);
+  const isLaidOut = ({ metric }) => cards.get(metric)?.card.isConnected;
+  if (!charts.length || !charts.every(isLaidOut)) layOut(charts);
   for (const chart of charts) {
     const { plot, keys } = cards.get(chart.metric);
     const isNew = !plot.data;

@@ -28,7 +28,7 @@ async function run() {
   $("#count").textContent = "Running…";
   $("#csv").hidden = $("#json").hidden = true;
   try {
-    const answer = await api(address("preview"));
+    const answer = await api(`query/preview?${new URLSearchParams({ sql })}`);
     const shown = answer.rows.length < answer.total ? `the first ${answer.rows.length} of ` : "";
     $("#count").textContent = `${shown}${formatNumber(answer.total)} row${answer.total === 1 ? "" : "s"}`;
     $("#answer").replaceChildren(table(answer));

@@ -128,7 +128,17 @@ def test_the_host_header_is_checked(tmp_path):
 def test_other_sites_and_large_bodies_are_refused(tmp_path):
     api = client(tmp_path)
     assert api.get("/api/runs", headers={"sec-fetch-site": "cross-site"}).status_code == 403
-    assert api.post("/api/games", json={"run": "x" * 100_000}).status_code == 413
+    too_large = api.post("/api/games", json={"run": "x" * 100_000})
+    assert (too_large.status_code, list(too_large.json())) == (413, ["error"])
+
+
+def test_a_mistyped_move_is_not_played(tmp_path):
+    StoredRun(tmp_path, "one").train(1.0).save()
+    api = client(tmp_path)
+    assert api.post("/api/games", json={"run": "one", "simulation": 0}).status_code == 400
+    moves = f"/api/games/{api.post('/api/games', json={'run': 'one', 'simulations': 0}).json()['id']}/moves"
+    assert [api.post(moves, json=body).status_code for body in ({"move": 3}, {})] == [400, 400]
+    assert len(api.post(moves, json={"action": None}).json()["moves"]) == 2
 
 
 def test_any_other_address_needs_a_token(tmp_path, monkeypatch):

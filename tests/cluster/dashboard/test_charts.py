@@ -22,7 +22,9 @@ def test_thinning_keeps_the_extremes(length):
 
 def test_the_median_leaves_out_a_run_past_its_end():
     runs = [np.array(y, float) for y in ([9], [1, 2], [3, 6, 5], [4, 8, 7])]
-    joined = curves.median([curves.Curve(np.arange(len(y)), y, y, y) for y in runs], 10, hold_last=False)
+    joined = curves.median(
+        [curves.Curve(np.arange(len(y)), y, y, y) for y in runs], 10, hold_last=[False] * 4
+    )
     assert [part.tolist() for part in joined[1:]] == [[3.5, 6, 6], [1, 2, 5], [9, 8, 7]]
 
 
@@ -46,6 +48,20 @@ def test_seeds_become_a_median_in_which_a_finished_run_still_counts(tmp_path):
     page = client(tmp_path).get(f"/compare?{search}").text
     assert "<code>network.width</code>" in page
     assert "<code>game</code>" not in page
+
+
+def test_a_seed_that_is_still_running_counts_only_as_far_as_it_has_come(tmp_path):
+    StoredRun(tmp_path, "a", seed=0).train(8, 2)
+    StoredRun(tmp_path, "b", seed=1).train(6, state="running")
+    assert [line["y"] for line in charts(tmp_path, "run=a&run=b")["nash_conv"]["lines"]] == [[7, 2]]
+
+
+def test_runs_of_an_edited_game_are_not_seeds_of_one_experiment(tmp_path):
+    for name in "ab":
+        StoredRun(tmp_path, name, source=name).train(1).train(0.1, metric="error_rate", policy="search:8")
+    found = charts(tmp_path, "run=a&run=b")
+    assert [line["label"] for line in found["error_rate"]["lines"]] == ["a search:8", "b search:8"]
+    assert "code of the game" in client(tmp_path).get("/compare?run=a&run=b").text
 
 
 def test_exact_figures_estimates_and_bounds_are_told_apart(tmp_path):

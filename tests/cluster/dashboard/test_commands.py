@@ -20,7 +20,7 @@ from tests.cluster.helpers import assert_refused, selfplay
         ("connect_four", "policy_value", "greedy"),
         ("hex(board_size=9)", "policy_value", "network"),
         ("leduc_poker", "policy", "network"),
-        ("gym:CartPole-v1", "duelling_q", "greedy"),
+        ("gym:CartPole-v1", "dueling_q", "greedy"),
     ],
 )
 def test_onnx_gives_the_checkpoints_probabilities(tmp_path, game, head, kind):

@@ -10,6 +10,7 @@ from selfplay.policy import NetworkPolicy
 from tests.cluster.dashboard.stored import StoredRun
 from tests.cluster.helpers import assert_refused, selfplay
 from tests.evaluation.policies import untrained_model
+from tests.selfplay.test_custom import RACE
 
 
 def policy_for(name, head="policy_value", backend="auto"):
@@ -26,7 +27,7 @@ def policy_for(name, head="policy_value", backend="auto"):
         ("kuhn_poker(players=3)", "policy_value", 2, 8),
         ("goofspiel(num_cards=3,imp_info=True)", "policy", 1, None),
         ("pig(winscore=6)", "policy_value", 0, 0),
-        ("gym:CartPole-v1", "duelling_q", 0, None),
+        ("gym:CartPole-v1", "dueling_q", 0, None),
     ],
 )
 def test_every_shape_of_game_plays_to_its_end(name, head, seat, simulations):
@@ -64,6 +65,19 @@ def test_a_view_depends_only_on_the_players_own_card_and_the_bets():
         view = Sitting(policy, 1, 0, seed).view()
         assert views.setdefault((view.text[0], view.moves[0].action), view) == view
     assert len(views) > 3
+
+
+def test_universal_poker_shows_the_board():
+    assert (
+        "[Public: " in Sitting(policy_for("universal_poker", "policy", "openspiel"), 0, 0, seed=0).view().text
+    )
+
+
+def test_a_move_named_by_a_number_is_taken_by_its_name(tmp_path, monkeypatch):
+    rules = f"{RACE}\n    def action_name(self, action): return action + 1"
+    StoredRun(tmp_path, "race", game="./race.py:Race", source=rules).save()
+    monkeypatch.setattr("sys.stdin", io.StringIO("1\n1\n"))
+    assert "Your return is 2." in selfplay("play", tmp_path / "race", "--simulations", "0").out
 
 
 def test_a_sealed_bid_is_not_shown():

@@ -3,8 +3,8 @@ import io
 
 import pytest
 
-from cluster.dashboard.catalog import Catalog
 from cluster.dashboard.sql import EXAMPLES, Limits, run_query
+from cluster.runs.catalog import Catalog
 from selfplay.errors import InputError
 from tests.cluster.dashboard.stored import StoredRun
 from tests.cluster.helpers import assert_refused, selfplay
