@@ -30,10 +30,6 @@ class Plan:
     description: str
     """A sentence or two for the user: what is measured, and why not NashConv where it is not."""
 
-    @property
-    def exact(self) -> bool:
-        return self.metric == "nash_conv"
-
 
 @dataclass(frozen=True)
 class Earlier:

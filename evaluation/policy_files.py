@@ -92,7 +92,7 @@ def as_row(entry: Any, actions: int, subject: str) -> np.ndarray:
 
 def _row_of_history(tree: GameTree, name: str, known: Mapping[str, Any]) -> int:
     """Any history names its position, not only the one that the tree keeps."""
-    if isinstance(tree.form, PositionGraph) and re.fullmatch(r"\d{1,9}([, ]+\d{1,9})*", str(name)):
+    if isinstance(tree.form, PositionGraph) and re.fullmatch(r"(\d{1,9}([, ]+\d{1,9})*)?", str(name)):
         row = tree.form.row_after([int(action) for action in re.findall(r"\d+", str(name))])
         if row is not None:
             return row

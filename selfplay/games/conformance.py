@@ -40,6 +40,7 @@ class _Checker:
         self.moves: list[int] = []
         self.opening: Observation | None = None
         self.legal_when_seeing: dict[int, bytes] = {}
+        self.text_when_seeing: dict[int, str] = {}
 
     def fault(self, problem: str) -> InputError:
         moves = " ".join(map(str, self.moves)) or "none, this is the start"
@@ -98,6 +99,12 @@ class _Checker:
                 self.legal_when_seeing.setdefault(hash(seen.features.tobytes()), legal) == legal,
                 "the legal actions differ between two states that look the same to the player",
             )
+        if spec.hidden and (state := self.users_state()):
+            text = state.description(state.player)
+            self.require(
+                self.text_when_seeing.setdefault(hash(seen.features.tobytes()), text) == text,
+                "describe() tells a player something that observe() does not",
+            )
         if self.resamples:
             self.states.resample(PLAYED, SAMPLE)
             self.require(
@@ -105,8 +112,13 @@ class _Checker:
                 "a state sampled from the player's information state looks different to that player",
             )
 
-    def check_texts(self) -> None:
+    def users_state(self) -> CustomState | None:
         if isinstance(self.states, OpenSpielStates) and isinstance(state := self.states.held[0], CustomState):
+            return state
+        return None
+
+    def check_texts(self) -> None:
+        if state := self.users_state():
             state.check_texts()
 
     def move(self, seen: Observation, action: np.ndarray) -> Step:

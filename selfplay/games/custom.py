@@ -20,6 +20,7 @@ from selfplay.games.user_code import FILE_NAME, UserFile
 CHANCE = "chance"
 MAX_OUTCOMES = 4096
 REQUIRED_METHODS = ("to_move", "legal_actions", "play", "returns", "observe")
+_STARTS_COMPARED = 20
 
 T = TypeVar("T")
 
@@ -52,12 +53,15 @@ class Facts(BaseModel, allow_inf_nan=False):
     return_range: tuple[float, float]
     hidden_information: bool
     zero_sum: bool = False
+    one_team: bool = False
     rewards_at_end: bool = False
 
     @model_validator(mode="after")
-    def _range_is_ordered(self) -> Self:
+    def _are_consistent(self) -> Self:
         if self.return_range[0] >= self.return_range[1]:
             raise ValueError("return_range must be (lowest, highest)")
+        if self.zero_sum and self.one_team:
+            raise ValueError("zero_sum and one_team cannot both be true")
         return self
 
 
@@ -81,6 +85,7 @@ class CustomRules(pyspiel.Game):
         self.has_chance = hasattr(position_class, "chance_outcomes")
         kinds = pyspiel.GameType
         hidden = facts.hidden_information
+        unless_zero_sum = kinds.Utility.IDENTICAL if facts.one_team else kinds.Utility.GENERAL_SUM
         game_type = kinds(
             short_name=f"{position_class.__name__}_{file.digest}",
             long_name=position_class.__name__,
@@ -91,7 +96,7 @@ class CustomRules(pyspiel.Game):
             information=kinds.Information.IMPERFECT_INFORMATION
             if hidden
             else kinds.Information.PERFECT_INFORMATION,
-            utility=kinds.Utility.ZERO_SUM if facts.zero_sum else kinds.Utility.GENERAL_SUM,
+            utility=kinds.Utility.ZERO_SUM if facts.zero_sum else unless_zero_sum,
             reward_model=kinds.RewardModel.TERMINAL if facts.rewards_at_end else kinds.RewardModel.REWARDS,
             max_num_players=facts.players,
             min_num_players=facts.players,
@@ -113,6 +118,11 @@ class CustomRules(pyspiel.Game):
         self.tensor_shape = self.new_initial_state().tensor(0).shape
         if not self.tensor_shape or 0 in self.tensor_shape:
             raise InputError(f"{file.name}: observe() must give a list or array of at least one number.")
+        starts = {str(self.new_initial_state()) for _ in range(_STARTS_COMPARED)}
+        if len(starts) > 1 and not any(" at 0x" in start for start in starts):  # addresses always differ
+            raise InputError(
+                f"{file.name}: a new game does not start as the first did. Randomness must come from chance's moves."
+            )
 
     def new_initial_state(self) -> CustomState:
         return CustomState(self)
@@ -205,7 +215,7 @@ class CustomState(pyspiel.State):
         return " ".join(f"{value:g}" for value in self.tensor(player).flat)
 
     def check_texts(self) -> None:
-        """Training never asks for these, and a run's rules cannot be mended once it is stored."""
+        """These may first be asked for after training, when a run's rules can no longer be mended."""
         for player in range(self.num_players()):
             self.description(player)
         for action in self.legal_actions():
@@ -272,8 +282,10 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
         return sorted(map(_plain, value), key=repr)
+    is_users = type(value).__module__.startswith(UserFile.MODULE_PREFIX)
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if type(value).__module__.startswith(UserFile.MODULE_PREFIX) and not isinstance(value, Enum):
-        return _plain(value.__getstate__())
+        items = [_plain(item) for item in value]
+        return {type(value).__qualname__: items} if is_users else items
+    if is_users and not isinstance(value, Enum):
+        return {type(value).__qualname__: _plain(value.__getstate__())}
     return repr(value)

@@ -8,6 +8,7 @@ from selfplay.games import load_game
 from selfplay.policy import NetworkPolicy
 from tests.evaluation.policies import tree_of, untrained_model
 from tests.evaluation.test_positions import CLEAN
+from tests.selfplay.test_custom import race
 
 
 @pytest.mark.parametrize(
@@ -24,11 +25,16 @@ from tests.evaluation.test_positions import CLEAN
 def test_the_plan_says_what_is_measured_and_the_result_is_that(game, metric, words):
     game = load_game(game)
     evaluator = Evaluator(game, EvaluationSettings(games=20), "network")
-    assert (evaluator.plan.metric, evaluator.plan.exact) == (metric, metric == "nash_conv")
+    assert evaluator.plan.metric == metric
     assert words in evaluator.plan.description
     (result,) = evaluator.evaluate(untrained_model(game))
-    assert (result.metric, result.policy, result.exact) == (metric, "network", evaluator.plan.exact)
+    assert (result.metric, result.policy, result.exact) == (metric, "network", metric == "nash_conv")
     assert (result.interval is None) == result.exact
+
+
+def test_a_users_team_game_is_judged_by_its_return():
+    game = race("    players = 3", "    players = 3\n    one_team = True")
+    assert Evaluator(game, EvaluationSettings(exact=False), "network").plan.metric == "return"
 
 
 @pytest.mark.parametrize(("head", "policies"), [("policy_value", ["greedy", "network"]), ("q", ["greedy"])])

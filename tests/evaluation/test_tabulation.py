@@ -12,6 +12,7 @@ from selfplay.games import load_game
 from selfplay.policy import UniformPolicy
 from selfplay.search import SearchPolicy, SearchSettings
 from tests.evaluation.policies import random_openspiel_policy, random_table, tree_of
+from tests.selfplay.test_custom import RACE
 
 BOARD = "hex(board_size=2)"
 
@@ -43,6 +44,13 @@ def test_a_table_survives_a_json_file(game, encoding, tmp_path):
     table = random_table(tree, 0)
     (tmp_path / "policy.json").write_text(json.dumps(mapping_of_table(tree, table)), encoding)
     np.testing.assert_array_equal(tree.tabulate(tmp_path / "policy.json"), table)
+
+
+def test_the_moves_so_far_are_keys_in_a_users_game_too():
+    tree = evaluation.GameTree.from_game(load_game("race.py:Race", source=RACE))
+    table = random_table(tree, 0)
+    policy = {" ".join(map(str, tree.history(row))): table[row].tolist() for row in range(len(tree))}
+    np.testing.assert_array_equal(tree.tabulate(policy), table)
 
 
 def test_openspiel_s_own_dictionary_is_read_from_json():

@@ -104,6 +104,28 @@ def test_equal_positions_have_equal_texts():
     assert after([0, 0, 0, 1]) == after([1, 0, 0, 0]) != after([0, 0, 0, 0])
 
 
+@pytest.mark.parametrize("base", ["object", "__import__('collections').namedtuple('Piece', [])"])
+def test_pieces_that_differ_only_by_class_are_different_positions(base):
+    source = RACE.replace("self.scores[self.turn % 3] += action + 1", "self.piece = [King, Pawn][action]()")
+    game = load_custom("race.py:Race", f"{source}\nclass King({base}): pass\nclass Pawn({base}): pass\n")
+    start = game.rules.new_initial_state()
+    assert str(start.child(0)) == str(start.child(0)) != str(start.child(1))
+
+
+def test_a_shuffled_start_is_refused_though_nobody_sees_it():
+    with pytest.raises(InputError, match="does not start as the first did"):
+        race(
+            "    turn: int = 0",
+            "    turn: int = 0\n    deck: float = field(default_factory=__import__('random').random)",
+        )
+
+
+def test_a_description_may_not_give_away_what_is_hidden():
+    source = f"{EXAMPLE.read_text()}\nHighRoll.describe = lambda self, player: str(vars(self))\n"
+    with pytest.raises(InputError, match="tells a player something that observe"):
+        check_game(load_custom("high_roll.py:HighRoll", source))
+
+
 def test_the_name_follows_the_text_and_not_the_path():
     assert load_custom("a/x.py:Race", RACE).spec.name == load_custom("b/y.py:Race", RACE).spec.name
     assert race("(0, 4)", "(0, 5)").spec.name != race().spec.name
