@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 from typing import Annotated
 
 import typer
@@ -66,6 +67,8 @@ def query(
     if as_json and as_csv:
         raise InputError("Choose one of --json and --csv.")
     answer = run_query(Catalog(storage), sql, Limits(seconds, memory, rows, answer_mebibytes=memory))
+    for warning in answer.warnings:
+        print(warning, file=sys.stderr)
     if as_json:
         print_json(answer.objects())
     elif as_csv:

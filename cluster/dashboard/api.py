@@ -113,7 +113,7 @@ def query(
 def query_preview(site: CurrentSite, sql: str) -> Response:
     answer = _answer(site, sql)
     rows = answer.rows[:_ROWS_PREVIEWED]
-    return JSONResponse({"columns": answer.columns, "rows": rows, "total": len(answer.rows)})
+    return JSONResponse(answer._asdict() | {"rows": rows, "total": len(answer.rows)})
 
 
 def _answer(site: CurrentSite, sql: str) -> Answer:

@@ -91,6 +91,7 @@ class Limits:
 class Answer(NamedTuple):
     columns: list[str]
     rows: list[list[Any]]
+    warnings: list[str]
 
     def objects(self) -> list[Row]:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
@@ -113,16 +114,20 @@ def _csv_cell(value: Any) -> Any:
 def run_query(catalog: Catalog, sql: str, limits: Limits) -> Answer:
     with tempfile.TemporaryDirectory(prefix="selfplay-query-") as path:
         folder = Path(path)
-        _write_tables(catalog, folder, with_metrics="metrics" in sql.lower())  # nearly all of the bytes
+        # Metrics are nearly all of the bytes.
+        damaged = _write_tables(catalog, folder, with_metrics="metrics" in sql.lower())
         (folder / "request.json").write_text(json.dumps({"sql": sql, **vars(limits)}))
         _run_sandbox(folder, limits)
         reply = json.loads((folder / "reply.json").read_text())
     if "error" in reply:
         raise InputError(reply["error"])
-    return Answer(**reply)
+    warnings = [f"{name} could not be read, so its rows are missing: {reason}" for name, reason in damaged]
+    return Answer(**reply, warnings=warnings)
 
 
-def _write_tables(catalog: Catalog, folder: Path, with_metrics: bool) -> None:
+def _write_tables(catalog: Catalog, folder: Path, with_metrics: bool) -> list[Damaged]:
+    """Gives the runs that it had to leave out."""
+
     def read(run: Run) -> tuple[Row, dict[str, pa.Table]]:
         row = run.summary() | {
             "created": datetime.fromtimestamp(run.record.created, UTC),
@@ -131,9 +136,8 @@ def _write_tables(catalog: Catalog, folder: Path, with_metrics: bool) -> None:
         }
         return row, {"results": run.results(), **({"metrics": run.metrics()} if with_metrics else {})}
 
-    runs = [
-        (found.summary(), {}) if isinstance(found, Damaged) else found for found in catalog.read_each(read)
-    ]
+    found = catalog.read_each(read)
+    runs = [(each.summary(), {}) if isinstance(each, Damaged) else each for each in found]
     listing = pa.Table.from_pylist([row for row, _ in runs], TABLES["runs"])
     names = listing["name"].combine_chunks()
     for name, schema in TABLES.items():
@@ -145,6 +149,7 @@ def _write_tables(catalog: Catalog, folder: Path, with_metrics: bool) -> None:
                     table = tables[name].select(schema.names[1:]).combine_chunks()
                     run = pa.DictionaryArray.from_arrays(np.full(len(table), index, np.int32), names)
                     file.write(table.add_column(0, _RUN_COLUMN, run))
+    return [each for each in found if isinstance(each, Damaged)]
 
 
 def _run_sandbox(folder: Path, limits: Limits) -> None:

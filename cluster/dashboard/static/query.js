@@ -31,7 +31,8 @@ async function run() {
     const answer = await api(`query/preview?${new URLSearchParams({ sql })}`);
     const shown = answer.rows.length < answer.total ? `the first ${answer.rows.length} of ` : "";
     $("#count").textContent = `${shown}${formatNumber(answer.total)} row${answer.total === 1 ? "" : "s"}`;
-    $("#answer").replaceChildren(table(answer));
+    const warnings = answer.warnings.map((text) => element("p", { className: "notice bad" }, text));
+    $("#answer").replaceChildren(...warnings, table(answer));
     for (const format of ["csv", "json"]) {
       Object.assign($(`#${format}`), { href: `/api/${address(format)}`, hidden: false });
     }

@@ -21,6 +21,13 @@ def ask(storage, sql, **limits):
     return run_query(Catalog(storage), sql, Limits(**{"seconds": 60} | limits))
 
 
+def test_a_query_warns_of_the_runs_that_it_could_not_read(storage, tmp_path):
+    StoredRun(tmp_path, "torn").train(1.0).damage("metrics")
+    answer = ask(storage, "SELECT DISTINCT run FROM metrics ORDER BY run")
+    assert answer.rows == [["=1+1"], ["it's"]]
+    assert [warning.split(",")[0] for warning in answer.warnings] == ["torn could not be read"]
+
+
 def test_the_command_prints_objects(storage):
     sql = "SELECT run, min(value) AS best, sum(step) AS steps FROM results GROUP BY run ORDER BY best"
     assert selfplay("query", sql, "--storage", storage, "--json").json == [
