@@ -94,6 +94,24 @@ def routes():
             yield from (f"{method.upper()} {path}?{name}" for name in asked)
 
 
+def route_bodies():
+    site = client("runs")
+    schemas = site.get("/api/openapi.json").json()["components"]["schemas"]
+    game = site.post("/api/games", json={"run": "alphazero", "simulations": 2}).json()
+    run = site.get("/api/runs/alphazero").json()
+    bodies = {
+        "run": run,
+        "event": site.get("/api/runs/alphazero/events").json()[0],
+        "new_game": schemas["NewGame"]["properties"],
+        "new_move": schemas["NewMove"]["properties"],
+        "game": game,
+        "view": game["view"],
+        "view.advice": game["view"]["advice"],
+        "view.advice.options": game["view"]["advice"]["options"][0],
+    }
+    return (f"{name}.{key}" for name, body in bodies.items() for key in body)
+
+
 def python_names():
     def call(function):
         parameters = inspect.signature(function).parameters.values()
@@ -114,6 +132,7 @@ KINDS = {
     "json": json_keys,
     "sql": sql_columns,
     "route": routes,
+    "body": route_bodies,
     "python": python_names,
 }
 

@@ -65,6 +65,7 @@ def client_environment(ray_cluster, monkeypatch):
 
 def submit(ray_cluster, *settings):
     outcome = selfplay("submit", "job.yaml", "--address", ray_cluster.url, *sets(*settings), "--json")
+    assert set(outcome.json) == {"name", "run", "state"}
     return cluster.open_run(outcome.json["run"])
 
 
