@@ -73,9 +73,11 @@ def play_match(
     returns = np.concatenate([batch.returns for batch in batches]).reshape(rounds, players, players)
     own = returns.diagonal(axis1=1, axis2=2)
     others = returns[:, ~np.eye(players, dtype=np.bool_)].reshape(rounds, players, players - 1)
-    outcomes = np.sign(own - others.max(axis=2))
+    leads = own[:, :, None] - others
+    signs = np.sign(leads) * (np.abs(leads) > 1e-6 * spec.utility_scale)  # rewards are float32
+    outcomes = signs.min(axis=2)
     # Games of a round share their start, so rounds are what is independent.
-    scores = (1 + np.sign(own[:, :, None] - others)).mean(axis=(1, 2)) / 2
+    scores = (1 + signs).mean(axis=(1, 2)) / 2
     # Agresti and Coull's two extra wins and losses keep the interval honest after a clean sweep.
     padded = Estimate.of_mean(np.concatenate([scores, [0, 0, 1, 1]]))
     return Match(

@@ -21,6 +21,8 @@ class LineSums:
         self._weight, self._bias = np.ascontiguousarray(layer.weight.T), np.array(layer.bias)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
+        if features.shape[1:] != (width := self._layout.first_held[0],):  # the kernel checks no bounds
+            raise ValueError(f"The network takes {width} features a row, not an array of {features.shape}.")
         sums = np.empty((len(features), len(self._bias)), np.float32)
         _sum_weights(self._layout, features, self._weight, self._bias, self._scratch(), sums)
         return sums

@@ -70,6 +70,15 @@ def test_two_greedy_policies_play_varied_games_with_seats_swapped():
     assert play_match(policy, policy, games=40, opening_moves=0).distinct_games == 1
 
 
+def test_equal_returns_are_a_draw_though_they_were_added_up_differently():
+    source = ELO_GAME.replace(
+        "[0, 0] if len(self.moves) < 3 else [[1, -1], [-1, 1]][self.moves[2]]",
+        "[[0, 0], [0.1, 0], [0.1, 0], [0.8, 0.8]][len(self.moves)]",
+    )
+    uniform = UniformPolicy(load_game("duel.py:Duel", "openspiel", source))
+    assert play_match(uniform, uniform, games=4).draws == 4
+
+
 def test_a_seed_repeats_a_match():
     uniform = UniformPolicy(load_game("leduc_poker"))
     first, again, other = (play_match(uniform, uniform, 100, seed) for seed in (1, 1, 2))

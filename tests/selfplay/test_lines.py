@@ -78,6 +78,12 @@ def test_workers_and_exported_graphs_agree_with_the_learner(board):
     np.testing.assert_allclose(outputs[:, : scores.shape[1]], scores, atol=1e-5)
 
 
+def test_features_of_another_width_are_refused(board):
+    network, features, _ = board
+    with pytest.raises(ValueError, match="features a row"):
+        Inference(network.model())(np.hstack([features, features]))
+
+
 def test_other_games_are_refused_line_inputs():
     with pytest.raises(InputError, match="connect_four"):
         NetworkSettings(inputs="lines").architecture(load_game("othello").spec, "policy_value")
