@@ -23,7 +23,7 @@ _TEXT_KEYS: set[Key] = {("name",), ("game",), ("storage",), ("evaluator", "posit
 _NAMED_BY_USERS: Key = ("workers", "resources")
 _NULLS = {"", "~", "null", "Null", "NULL"}
 # YAML takes only spaces for these gaps. Web pages give no-break spaces, and people line values up with tabs.
-_GAPS = re.compile(r"^[ \xa0]+|(?<=:)[ \t\xa0]+|(?<![ \t\xa0])[ \t\xa0]++(?=#|\r?$)", re.MULTILINE)
+_GAPS = re.compile(r"^[ \xa0]+|(?<=[:,{])[ \t\xa0]+|(?<![ \t\xa0])[ \t\xa0]++(?=[#}]|\r?$)", re.MULTILINE)
 _INTEGER = re.compile(r"[-+]?[0-9](_?[0-9]){0,30}")
 _REAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
