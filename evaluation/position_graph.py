@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from evaluation.arrays import Array, NumPy
 from evaluation.form import Response
 from selfplay.games.base import TERMINAL
-from selfplay.games.table import CHANCE, Table
+from selfplay.games.table import CHANCE, Table, depths
 
 
 class Layer(NamedTuple):
@@ -138,7 +137,7 @@ class PositionGraph:
 
     @classmethod
     def from_table(cls, game: Table) -> PositionGraph:
-        depth = _depths(game.parent)
+        depth = depths(game)
         ends = np.flatnonzero(game.player == TERMINAL)
         outcomes, outcome_of_end = np.unique(game.returns[ends], axis=0, return_inverse=True)
         inner = np.flatnonzero(game.player != TERMINAL)
@@ -169,11 +168,3 @@ def _table_layer(game: Table, nodes: np.ndarray, place: np.ndarray) -> Layer:
         chance_probabilities=game.edge_probability[edges] * (ranks < counts),
         chance_actions=game.edge_action[edges],
     )
-
-
-@njit(cache=True)
-def _depths(parent: np.ndarray) -> np.ndarray:
-    depth = np.zeros(len(parent), np.int64)
-    for node in range(1, len(parent)):
-        depth[node] = depth[parent[node]] + 1
-    return depth

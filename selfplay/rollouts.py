@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from selfplay.episodes import END, NO_ROLE, Behaviour, Decisions, Episodes, Lineup, Pairing, Rollout
 from selfplay.experience import PlayerSettings
 from selfplay.games.base import TERMINAL, Game, Observation
-from selfplay.games.table import CHANCE, Table, TableGame
+from selfplay.games.table import CHANCE, Table, TableGame, depths
 from selfplay.kernels import inlined, kernel, random_streams, uniform
 from selfplay.masks import pick, sample_actions
 from selfplay.openings import start_games
@@ -50,7 +49,7 @@ class TableRollout:
     def __init__(self, game: Game, table: Table, moves: int, seed: int) -> None:
         self.spec, self.table, self.moves = game.spec, table, moves
         self._random = random_streams(1, np.random.default_rng(seed))
-        self._longest = _height(table.parent)
+        self._longest = int(depths(table).max())
 
     def play(self, behaviours: Sequence[Behaviour], pairings: Sequence[Pairing]) -> Episodes:
         table = self.table
@@ -64,14 +63,6 @@ class TableRollout:
         )
         decisions.reward[:] /= self.spec.utility_scale
         return Episodes(decisions.take(slice(moves)), table.features, table.mask, games, moves, returns)
-
-
-@njit(cache=True)
-def _height(parent: np.ndarray) -> int:
-    depth = np.zeros(len(parent), np.int64)
-    for node in range(1, len(parent)):
-        depth[node] = depth[parent[node]] + 1
-    return depth.max()
 
 
 @inlined

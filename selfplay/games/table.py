@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from selfplay.games.openspiel import OpenSpielGame
 
-__all__ = ["CHANCE", "Table", "TableGame", "TableStates", "chance_reach", "table_game"]
+__all__ = ["CHANCE", "Table", "TableGame", "TableStates", "chance_reach", "depths", "table_game"]
 
 
 def table_game(game: OpenSpielGame) -> TableGame | None:
@@ -121,6 +121,19 @@ def _spread_chance(table: Table, reach: np.ndarray) -> None:
     for node in range(len(reach)):
         for edge in range(table.first_edge[node], table.first_edge[node + 1]):
             reach[table.edge_child[edge]] = reach[node] * table.edge_probability[edge]
+
+
+def depths(table: Table) -> np.ndarray:
+    """int64 [nodes]: how many steps each node is from the start."""
+    depth = np.zeros(len(table.parent), np.int64)
+    _count_steps(table.parent, depth)
+    return depth
+
+
+@kernel
+def _count_steps(parent: np.ndarray, depth: np.ndarray) -> None:
+    for node in range(1, len(parent)):
+        depth[node] = depth[parent[node]] + 1
 
 
 @inlined
