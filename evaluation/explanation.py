@@ -7,6 +7,7 @@ import numpy as np
 from evaluation.arrays import NumPy
 from evaluation.position_graph import PositionGraph
 from evaluation.tree import GameTree
+from selfplay.games.custom import picture
 
 NEGLIGIBLE = 1e-12
 
@@ -81,7 +82,7 @@ class Explanation:
             player=state.current_player(),
             information_state=self._tree.name(row),
             history=state.history(),
-            board=None if self._tree.game.spec.hidden else str(state),
+            board=None if self._tree.game.spec.hidden else picture(state),
             cost=float(self.costs[row]),
             choices=choices,
         )
@@ -98,4 +99,4 @@ class Explanation:
         for action in form.line(self._table, exploiter):
             moves.append(state.action_to_string(action))
             state.apply_action(action)
-        return Line(exploiter, state.history(), moves, str(state), state.returns())
+        return Line(exploiter, state.history(), moves, picture(state), state.returns())

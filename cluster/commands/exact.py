@@ -94,7 +94,7 @@ def _print_costliest(states: list[Decision]) -> None:
             [
                 state.cost,
                 state.player,
-                " ".join(state.information_state.split()) or "(start)",
+                " / ".join(state.information_state.strip().splitlines()) or "(start)",
                 plays(state),
                 next(choice.name for choice in state.choices if choice.best),
             ]

@@ -29,6 +29,7 @@ def analyze(
     import numpy as np
 
     from cluster.commands.subjects import Subject
+    from selfplay.games.custom import picture
     from selfplay.games.history import decision_after
     from selfplay.search import SearchPolicy
 
@@ -59,7 +60,7 @@ def analyze(
         shares = {move: float(policy[move]) for move in legal}
         print_json({"player": player, "action": int(action), "policy": shares, "value": value})
         return
-    print(str(state).rstrip())
+    print(picture(state).rstrip())
     print_fields(
         [
             ("Player", player),

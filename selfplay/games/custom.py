@@ -268,6 +268,13 @@ class CustomObserver:
         return f"{state.description(player)} [p{player} {digest}]"
 
 
+def picture(state: pyspiel.State) -> str:
+    """The position for a person. The `str` of a user's game is a key, and not meant to be read."""
+    if isinstance(state, CustomState) and hasattr(state.position, "describe"):
+        return state.description(max(state.player, 0))
+    return str(state)
+
+
 def _is_index(value: object, limit: int) -> bool:
     return isinstance(value, int | np.integer) and 0 <= int(value) < limit
 

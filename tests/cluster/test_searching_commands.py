@@ -1,9 +1,12 @@
 """`analyze` and `bench`."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.cluster.helpers import assert_refused, selfplay, sets
 from tests.cluster.test_evaluating_commands import stored_run
+from tests.selfplay.test_custom import RACE
 
 
 def test_a_bare_game_is_searched_with_a_flat_prior():
@@ -12,6 +15,16 @@ def test_a_bare_game_is_searched_with_a_flat_prior():
     assert list(report["policy"]) == ["2", "5", "6", "7", "8"]
     assert sum(report["policy"].values()) == pytest.approx(1)
     assert "x(0,2)" in selfplay("analyze", "tic_tac_toe", "--history", "0, 3, 1, 4").out
+
+
+def test_a_users_game_is_shown_as_it_describes_itself(workspace):
+    Path("race.py").write_text(
+        f"{RACE}\n    def describe(self, player):\n        return f'Turn {{self.turn}}'\n"
+    )
+    assert selfplay("analyze", "./race.py:Race", "--history", "0 1").out.startswith("Turn 2\n")
+    report = selfplay("nashconv", "./race.py:Race", "--explain", "--json").json
+    assert report["line"]["board"] == "Turn 6"
+    assert "'scores'" not in str(report)
 
 
 def test_the_bare_network_of_a_checkpoint(workspace):
