@@ -22,6 +22,11 @@ class Estimate(NamedTuple):
         """95% confidence."""
         return (self.value - Z_95 * self.error, self.value + Z_95 * self.error)
 
+    def interval_within(self, least: float, most: float) -> Interval:
+        """Cut to what is possible. Some games overstep their own stated bounds, so the value stays inside."""
+        low, high = self.interval
+        return (max(low, min(least, self.value)), min(high, max(most, self.value)))
+
     @classmethod
     def of_mean(cls, samples: np.ndarray) -> Estimate:
         spread = samples.std(ddof=1) if len(samples) > 1 else 0.0

@@ -75,7 +75,8 @@ class Evaluator:
             results = [self._nash_conv(self._tree, model, kind) for kind in self._exact_policies(model)]
         elif self.plan.metric == "return":
             mean = mean_return(policy, self._settings.episodes, self._seed)
-            results = [Result("return", name, mean.value, False, mean.interval)]
+            interval = mean.interval_within(policy.game.spec.min_utility, policy.game.spec.max_utility)
+            results = [Result("return", name, mean.value, False, interval)]
         else:
             rating = rate(policy, self._ladder(earlier), self._settings, self._seed + len(earlier))
             results = [Result("elo", name, rating.value, False, rating.interval)]

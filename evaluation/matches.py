@@ -33,6 +33,7 @@ class Match:
     interval: Interval
     """95% confidence for the score."""
     mean_return: Estimate
+    return_interval: Interval
 
 
 class _Played(NamedTuple):
@@ -80,6 +81,7 @@ def play_match(
     scores = (1 + signs).mean(axis=(1, 2)) / 2
     # Agresti and Coull's two extra wins and losses keep the interval honest after a clean sweep.
     padded = Estimate.of_mean(np.concatenate([scores, [0, 0, 1, 1]]))
+    earned = Estimate.of_mean(own.mean(axis=1))
     return Match(
         games=outcomes.size,
         wins=int((outcomes > 0).sum()),
@@ -87,8 +89,9 @@ def play_match(
         losses=int((outcomes < 0).sum()),
         distinct_games=len(np.unique(np.concatenate([batch.fingerprints for batch in batches]))),
         score=Estimate(float(scores.mean()), padded.error),
-        interval=(max(padded.interval[0], 0.0), min(padded.interval[1], 1.0)),
-        mean_return=Estimate.of_mean(own.mean(axis=1)),
+        interval=padded.interval_within(0.0, 1.0),
+        mean_return=earned,
+        return_interval=earned.interval_within(spec.min_utility, spec.max_utility),
     )
 
 

@@ -74,17 +74,17 @@ def match(
     if as_json:
         counts = {key: getattr(result, key) for key in ("games", "wins", "draws", "losses", "distinct_games")}
         score = {"score": result.score.value, "interval": result.interval}
-        returns = {"mean_return": result.mean_return.value, "return_interval": result.mean_return.interval}
+        returns = {"mean_return": result.mean_return.value, "return_interval": result.return_interval}
         print_json(counts | score | returns)
         return
-    low, high = result.interval
+    (low, high), (least, most) = result.interval, result.return_interval
     print_fields(
         [
             ("Match", f"{first} against {second} at {named[0].spec.name}"),
             ("Games", f"{result.games:,}, of which {result.distinct_games:,} are distinct"),
             ("Result", f"{result.wins:,} won, {result.draws:,} drawn, {result.losses:,} lost"),
             ("Score", f"{result.score.value:.1%} (95% interval {low:.1%} to {high:.1%})"),
-            ("Mean return", str(result.mean_return)),
+            ("Mean return", f"{result.mean_return.value:.4g} (95% interval {least:.4g} to {most:.4g})"),
         ]
     )
 

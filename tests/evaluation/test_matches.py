@@ -108,6 +108,14 @@ def test_openspiel_s_bot_sweeps_random_play_and_the_interval_stays_open():
     assert match.interval[0] == 0 < 0.1 < match.interval[1] < 0.5
 
 
+def test_the_mean_return_s_interval_stays_within_the_game_s_range():
+    game = load_game("tic_tac_toe")
+    matches = [play_match(UniformPolicy(game), UniformPolicy(game), games=4, seed=seed) for seed in range(20)]
+    overstepping = [match for match in matches if match.mean_return.interval[1] > 1]
+    assert overstepping
+    assert all(-1 <= match.return_interval[0] < match.return_interval[1] == 1 for match in overstepping)
+
+
 def test_what_cannot_be_played_is_refused():
     board, cards, solo = (UniformPolicy(load_game(name)) for name in ("tic_tac_toe", "kuhn_poker", "catch"))
     with pytest.raises(InputError, match="tic_tac_toe and the other kuhn_poker"):
