@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cluster.runs.status import Status
 
+SLOW_START = "Actors take seconds to start, or a minute where a machine first compiles a game's code."
 _METRIC_NAMES = {"nash_conv": "NashConv", "return": "mean return", "elo": "Elo"}
 
 

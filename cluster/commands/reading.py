@@ -20,6 +20,7 @@ def status(run: RunArgument, as_json: JsonOption = False) -> None:
         print_json({"name": opened.name, **now.as_json()})
         return
     running = now.state == "running"
+    starting = running and (now.phase == "starting" or not now.all_started)
     workers = sum(actor.role == "worker" for actor in now.actors)
     phase = f"warming up, {now.warm_up:.0%}" if now.phase == "warming up" else now.phase
     speed = f"{cell(now.games_per_second)} games/s, {cell(now.steps_per_second)} steps/s"
@@ -38,6 +39,7 @@ def status(run: RunArgument, as_json: JsonOption = False) -> None:
             ("device", now.device),
             ("workers", f"{workers} of {now.workers_wanted}" if running else None),
             ("bottleneck", now.bottleneck),
+            ("starting", wording.SLOW_START if starting else None),
             *(("waiting", text) for text in now.waiting),
             *(("note", text) for text in now.notes),
         ]

@@ -20,11 +20,13 @@ from cluster.service.ledger import Ledger
 from cluster.service.member import Gauges, Member, survey_nodes
 from cluster.service.meter import Meter
 from cluster.service.placement import refuse_what_cannot_fit, refuse_what_cannot_fit_together
+from cluster.wording import SLOW_START
 
 _TICK_SECONDS = 0.2
 _WISHES_SECONDS = 1.0
 _EVALUATOR_REST = 4  # times as long as it worked, when it has no CPU of its own
 _LONGEST_METRICS_GAP = 10.0
+_USUAL_START_SECONDS = 15.0
 
 
 def _gap(seconds_trained: float, longest: float) -> float:
@@ -51,6 +53,7 @@ class Coordinator:
         self._checkpointed_at = self._replay_saved_at = self._measured_at = journal.status.seconds
         # In monotonic time.
         self._wishes_due = self._evaluation_due = 0.0
+        self._start_overdue = time.monotonic() + _USUAL_START_SECONDS
         journal.update(revision=revision)
 
     @property
@@ -124,6 +127,9 @@ class Coordinator:
         waiting = crew.waiting()
         if waiting and not journal.status.waiting:
             journal.log("waiting", f"For now, {'; '.join(waiting)}.")
+        if journal.status.phase == "starting" and not waiting and time.monotonic() > self._start_overdue:
+            journal.log("waiting", SLOW_START)
+            self._start_overdue = math.inf
         journal.update(
             actors=crew.live(),
             waiting=waiting,

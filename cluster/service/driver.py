@@ -46,7 +46,8 @@ def drive(ticket: Ticket, address: str | None) -> Status:
         try:
             journal.open()
             verb = "Starting" if ticket.attempt == 1 else "Resuming"
-            journal.log("start", f"{verb} {run.name} on {address or 'an embedded Ray'}.")
+            where = "the Ray cluster" if address == "auto" else address or "an embedded Ray"
+            journal.log("start", f"{verb} {run.name} on {where}.")
             with ray_session(address):
                 signals.listen()  # Ray has put in a handler of its own
                 from cluster.service.coordinator import Coordinator

@@ -83,6 +83,16 @@ def test_a_run_is_lost_when_its_coordinator_is_dead_or_silent():
         assert selfplay("status", "runs/small", "--json").json["state"] == state
 
 
+@pytest.mark.parametrize(
+    ("phase", "all_started", "said"),
+    [("starting", True, True), ("training", False, True), ("training", True, False)],
+)
+def test_status_says_when_actors_are_still_starting(phase, all_started, said):
+    folder = create_run().open().folder
+    write_status(folder, 1, Status(phase=phase, all_started=all_started, lost_after=600))
+    assert ("seconds to start" in selfplay("status", "runs/small").out) == said
+
+
 def test_a_superseded_owner_can_no_longer_write():
     old = create_run()
     run = cluster.open_run("runs/small")
