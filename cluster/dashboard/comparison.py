@@ -52,9 +52,16 @@ def group_runs(runs: Sequence[Run], join_seeds: bool) -> list[Group]:
 
 
 def differences(groups: Sequence[Group]) -> dict[str, list[Any]]:
-    """Each setting that is not the same everywhere, with its value in each group. Kinds come first."""
+    """Each setting that is not the same everywhere, with its value in each group."""
     keys = dict.fromkeys(key for group in groups for key in group.settings)
     values = {key: [group.settings.get(key) for group in groups] for key in keys}
     differing = [key for key, row in values.items() if any(value != row[0] for value in row)]
-    differing.sort(key=lambda key: (None in values[key], not key.endswith(("game", ".kind"))))
+    # Kinds come first, and the algorithms' many defaults last.
+    differing.sort(
+        key=lambda key: (
+            not key.endswith(("game", ".kind")),
+            key.startswith("algorithm."),
+            None in values[key],
+        )
+    )
     return {key: values[key] for key in differing}

@@ -64,6 +64,16 @@ def test_runs_of_an_edited_game_are_not_seeds_of_one_experiment(tmp_path):
     assert "code of the game" in client(tmp_path).get("/compare?run=a&run=b").text
 
 
+def test_the_algorithms_defaults_do_not_bury_what_else_differs(tmp_path):
+    StoredRun(tmp_path, "a", algorithm={"kind": "dqn", "replay_size": 20_000}, workers={"count": 1}).train(1)
+    StoredRun(tmp_path, "b", algorithm={"kind": "nfsp", "replay_size": 10}, workers={"count": 2}).train(1)
+    page = client(tmp_path).get("/compare?run=a&run=b").text
+    places = [
+        page.index(text) for text in ("algorithm.kind", "workers.count", "algorithm.replay_size", "20,000")
+    ]
+    assert places == sorted(places)
+
+
 def test_exact_figures_estimates_and_bounds_are_told_apart(tmp_path):
     stored = (
         StoredRun(tmp_path, "one").train(1.0).train(0.5, metric="nash_conv_lower_bound", low=0.4, high=0.6)
