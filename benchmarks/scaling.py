@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 import torch
-from timing import machine
+from timing import machine, spread
 
 import cluster
 from cluster import operations
@@ -33,7 +33,7 @@ evaluator: {games: 2, opponents: 0}
 """
 NETWORKS = {"small": "{kind: mlp, width: 128, depth: 2}", "large": "{kind: resnet, width: 64, depth: 3}"}
 STAND_INS = {"small": [100], "large": [100, 1000]}
-SECONDS, SETTLING_SECONDS = 20, 10
+ROUNDS, SECONDS, SETTLING_SECONDS = 3, 15, 10
 
 
 def moves_through_ray(job, workers):
@@ -47,13 +47,18 @@ def moves_through_ray(job, workers):
     )
 
 
-def real_workers(job):
+def moves_without_ray(job):
     loaded = load_job(job, [])
-    alone = WarmPlayer(loaded.algorithm, loaded.job.workers).rates(SECONDS)["moves_per_cpu_second"]
-    one, two = (moves_through_ray(job, workers) for workers in (1, 2))
-    print(f"selfplay bench: {alone:,.0f} moves per CPU second")
-    print(f"One worker: {one:,.0f} a second, {one / alone:.0%} of that")
-    print(f"Two workers: {two:,.0f} a second, {two / one:.2f} times one")
+    return WarmPlayer(loaded.algorithm, loaded.job.workers).rates(SECONDS / 2)["moves_per_cpu_second"]
+
+
+def real_workers(job):
+    rounds = [
+        (moves_without_ray(job), moves_through_ray(job, 1), moves_through_ray(job, 2)) for _ in range(ROUNDS)
+    ]
+    print("selfplay bench, moves per CPU second:", spread([alone for alone, _, _ in rounds]))
+    print("One worker, over that:", spread([one / alone for alone, one, _ in rounds], 2))
+    print("Two workers, over one:", spread([two / one for _, one, two in rounds], 2))
 
 
 class StandIn:
