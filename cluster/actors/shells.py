@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import ray
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError
 
+from cluster.imports import rare_collections
 from cluster.runs.status import LiveActor, Progress, Role
 
 if TYPE_CHECKING:
@@ -38,7 +39,14 @@ def _settle(ticket: Ticket, threads: int = 1) -> Run:
     return ticket.open()
 
 
-class WorkerActor:
+class _Shell:
+    def __init__(self) -> None:
+        # Until the end of `start`. Ray does most of the importing before that call, as it unpickles the job.
+        self._starting = contextlib.ExitStack()
+        self._starting.enter_context(rare_collections())
+
+
+class WorkerActor(_Shell):
     def locate(self) -> LiveActor:
         return _locate("worker")
 
@@ -47,6 +55,7 @@ class WorkerActor:
 
         algorithm = build_algorithm(job.algorithm, job.network, _settle(ticket).game)
         self._player = algorithm.player(job.workers, seed)
+        self._starting.close()
 
     def play(self, learner: Any, number: int) -> None:
         """Returns only when the learner is gone."""
@@ -60,7 +69,7 @@ class WorkerActor:
             )
 
 
-class LearnerActor:
+class LearnerActor(_Shell):
     async def locate(self) -> LiveActor:
         return _locate("learner")
 
@@ -74,6 +83,7 @@ class LearnerActor:
         trainer = Trainer(build_algorithm(job.algorithm, job.network, run.game), job.learner, seed)
         self._learning = Learning(run, trainer, job.stop, publish=ray.put)
         await self._learning.save(checkpoint=True, replay=False)
+        self._starting.close()
         return trainer.device, trainer.device_note
 
     async def train(self) -> None:
@@ -91,7 +101,7 @@ class LearnerActor:
         return await self._learning.save(checkpoint, replay)
 
 
-class EvaluatorActor:
+class EvaluatorActor(_Shell):
     def locate(self) -> LiveActor:
         return _locate("evaluator")
 
@@ -100,6 +110,7 @@ class EvaluatorActor:
         from cluster.actors.evaluating import Evaluating
 
         self._evaluating = Evaluating(_settle(ticket, max(1, job.evaluator.cpus)), job)
+        self._starting.close()
         return self._evaluating.plan.description
 
     def evaluate(self, step: int) -> list[Row]:

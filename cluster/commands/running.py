@@ -10,6 +10,7 @@ import typer
 from cluster import wording
 from cluster.commands.options import JobArgument, JsonOption, RunArgument, SetOption
 from cluster.commands.output import print_fields, print_json
+from cluster.imports import rare_collections
 
 if TYPE_CHECKING:
     from cluster.jobs.changes import Change
@@ -30,10 +31,11 @@ _POLL_SECONDS = 1.0
 @commands.command()
 def train(job: JobArgument, settings: SetOption = None, address: AddressOption = None) -> None:
     """Train until a stop condition or Ctrl-C, on an embedded Ray or on --address."""
-    from cluster import operations
-    from cluster.jobs.loading import load_job
-    from cluster.service.driver import drive
-    from cluster.service.submission import jobs_api
+    with rare_collections():
+        from cluster import operations
+        from cluster.jobs.loading import load_job
+        from cluster.service.driver import drive
+        from cluster.service.submission import jobs_api
 
     loaded = load_job(job, settings)
     operations.check_place(loaded.job, address)
