@@ -30,6 +30,7 @@ JOB = """\
 game: connect_four
 algorithm: {kind: alphazero, search: {simulations: 64}, reuse: 1e-9, replay_size: 100000}
 evaluator: {games: 2, opponents: 0}
+workers: {precision: fp32}  # `auto` would wait for second weights, which an idle learner never sends
 """
 NETWORKS = {"small": "{kind: mlp, width: 128, depth: 2}", "large": "{kind: resnet, width: 64, depth: 3}"}
 STAND_INS = {"small": [100], "large": [100, 1000]}
