@@ -1,9 +1,15 @@
 game: othello
 algorithm:
   kind: alphazero
-  search: {kind: gumbel, simulations: 16, c_scale: 1}
-  final_rate: 0.15
-  anneal_steps: 70_000
-network: {width: 192}
+  search: {kind: gumbel, simulations: 16, c_scale: 2, look_ahead: true}
+  optimizer: muon
+  batch_size: 2048
+  learning_rate: 0.01
+  final_rate: 0.1
+  anneal_steps: 10_000
+  weight_decay: 0.04
+  value_weight: 5
+  weight_averaging: 0.02
+network: {kind: mlp, first_width: 256, width: 128, depth: 3}
 workers: {count: 2}
 stop: {seconds: 600}

@@ -64,6 +64,8 @@ class AlphaZeroSettings(CommonSettings):
         for key, rules in _RULES_THAT_READ.items():
             if key in changed and self.search.kind not in rules:
                 raise ValueError(f"{key} is for search.kind {' or '.join(rules)}, not {self.search.kind}")
+        if self.search.look_ahead and not self.search.proofs:
+            raise ValueError("search.look_ahead needs search.proofs")
         return self
 
 

@@ -5,8 +5,10 @@ A proved node becomes a terminal one, whose reward is the result of best play. N
 
 import math
 
-from selfplay.games.base import TERMINAL
-from selfplay.kernels import inlined
+import numpy as np
+
+from selfplay.games.base import TERMINAL, Step
+from selfplay.kernels import inlined, kernel
 from selfplay.search.rules import Record, Rule
 from selfplay.search.tree import NONE, Trees
 
@@ -50,3 +52,20 @@ def prove_ancestors(trees: Trees, rule: Rule, tree: int, index: int) -> int:
             trees.w[tree, parent, seat] = node.n * trees.reward[tree, choice, seat]
         node.player, index = TERMINAL, parent
     return index
+
+
+@kernel
+def close_won_leaves(trees: Trees, rule: Rule, rows: np.ndarray, step: Step, utility_scale: float) -> None:
+    """`step` holds moves tried from the new leaves of trees `rows`. One that wins for certain proves its leaf."""
+    for row, tree in enumerate(rows):
+        if step.player[row] != TERMINAL or step.outcome[row]:
+            continue
+        leaf = trees.leaf[tree]
+        node = trees.nodes[tree, leaf]
+        if (
+            node.player != TERMINAL
+            and np.float32(step.rewards[row, node.player] / utility_scale) >= rule.best_value
+        ):
+            node.player = TERMINAL
+            for seat in range(step.rewards.shape[1]):
+                trees.reward[tree, leaf, seat] = step.rewards[row, seat] / utility_scale

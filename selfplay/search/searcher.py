@@ -7,6 +7,7 @@ import numpy as np
 from selfplay.games.base import Game, Observation, States, Step
 from selfplay.inference import Evaluate
 from selfplay.search import simulation, tree
+from selfplay.search.proofs import close_won_leaves
 from selfplay.search.root import root_policy
 from selfplay.search.rules import make_rule
 from selfplay.search.settings import SearchSettings
@@ -15,6 +16,8 @@ from selfplay.search.settings import SearchSettings
 NARROWEST_RANGE = 1e-3
 # Few games have more legal moves than this on average, however many actions they number.
 _USUAL_MOST_MOVES = 256
+# States per tree in which `look_ahead` tries its moves, some at a time.
+_SPARE_STATES = 8
 
 
 class SearchResult(NamedTuple):
@@ -28,9 +31,8 @@ def bytes_per_tree(game: Game, settings: SearchSettings) -> int:
     spec = game.spec
     node = tree.NODE.itemsize + 8 * spec.players + game.state_bytes
     edges = (settings.simulations + 1) * min(spec.actions, _USUAL_MOST_MOVES) + spec.actions
-    return (
-        (settings.simulations + 1) * node + edges * tree.EDGE.itemsize + 4 * spec.features + 32 * spec.actions
-    )
+    rest = 4 * spec.features + 32 * spec.actions + settings.look_ahead * _SPARE_STATES * game.state_bytes
+    return (settings.simulations + 1) * node + edges * tree.EDGE.itemsize + rest
 
 
 class Searcher:
@@ -46,7 +48,9 @@ class Searcher:
         self._nodes = settings.simulations + 1
         self.trees = tree.allocate(batch, self._nodes, spec.actions, spec.players, spec.actions, seed)
         self._frontier = tree.empty_frontier(batch)
-        self._states = game.states(batch * self._nodes, seed)
+        self._looks_ahead = settings.look_ahead and self.rule.proofs
+        self._spare = batch * self._nodes + np.arange(batch * _SPARE_STATES * self._looks_ahead)
+        self._states = game.states(batch * self._nodes + len(self._spare), seed)
         self._rng = np.random.default_rng([seed, 1])
 
     def search(self, states: States, slots: np.ndarray, evaluate: Evaluate, explore: bool) -> SearchResult:
@@ -100,8 +104,20 @@ class Searcher:
             step = self._play(frontier.slot[:waiting], frontier.action[:waiting], frontier.into[:waiting])
             descending = simulation.attach(self.trees, frontier, step, self.spec.utility_scale)
         if found := simulation.list_open_leaves(self.trees, frontier, count):
-            self._expand(frontier.tree[:found], self._states.observe(frontier.slot[:found]), evaluate)
+            seen = self._states.observe(frontier.slot[:found])
+            self._expand(frontier.tree[:found], seen, evaluate)
+            if self._looks_ahead:
+                self._look_ahead(seen.mask)
         simulation.backup(self.trees, self.rule, frontier, count)
+
+    def _look_ahead(self, mask: np.ndarray) -> None:
+        """Try every legal move of the frontier's leaves for a win on the spot."""
+        frontier, spare = self._frontier, self._spare
+        rows, actions = np.divmod(np.flatnonzero(mask), mask.shape[1])
+        for start in range(0, len(rows), len(spare)):
+            part = slice(start, start + len(spare))
+            step = self._states.step(frontier.slot[rows[part]], actions[part], spare[: len(rows[part])])
+            close_won_leaves(self.trees, self.rule, frontier.tree[rows[part]], step, self.spec.utility_scale)
 
     def _play(self, slots: np.ndarray, actions: np.ndarray, into: np.ndarray) -> Step:
         if not self.spec.hidden:

@@ -18,6 +18,8 @@ class SearchSettings(Settings):
     proofs: bool = True
     """A position whose result the tree has proved is searched no further. Used where nothing is hidden and all
     rewards come at the end."""
+    look_ahead: bool = False
+    """With `proofs`: each move of a new position is tried for a win on the spot, however low its prior."""
     exploration: float = Field(1.25, gt=0, le=1e6)
     """puct and regularized: c, the weight of the prior against Q."""
     first_play_reduction: float = Field(0.1, ge=0, le=1)

@@ -111,6 +111,11 @@ def test_a_setting_of_another_search_rule_is_refused():
         algorithm_for("tic_tac_toe", "alphazero", search={"exploration": 2})
 
 
+def test_looking_ahead_without_proofs_is_refused():
+    with pytest.raises(ValueError, match=r"look_ahead needs search\.proofs"):
+        algorithm_for("tic_tac_toe", "alphazero", search={"look_ahead": True, "proofs": False})
+
+
 @pytest.mark.parametrize("kind", ["alphazero", "dqn"])
 @pytest.mark.parametrize(
     ("game", "network"),
