@@ -21,7 +21,8 @@ T = TypeVar("T")
 MOST_LOGIT_ERROR = 0.15
 MOST_VALUE_ERROR = 0.03
 _MOST_SAMPLE_ROWS = 512
-_TIMINGS = 3
+_FEWEST_TIMINGS = 3
+_TIMING_SECONDS = 0.03
 
 
 def drifts(model: Model, exact: Prediction, found: Prediction) -> bool:
@@ -85,13 +86,12 @@ class WorkerNetwork:
 
     def _rank(self, features: np.ndarray) -> list[str]:
         """Those that beat fp32, cheapest first, and then fp32."""
-        loading, calling = {}, {}
-        device = self._settings.device
-        for precision in ["fp32"] + ["bf16"] * has_bf16(device) + ["int8"] * (device == "cpu"):
-            loading[precision], evaluate = _timed(
-                functools.partial(self._build, precision, _thinned(features))
-            )
-            calling[precision], _ = _timed(functools.partial(evaluate, features))
+        device, sample = self._settings.device, _thinned(features)
+        names = ["fp32"] + ["bf16"] * has_bf16(device) + ["int8"] * (device == "cpu")
+        loading, built = shortest_times(
+            {name: functools.partial(self._build, name, sample) for name in names}
+        )
+        calling, _ = shortest_times({name: functools.partial(built[name], features) for name in names})
         cost = {name: loading[name] + self._calls * calling[name] for name in loading}
         check = loading["fp32"] + 2 * calling["fp32"]
         return [
@@ -111,11 +111,15 @@ def _thinned(features: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(features[:: -(-len(features) // _MOST_SAMPLE_ROWS)], np.float32)
 
 
-def _timed(work: Callable[[], T]) -> tuple[float, T]:
-    """The shortest of a few tries, which leaves out warming up and other processes' turns on the core."""
-    shortest = np.inf
-    for _ in range(_TIMINGS):
-        started = time.perf_counter()
-        result = work()
-        shortest = min(shortest, time.perf_counter() - started)
-    return shortest, result
+def shortest_times(works: dict[str, Callable[[], T]]) -> tuple[dict[str, float], dict[str, T]]:
+    """Each work's least seconds, and its result. They take turns, so that a slow spell of the node favours none."""
+    shortest, results = dict.fromkeys(works, np.inf), {}
+    rounds, enough = 0, time.perf_counter() + _TIMING_SECONDS
+    while rounds < _FEWEST_TIMINGS or time.perf_counter() < enough:
+        for name, work in works.items():
+            started = time.perf_counter()
+            result = work()
+            shortest[name] = min(shortest[name], time.perf_counter() - started)
+            results[name] = result  # frees the last one, which is no part of the work
+        rounds += 1
+    return shortest, results

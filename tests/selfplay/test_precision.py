@@ -1,4 +1,5 @@
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from selfplay.int8 import int8_inference
 from selfplay.network_settings import NetworkSettings
 from selfplay.networks import Network
 from selfplay.openings import start_games
-from selfplay.precision import WorkerNetwork
+from selfplay.precision import WorkerNetwork, shortest_times
 from selfplay.search.memo import Memo
 
 NETWORKS = [{"kind": "mlp"}, {"kind": "resnet"}, {"inputs": "lines"}]
@@ -65,6 +66,8 @@ def test_auto_takes_the_faster_arithmetic_and_leaves_it_while_it_drifts(monkeypa
     exact, error, clock = Inference(model)(features), 0.0, [0.0]
 
     def pretend(seconds, answer):
+        clock[0] += 0.01
+
         def evaluate(_):
             clock[0] += seconds
             return answer
@@ -111,3 +114,15 @@ def test_auto_leaves_int8_when_rows_pass_the_range_that_it_was_fitted_to(monkeyp
         network(features)
         used.append(network.precision)
     assert used == ["fp32", "int8", "fp32"]
+
+
+@pytest.mark.parametrize("spell_starts", [0, 0.0005, 0.001, 0.01])
+def test_a_slow_spell_of_the_node_does_not_change_the_timings(monkeypatch, spell_starts):
+    clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr("selfplay.precision.time", clock)
+
+    def work(seconds):
+        clock.now += seconds * (3 if 0 <= clock.now - spell_starts < 0.005 else 1)
+
+    times, _ = shortest_times({"fp32": lambda: work(0.0003), "int8": lambda: work(0.0002)})
+    assert times == pytest.approx({"fp32": 0.0003, "int8": 0.0002})
