@@ -17,7 +17,7 @@ from open_spiel.python.pytorch import dqn
 from learner.algorithms.dqn import DQN, DQNSettings
 from learner.local import LocalTraining
 from selfplay.games import load_game
-from selfplay.network_settings import NetworkSettings
+from selfplay.networks.settings import NetworkSettings
 
 REUSE, ROUNDS, SECONDS, EPSILON = 12.8, 3, 2.0, 0.1
 

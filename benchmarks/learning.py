@@ -14,8 +14,8 @@ import torch
 from benchmarks.timing import machine, spread
 from learner.inputs import Inputs
 from learner.policy_value import PolicyValueLearning
-from selfplay.model import Architecture
-from selfplay.networks import has_bf16
+from selfplay.networks.model import Architecture
+from selfplay.networks.modules import has_bf16
 
 ROWS, COLUMNS, POSITIONS, ROUNDS, SECONDS = 6, 7, 100_000, 3, 1.0
 NETWORKS = [("mlp", 128, 2), ("resnet", 64, 3)]

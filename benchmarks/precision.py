@@ -8,8 +8,8 @@ import argparse
 import cluster
 from evaluation.matches import play_match
 from learner.algorithms.alphazero import AlphaZero, AlphaZeroSettings
-from selfplay.experience import PlayerSettings, Weights
-from selfplay.network_settings import NetworkSettings
+from selfplay.acting.experience import PlayerSettings, Weights
+from selfplay.networks.settings import NetworkSettings
 from selfplay.search import SearchPolicy
 
 GAMES = 2000

@@ -26,10 +26,10 @@ from pgx.experimental import auto_reset
 
 from learner.algorithms.alphazero import AlphaZero, AlphaZeroSettings
 from learner.bench import WarmPlayer
-from selfplay.experience import PlayerSettings
+from selfplay.acting.experience import PlayerSettings
 from selfplay.games import load_game
-from selfplay.network_settings import NetworkSettings
-from selfplay.networks import Network
+from selfplay.networks.modules import Network
+from selfplay.networks.settings import NetworkSettings
 
 SIMULATIONS, ROUNDS, SECONDS = 64, 5, 2.0
 MLP, RESNET = (

@@ -35,7 +35,7 @@ _draw = Buffer.draw
 PATCHES = {
     "symmetries": patch("learner.inputs.Inputs.reflect", lambda self, batch, rng: batch),
     "growing window": patch.object(Buffer, "draw", lambda self, count, newest: _draw(self, count)),
-    "memo": patch("learner.algorithms.alphazero.CHEAPEST_REMEMBERED", math.inf),
+    "prediction cache": patch("learner.algorithms.alphazero.CHEAPEST_CACHED", math.inf),
 }
 
 

@@ -16,7 +16,7 @@ from evaluation.results import Result
 from evaluation.settings import EvaluationSettings
 from evaluation.tree import GameTree, NoExactValue
 from selfplay.games.base import Game
-from selfplay.model import Model
+from selfplay.networks.model import Model
 from selfplay.policy import NetworkPolicy
 from selfplay.search import SearchPolicy, SearchSettings
 

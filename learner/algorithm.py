@@ -8,11 +8,11 @@ import torch
 from pydantic import Field
 
 from learner.learning import Learning
+from selfplay.acting.experience import Player, PlayerSettings
 from selfplay.errors import InputError
-from selfplay.experience import Player, PlayerSettings
 from selfplay.games.base import Game
-from selfplay.model import Architecture
-from selfplay.network_settings import NetworkSettings
+from selfplay.networks.model import Architecture
+from selfplay.networks.settings import NetworkSettings
 from selfplay.settings import Settings
 
 DEFAULT_BUFFER_BYTES = 512 * 2**20

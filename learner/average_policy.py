@@ -10,8 +10,8 @@ import torch
 from learner.inputs import Inputs, distinct, to_device
 from learner.learning import Learning
 from learner.replay import Reservoir
-from selfplay.episodes import Episodes
-from selfplay.model import Architecture, Arrays
+from selfplay.acting.episodes import Episodes
+from selfplay.networks.model import Architecture, Arrays
 
 
 def average_bytes(inputs: Inputs, actions: int) -> int:

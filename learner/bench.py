@@ -5,7 +5,7 @@ from collections import Counter
 
 from learner.algorithm import Algorithm
 from learner.trainer import LearnerSettings, Trainer
-from selfplay.experience import Experience, PlayerSettings
+from selfplay.acting.experience import Experience, PlayerSettings
 
 
 class WarmPlayer:

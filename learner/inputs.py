@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from selfplay.kernels import kernel
-from selfplay.model import Arrays
-from selfplay.networks import Network
+from selfplay.networks.model import Arrays
+from selfplay.networks.modules import Network
 
 if TYPE_CHECKING:
     from selfplay.games.base import Game

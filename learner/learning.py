@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from learner.replay import Buffer
-from selfplay.model import Architecture
-from selfplay.networks import Network
+from selfplay.networks.model import Architecture
+from selfplay.networks.modules import Network
 
 if TYPE_CHECKING:
-    from selfplay.experience import Experience
+    from selfplay.acting.experience import Experience
 
 Metrics = dict[str, Tensor]
 

@@ -4,7 +4,7 @@ from collections import deque
 
 from learner.algorithm import Algorithm
 from learner.trainer import LearnerSettings, Trainer
-from selfplay.experience import PlayerSettings
+from selfplay.acting.experience import PlayerSettings
 
 # `auto` goes by timings, which no seed fixes.
 REPEATABLE = PlayerSettings(precision="fp32")

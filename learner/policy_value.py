@@ -15,10 +15,10 @@ from learner.inputs import Inputs, to_device
 from learner.learning import Learning, Metrics
 from learner.muon import Muon
 from learner.replay import Buffer, length
-from selfplay.model import Architecture
+from selfplay.networks.model import Architecture
 
 if TYPE_CHECKING:
-    from selfplay.experience import Experience
+    from selfplay.acting.experience import Experience
 
 
 class PolicyValueLearning(Learning):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from selfplay.kernels import kernel
-from selfplay.model import Arrays
+from selfplay.networks.model import Arrays
 
 
 def length(samples: Arrays) -> int:

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from learner.algorithm import Algorithm
+from selfplay.acting.experience import Experience, Weights
 from selfplay.errors import InputError
-from selfplay.experience import Experience, Weights
-from selfplay.model import Arrays, Model
-from selfplay.networks import has_bf16
+from selfplay.networks.model import Arrays, Model
+from selfplay.networks.modules import has_bf16
 from selfplay.settings import Settings
 
 # Reading a loss makes the host wait for the GPU, so there it is checked only this often, and before any export.

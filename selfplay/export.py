@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from selfplay.games import Game
 from selfplay.games.custom import CustomRules
 from selfplay.games.native import native_game
-from selfplay.onnx_graph import Graph
+from selfplay.networks.onnx_graph import Graph
 from selfplay.policy import NetworkPolicy
 
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from selfplay.games.base import Game, States
-from selfplay.inference import Inference
 from selfplay.masks import as_mask, masked_hardmax, masked_softmax
-from selfplay.model import Model
+from selfplay.networks.inference import Inference
+from selfplay.networks.model import Model
 
 if TYPE_CHECKING:
     from selfplay.openspiel_adapters import OpenSpielPolicy

@@ -11,7 +11,7 @@ from cluster.runs.reader import Run
 from cluster.runs.replay import SavedReplay, read_replay, write_replay
 from cluster.runs.status import Progress
 from learner.trainer import Trainer
-from selfplay.experience import Experience, Weights
+from selfplay.acting.experience import Experience, Weights
 
 # A call takes several turns of the event loop, and with one turn per update each would wait for an update.
 _LOOP_TURNS = 8

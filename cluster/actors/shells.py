@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from cluster.jobs.job import Job, Stop
     from cluster.runs.control import Ticket
     from cluster.runs.reader import Row, Run
-    from selfplay.experience import Experience
+    from selfplay.acting.experience import Experience
 
 
 def _locate(role: Role) -> LiveActor:

@@ -10,8 +10,8 @@ from cluster.dashboard.sitting import Sitting
 from cluster.dashboard.strategy import Strategy
 from cluster.runs.reader import Checkpoint, Run
 from selfplay.errors import InputError
-from selfplay.games.user_code import FILE_NAME
 from selfplay.policy import NetworkPolicy
+from selfplay.user_code import FILE_NAME
 
 T = TypeVar("T")
 

@@ -11,9 +11,9 @@ from cluster.runs.status import Progress, Status
 from evaluation.settings import EvaluationSettings
 from learner.algorithms import AlgorithmSettings
 from learner.trainer import LearnerSettings
-from selfplay.experience import PlayerSettings
+from selfplay.acting.experience import PlayerSettings
 from selfplay.games import Backend
-from selfplay.network_settings import NetworkSettings
+from selfplay.networks.settings import NetworkSettings
 from selfplay.settings import Settings
 
 MOST_WORKERS = 10_000

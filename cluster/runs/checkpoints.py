@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from cluster.runs.status import Progress
 from cluster.storage import Folder
-from selfplay.model import Architecture, Arrays, Model
+from selfplay.networks.model import Architecture, Arrays, Model
 
 _MANIFEST_NAME = re.compile(r"(\d+)\.json")
 

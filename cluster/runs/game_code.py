@@ -32,7 +32,7 @@ class GameCode(BaseModel):
 
     @classmethod
     def collect(cls, game: str) -> GameCode:
-        from selfplay.games.user_code import game_source
+        from selfplay.user_code import game_source
 
         scheme, *parts = game.partition("(")[0].split(":")
         source = game_source(game)

@@ -23,7 +23,7 @@ from selfplay.errors import InputError, did_you_mean
 if TYPE_CHECKING:
     from cluster.runs.checkpoints import Checkpoints, Manifest
     from selfplay.games.base import Game
-    from selfplay.model import Model
+    from selfplay.networks.model import Model
     from selfplay.policy import NetworkPolicy
 
 FORMAT = 1

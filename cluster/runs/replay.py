@@ -8,7 +8,7 @@ import safetensors.numpy
 from cluster.runs.checkpoints import encode
 from cluster.runs.status import Progress
 from cluster.storage import Folder
-from selfplay.model import Arrays
+from selfplay.networks.model import Arrays
 
 
 class SavedReplay(NamedTuple):

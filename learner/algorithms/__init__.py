@@ -12,7 +12,7 @@ from learner.algorithms.dqn import DQN
 from learner.algorithms.nfsp import NFSP
 from learner.algorithms.policy_gradient import PolicyGradient
 from selfplay.games.base import Game
-from selfplay.network_settings import NetworkSettings
+from selfplay.networks.settings import NetworkSettings
 
 _REGISTERED: list[type[Algorithm]] = [AlphaZero, DQN, NFSP, PolicyGradient]
 

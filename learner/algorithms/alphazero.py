@@ -11,16 +11,16 @@ from pydantic import Field, model_validator
 from learner.algorithm import Algorithm, CommonSettings, is_compiled
 from learner.inputs import Inputs
 from learner.policy_value import PolicyValueLearning
+from selfplay.acting.experience import Experience, Player, PlayerSettings, Weights
+from selfplay.acting.openings import start_games
 from selfplay.errors import InputError
-from selfplay.experience import Experience, Player, PlayerSettings, Weights
 from selfplay.games.base import TERMINAL, Game
-from selfplay.inference import Evaluate
 from selfplay.masks import sample_actions
-from selfplay.model import Arrays
-from selfplay.network_settings import NetworkSettings
-from selfplay.openings import start_games
-from selfplay.precision import WorkerNetwork
-from selfplay.search.memo import Memo
+from selfplay.networks.inference import Evaluate
+from selfplay.networks.model import Arrays
+from selfplay.networks.precision import WorkerNetwork
+from selfplay.networks.settings import NetworkSettings
+from selfplay.search.prediction_cache import PredictionCache
 from selfplay.search.searcher import Searcher, SearchResult, bytes_per_tree
 from selfplay.search.settings import SearchSettings
 
@@ -28,10 +28,10 @@ LONGEST_HORIZON = 200
 LONGEST_SHORT_GAME = 50
 # For compiled games with dense networks: enough to hide the cost of an exchange.
 SIMULATIONS_PER_PLAY = 64_000
-# New weights take milliseconds to prepare and empty the memo, so they wait for this many moves with the old ones.
+# New weights take milliseconds to prepare and empty the prediction cache, so they wait for this many moves with the old ones.
 MOVES_PER_LOAD = 8
-# Below this many multiplications, remembering a network's answer costs as much as working it out.
-CHEAPEST_REMEMBERED = 100_000
+# Below this many multiplications, caching a network's answer costs as much as working it out.
+CHEAPEST_CACHED = 100_000
 _RULES_THAT_READ = {
     **dict.fromkeys(["considered_actions", "c_visit", "c_scale"], ("gumbel",)),
     **dict.fromkeys(
@@ -175,11 +175,11 @@ class AlphaZeroPlayer(Player):
 
         shape = algorithm.architecture
         self.network = WorkerNetwork(shape, workers)
-        self._memo = None
-        if shape.multiplications >= CHEAPEST_REMEMBERED:
+        self._cache = None
+        if shape.multiplications >= CHEAPEST_CACHED:
             fitting = workers.memory_mb * 2**20 // 8 // (8 + 4 * shape.outputs)
-            self._memo = Memo(self.network, shape, max(1, min(fitting, 4 * simulations)))
-        self._evaluate: Evaluate = self._memo or self.network
+            self._cache = PredictionCache(self.network, shape, max(1, min(fitting, 4 * simulations)))
+        self._evaluate: Evaluate = self._cache or self.network
         self._newer: Weights | None = None
         self._plays_since_load = self.plays_per_load = math.ceil(MOVES_PER_LOAD / self._rounds)
 
@@ -190,8 +190,8 @@ class AlphaZeroPlayer(Player):
         if self._newer and self._plays_since_load >= self.plays_per_load:
             self.network.load(self._newer.networks["exported"])
             self._version, self._newer, self._plays_since_load = self._newer.version, None, 0
-            if self._memo:
-                self._memo.forget()
+            if self._cache:
+                self._cache.clear()
 
     def play(self) -> Experience:
         self._take_newer_weights()

@@ -12,13 +12,13 @@ from learner.algorithm import Algorithm, CommonSettings, is_compiled
 from learner.inputs import Inputs, Seen, to_device
 from learner.learning import Learning, Metrics, anneal
 from learner.replay import Buffer, PrioritizedBuffer, length
-from selfplay.episodes import END, Episodes, Pairing, Seat
-from selfplay.experience import Experience, Player, PlayerSettings, Weights
-from selfplay.model import Architecture, Arrays
-from selfplay.network_settings import NetworkSettings
-from selfplay.networks import Network
-from selfplay.precision import WorkerNetwork
-from selfplay.rollouts import make_rollout, tabulated
+from selfplay.acting.episodes import END, Episodes, Pairing, Seat
+from selfplay.acting.experience import Experience, Player, PlayerSettings, Weights
+from selfplay.acting.rollouts import make_rollout, tabulated
+from selfplay.networks.model import Architecture, Arrays
+from selfplay.networks.modules import Network
+from selfplay.networks.precision import WorkerNetwork
+from selfplay.networks.settings import NetworkSettings
 
 PRIORITY_EXPONENT = 0.6
 FIRST_CORRECTION = 0.4  # β of prioritised replay, annealed to 1

@@ -12,11 +12,11 @@ from learner.algorithms.dqn import QLearning, QSettings, transition_bytes, trans
 from learner.average_policy import AveragePolicy, average_bytes, average_samples
 from learner.inputs import Inputs
 from learner.learning import Metrics, anneal
-from selfplay.episodes import NO_ROLE, Pairing, Seat
-from selfplay.experience import Experience, Player, PlayerSettings, Weights
-from selfplay.network_settings import NetworkSettings
-from selfplay.precision import WorkerNetwork
-from selfplay.rollouts import make_rollout, remembered, tabulated
+from selfplay.acting.episodes import NO_ROLE, Pairing, Seat
+from selfplay.acting.experience import Experience, Player, PlayerSettings, Weights
+from selfplay.acting.rollouts import make_rollout, remembered, tabulated
+from selfplay.networks.precision import WorkerNetwork
+from selfplay.networks.settings import NetworkSettings
 
 BEST_RESPONSE, AVERAGE = range(2)  # behaviours
 RECORDING = 0  # the role whose play is averaged

@@ -20,15 +20,15 @@ from learner.average_policy import AveragePolicy, average_bytes, average_samples
 from learner.inputs import Inputs, Seen, distinct, to_device
 from learner.learning import Learning, Metrics, anneal
 from learner.replay import length
-from selfplay.episodes import END, Decisions, Episodes, Pairing, Seat
-from selfplay.experience import Experience, Player, PlayerSettings, Weights
+from selfplay.acting.episodes import END, Decisions, Episodes, Pairing, Seat
+from selfplay.acting.experience import Experience, Player, PlayerSettings, Weights
+from selfplay.acting.rollouts import make_rollout, remembered, tabulated
 from selfplay.kernels import kernel
 from selfplay.masks import masked_softmax
-from selfplay.model import Arrays
-from selfplay.network_settings import NetworkSettings
-from selfplay.networks import ILLEGAL
-from selfplay.precision import WorkerNetwork
-from selfplay.rollouts import make_rollout, remembered, tabulated
+from selfplay.networks.model import Arrays
+from selfplay.networks.modules import ILLEGAL
+from selfplay.networks.precision import WorkerNetwork
+from selfplay.networks.settings import NetworkSettings
 
 CURRENT, AVERAGE = range(2)  # behaviours
 LEARNING, RECORDING = range(2)  # roles

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games.openspiel import OpenSpielGame
-from selfplay.games.user_code import FILE_NAME, UserFile
+from selfplay.user_code import FILE_NAME, UserFile
 
 CHANCE = "chance"
 MAX_OUTCOMES = 4096

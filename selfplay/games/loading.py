@@ -9,7 +9,7 @@ from selfplay.games.native import native_game
 from selfplay.games.openspiel import OpenSpielGame
 from selfplay.games.openspiel_names import load_rules
 from selfplay.games.table import table_game
-from selfplay.games.user_code import game_source
+from selfplay.user_code import game_source
 
 Backend = Literal["auto", "native", "table", "openspiel"]
 

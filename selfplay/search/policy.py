@@ -6,9 +6,9 @@ import numpy as np
 
 from selfplay.errors import InputError
 from selfplay.games.base import Game, States
-from selfplay.inference import Evaluate, Inference, Prediction
 from selfplay.masks import masked_softmax
-from selfplay.model import Model
+from selfplay.networks.inference import Evaluate, Inference, Prediction
+from selfplay.networks.model import Model
 from selfplay.policy import Policy
 from selfplay.search.searcher import Searcher, bytes_per_tree
 from selfplay.search.settings import SearchSettings

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from selfplay.games.base import Game, Observation, States, Step
-from selfplay.inference import Evaluate
+from selfplay.networks.inference import Evaluate
 from selfplay.search import simulation, tree
 from selfplay.search.proofs import close_won_leaves
 from selfplay.search.root import root_policy

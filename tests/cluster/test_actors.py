@@ -16,7 +16,7 @@ from cluster.jobs.job import Stop
 from cluster.jobs.loading import load_job
 from cluster.service.crew import actor_seed
 from learner.trainer import Trainer, TrainingError
-from selfplay.experience import Experience, Weights
+from selfplay.acting.experience import Experience, Weights
 from tests.cluster.helpers import create_run
 
 pytestmark = pytest.mark.usefixtures("workspace")

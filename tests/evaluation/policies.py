@@ -7,8 +7,8 @@ import torch
 from open_spiel.python import policy as openspiel_policy
 
 from evaluation import GameTree
-from selfplay.network_settings import NetworkSettings
-from selfplay.networks import Network
+from selfplay.networks.modules import Network
+from selfplay.networks.settings import NetworkSettings
 from selfplay.policy import Policy
 
 tree_of = functools.cache(GameTree.from_game)

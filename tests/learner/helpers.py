@@ -2,9 +2,9 @@ from pydantic import TypeAdapter
 
 from learner.algorithms import AlgorithmSettings, build_algorithm
 from learner.local import LocalTraining
-from selfplay.experience import PlayerSettings
+from selfplay.acting.experience import PlayerSettings
 from selfplay.games import load_game
-from selfplay.network_settings import NetworkSettings
+from selfplay.networks.settings import NetworkSettings
 from selfplay.policy import NetworkPolicy
 
 

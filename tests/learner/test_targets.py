@@ -4,7 +4,7 @@ import pytest
 from learner.algorithms.alphazero import Move, value_targets
 from learner.algorithms.policy_gradient import lambda_returns
 from learner.inputs import Inputs
-from selfplay.episodes import END, Decisions
+from selfplay.acting.episodes import END, Decisions
 from selfplay.games import TERMINAL, load_game
 from selfplay.search import SearchResult
 

@@ -7,8 +7,8 @@ from safetensors.numpy import load, save
 
 from learner.algorithms import ALGORITHMS, default_algorithm, suitable_algorithms
 from learner.trainer import LearnerSettings, Trainer, TrainingError
+from selfplay.acting.experience import PlayerSettings
 from selfplay.errors import InputError
-from selfplay.experience import PlayerSettings
 from selfplay.games import load_game
 from tests.learner.helpers import algorithm_for, training
 

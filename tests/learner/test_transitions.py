@@ -9,11 +9,11 @@ import torch
 
 from learner.algorithms.dqn import bootstrap, transitions
 from learner.inputs import Inputs, Seen
-from selfplay.episodes import END, NO_ROLE, Pairing, Seat
-from selfplay.experience import PlayerSettings
+from selfplay.acting.episodes import END, NO_ROLE, Pairing, Seat
+from selfplay.acting.experience import PlayerSettings
+from selfplay.acting.rollouts import LockstepRollout, make_rollout
 from selfplay.games import load_game
 from selfplay.policy import UniformPolicy
-from selfplay.rollouts import LockstepRollout, make_rollout
 from tests.learner.helpers import algorithm_for
 from tests.selfplay.planted import Planted, to
 

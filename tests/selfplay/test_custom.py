@@ -11,7 +11,7 @@ from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.games.conformance import check_game
 from selfplay.games.custom import load_custom
-from selfplay.games.user_code import game_source
+from selfplay.user_code import game_source
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "high_roll.py"
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+from selfplay.acting.openings import start_games
 from selfplay.errors import InputError
 from selfplay.games import load_game
-from selfplay.inference import Inference, open_session
-from selfplay.network_settings import NetworkSettings
-from selfplay.networks import Network
-from selfplay.onnx_graph import Graph
-from selfplay.openings import start_games
+from selfplay.networks.inference import Inference, open_session
+from selfplay.networks.modules import Network
+from selfplay.networks.onnx_graph import Graph
+from selfplay.networks.settings import NetworkSettings
 
 
 def plain_inputs(features, rows, columns, length):

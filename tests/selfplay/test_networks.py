@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from selfplay.games import GameSpec, load_game
-from selfplay.inference import Inference
 from selfplay.masks import masked_argmax, masked_softmax, sample_actions
-from selfplay.network_settings import NetworkSettings
-from selfplay.networks import Network
+from selfplay.networks.inference import Inference
+from selfplay.networks.modules import Network
+from selfplay.networks.settings import NetworkSettings
 from selfplay.policy import NetworkPolicy
 
 SHAPES = [(7,), (3, 5), (2, 3, 4), (4, 1, 1), (1,)]

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 import torch
 
-from selfplay import precision
-from selfplay.experience import PlayerSettings
+from selfplay.acting.experience import PlayerSettings
+from selfplay.acting.openings import start_games
 from selfplay.games import load_game
-from selfplay.inference import Inference, Prediction
-from selfplay.int8 import int8_inference
-from selfplay.network_settings import NetworkSettings
-from selfplay.networks import Network
-from selfplay.openings import start_games
-from selfplay.precision import WorkerNetwork, shortest_times
-from selfplay.search.memo import Memo
+from selfplay.networks import precision
+from selfplay.networks.inference import Inference, Prediction
+from selfplay.networks.int8 import int8_inference
+from selfplay.networks.modules import Network
+from selfplay.networks.precision import WorkerNetwork, shortest_times
+from selfplay.networks.settings import NetworkSettings
+from selfplay.search.prediction_cache import PredictionCache
 
 NETWORKS = [{"kind": "mlp"}, {"kind": "resnet"}, {"inputs": "lines"}]
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
@@ -93,15 +93,15 @@ def test_auto_takes_the_faster_arithmetic_and_leaves_it_while_it_drifts(monkeypa
 def test_the_memo_answers_as_the_network_does_and_forgets_old_weights(slots):
     model, features = model_and_features()
     network = loaded(model, precision="fp32")
-    memo = Memo(network, model.architecture, slots)
+    cache = PredictionCache(network, model.architecture, slots)
     for batch in (features, features[::-1].copy()):
-        for found, exact in zip(memo(batch), Inference(model)(batch), strict=True):
+        for found, exact in zip(cache(batch), Inference(model)(batch), strict=True):
             np.testing.assert_allclose(found, exact, atol=1e-5)
     assert slots == 3 or network.evaluations == len(features)
 
     network.load({name: 0 * weight for name, weight in model.weights.items()})
-    memo.forget()
-    assert not memo(features).scores.any()
+    cache.clear()
+    assert not cache(features).scores.any()
 
 
 def test_auto_leaves_int8_when_rows_pass_the_range_that_it_was_fitted_to(monkeypatch):
@@ -119,7 +119,7 @@ def test_auto_leaves_int8_when_rows_pass_the_range_that_it_was_fitted_to(monkeyp
 @pytest.mark.parametrize("spell_starts", [0, 0.0005, 0.001, 0.01])
 def test_a_slow_spell_of_the_node_does_not_change_the_timings(monkeypatch, spell_starts):
     clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
-    monkeypatch.setattr("selfplay.precision.time", clock)
+    monkeypatch.setattr("selfplay.networks.precision.time", clock)
 
     def work(seconds):
         clock.now += seconds * (3 if 0 <= clock.now - spell_starts < 0.005 else 1)

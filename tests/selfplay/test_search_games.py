@@ -5,8 +5,8 @@ import pytest
 
 from selfplay.games import TERMINAL, load_game
 from selfplay.games.history import decision_after
-from selfplay.inference import Prediction
 from selfplay.masks import sample_actions
+from selfplay.networks.inference import Prediction
 from selfplay.search import Searcher, SearchPolicy, SearchSettings
 from selfplay.search.searcher import bytes_per_tree
 from tests.selfplay.planted import RULES, Planted, evaluator, mean_value, search, three_choices, to

@@ -12,8 +12,8 @@ import pytest
 
 from selfplay.games import load_game
 from selfplay.games.history import decision_after
-from selfplay.inference import Prediction
 from selfplay.kernels import uniform
+from selfplay.networks.inference import Prediction
 from selfplay.search import Searcher, SearchSettings
 from selfplay.search.simulation import perturb_roots
 from tests.selfplay.planted import Planted, root_visits, to

@@ -5,7 +5,7 @@ from typing import Literal, Protocol, Self
 
 from pydantic import Field, model_validator
 
-from selfplay.model import Arrays
+from selfplay.networks.model import Arrays
 from selfplay.settings import Settings
 
 

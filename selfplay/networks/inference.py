@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from selfplay.line_sums import LineSums
-from selfplay.model import Model
-from selfplay.onnx_graph import Graph
+from selfplay.networks.line_sums import LineSums
+from selfplay.networks.model import Model
+from selfplay.networks.onnx_graph import Graph
 
 # Larger batches go through in pieces, which bounds the memory that activations take.
 _MOST_ROWS = 2048

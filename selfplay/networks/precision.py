@@ -7,13 +7,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from selfplay.experience import PlayerSettings
-from selfplay.inference import Evaluate, Inference, Prediction
-from selfplay.int8 import int8_inference
+from selfplay.acting.experience import PlayerSettings
 from selfplay.masks import masked_hardmax, masked_softmax
-from selfplay.model import Architecture, Arrays, Model
-from selfplay.networks import has_bf16
-from selfplay.torch_inference import TorchInference
+from selfplay.networks.inference import Evaluate, Inference, Prediction
+from selfplay.networks.int8 import int8_inference
+from selfplay.networks.model import Architecture, Arrays, Model
+from selfplay.networks.modules import has_bf16
+from selfplay.networks.torch_inference import TorchInference
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from selfplay.lines import Layer, LineLayers
-from selfplay.model import Architecture, Model
+from selfplay.networks.lines import Layer, LineLayers
+from selfplay.networks.model import Architecture, Model
 
 OPSET = 18
 IR_VERSION = 8

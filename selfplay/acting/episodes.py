@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from selfplay.experience import Experience
-from selfplay.model import Arrays
+from selfplay.acting.experience import Experience
+from selfplay.networks.model import Arrays
 
 END = -1
 """The next turn of a player whose game is over."""

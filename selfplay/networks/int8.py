@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from selfplay.inference import Inference, front_of, open_session
-from selfplay.lines import Layer
-from selfplay.model import Model
-from selfplay.onnx_graph import Graph
+from selfplay.networks.inference import Inference, front_of, open_session
+from selfplay.networks.lines import Layer
+from selfplay.networks.model import Model
+from selfplay.networks.onnx_graph import Graph
 
 # Room for positions whose activations pass those of the sample.
 _HEADROOM = 1.25

@@ -1,13 +1,13 @@
 """The first layer of a network with line inputs, on a CPU: the sum of the weights of the inputs that are 1.
 
-About one input in eight is, so this gives what the fixed layers of `selfplay.lines` and a dense product would, in a
+About one input in eight is, so this gives what the fixed layers of `selfplay.networks.lines` and a dense product would, in a
 fraction of the time.
 """
 
 import numpy as np
 
 from selfplay.kernels import inlined, kernel
-from selfplay.lines import Layer, LineLayout
+from selfplay.networks.lines import Layer, LineLayout
 
 # A cell counts 1 for the mover's stone and this for the opponent's, so that one sum along a line counts both.
 _OPPONENT = 1024

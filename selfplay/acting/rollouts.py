@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selfplay.episodes import END, NO_ROLE, Behaviour, Decisions, Episodes, Lineup, Pairing, Rollout
-from selfplay.experience import PlayerSettings
+from selfplay.acting.episodes import END, NO_ROLE, Behaviour, Decisions, Episodes, Lineup, Pairing, Rollout
+from selfplay.acting.experience import PlayerSettings
+from selfplay.acting.openings import start_games
 from selfplay.games.base import TERMINAL, Game, Observation
 from selfplay.games.table import CHANCE, Table, TableGame, depths
 from selfplay.kernels import inlined, kernel, random_streams, uniform
 from selfplay.masks import pick, sample_actions
-from selfplay.openings import start_games
 
 # Up to this many information states, running the network on all of them is cheaper than on each move.
 MOST_TABULATED_ROWS = 50_000

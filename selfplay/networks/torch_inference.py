@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from selfplay.inference import Prediction
-from selfplay.model import Model
-from selfplay.networks import Network
+from selfplay.networks.inference import Prediction
+from selfplay.networks.model import Model
+from selfplay.networks.modules import Network
 
 # PyTorch plans a convolution anew for each batch size, so batches are padded to few sizes.
 _ROWS_STEP = 4

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from selfplay.errors import InputError
 from selfplay.games.base import GameSpec
-from selfplay.model import Architecture, Head
+from selfplay.networks.model import Architecture, Head
 from selfplay.settings import Settings
 
 # On smaller boards an MLP learns more in the same time, because it plays many times more games.

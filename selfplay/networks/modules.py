@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from selfplay.line_sums import LineSums
-from selfplay.lines import Layer, LineLayers, LineLayout
-from selfplay.model import Architecture, Arrays, Model
+from selfplay.networks.line_sums import LineSums
+from selfplay.networks.lines import Layer, LineLayers, LineLayout
+from selfplay.networks.model import Architecture, Arrays, Model
 
 # Finite, so that a probability of zero times a masked log-probability is zero and not NaN.
 ILLEGAL = -1e9

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from selfplay.lines import LineLayers, LineLayout, line_layers, line_layout
+from selfplay.networks.lines import LineLayers, LineLayout, line_layers, line_layout
 
 Arrays = dict[str, np.ndarray]
 Head = Literal["policy_value", "policy", "q", "dueling_q"]
@@ -26,7 +26,7 @@ class Architecture:
     """Inputs beyond ±1 are compressed logarithmically, so that raw counts and scores are safe."""
     layer_norm: bool = False
     line: int = 0
-    """The stones in a row that win, if the network starts with the layers of `selfplay.lines`."""
+    """The stones in a row that win, if the network starts with the layers of `selfplay.networks.lines`."""
     first_width: int = 0
     """Of an MLP's first layer, if that is not `width`."""
 

@@ -1,14 +1,14 @@
-"""Remembering a network's answers. A position comes again by another order of moves, in the next move's search,
+"""A cache of a network's answers. A position comes again by another order of moves, in the next move's search,
 and in other games, so this also does the work of keeping the tree from move to move."""
 
 import numpy as np
 
-from selfplay.inference import Evaluate, Prediction
 from selfplay.kernels import kernel
-from selfplay.model import Architecture
+from selfplay.networks.inference import Evaluate, Prediction
+from selfplay.networks.model import Architecture
 
 
-class Memo:
+class PredictionCache:
     """A slot per hash, overwritten on a clash. The key is 64 bits of every feature."""
 
     def __init__(self, evaluate: Evaluate, shape: Architecture, slots: int) -> None:
@@ -19,7 +19,7 @@ class Memo:
         )
         self._salts = np.random.default_rng(0).integers(2**64, size=shape.features, dtype=np.uint64)
 
-    def forget(self) -> None:
+    def clear(self) -> None:
         """For when the weights change."""
         self._keys[:] = 0
 

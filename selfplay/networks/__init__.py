@@ -1,0 +1,1 @@
+"""Networks: their settings and modules, and running them forward."""
