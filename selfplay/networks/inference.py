@@ -14,8 +14,6 @@ from selfplay.networks.onnx_graph import Graph
 # Larger batches go through in pieces, which bounds the memory that activations take.
 _MOST_ROWS = 2048
 
-onnxruntime.disable_telemetry_events()
-
 
 class Prediction(NamedTuple):
     scores: np.ndarray  # float32 [n, actions]: logits or action values, unmasked
