@@ -18,7 +18,7 @@ from cluster.jobs.changes import LIVE_KEYS, RESUME_KEYS, Change, differences, re
 from cluster.jobs.job import Job
 from cluster.jobs.loading import LoadedJob, load_job
 from cluster.runs import control
-from cluster.runs.control import Ticket
+from cluster.runs.control import RunLease
 from cluster.runs.reader import RECORD_FILE, Run, RunRecord, open_run
 from cluster.runs.status import Process, Status
 from cluster.service import driver
@@ -44,7 +44,7 @@ def check_place(job: Job, address: str | None) -> None:
         check_reachable(address)
 
 
-def create(loaded: LoadedJob) -> Ticket:
+def create(loaded: LoadedJob) -> RunLease:
     loaded.check_rules(games=10)
     loaded.check_evaluation()
     job, storage = loaded.job, Folder.open(loaded.job.storage)
@@ -81,7 +81,7 @@ def _check_changes(run: Run, job: Job, changes: list[Change]) -> None:
         _stored(run, job).check_evaluation()
 
 
-def reopen(run: Run, settings: Iterable[str], address: str | None) -> Ticket:
+def reopen(run: Run, settings: Iterable[str], address: str | None) -> RunLease:
     """Claim an ended run for a new coordinator, which supersedes any old one that is only silent."""
     _refuse_live(run)
     old = Job.model_validate(run.job())
@@ -98,26 +98,26 @@ def reopen(run: Run, settings: Iterable[str], address: str | None) -> Ticket:
             )
         if changes:
             control.write_job(run.folder, run.revision() + 1, job.model_dump(mode="json"))
-        ticket = Ticket(run.location, run.record.created, run.attempt() + 1)
+        lease = RunLease(run.location, run.record.created, run.attempt() + 1)
         kept = status.model_dump(include={"step", "games", "seconds", "result"})
         control.write_status(
-            run.folder, ticket.attempt, Status(phase="starting", coordinator=Process.current(), **kept)
+            run.folder, lease.attempt, Status(phase="starting", coordinator=Process.current(), **kept)
         )
-    return ticket
+    return lease
 
 
 @contextmanager
-def resuming(run: Run, settings: Iterable[str], address: str | None) -> Iterator[Ticket]:
+def resuming(run: Run, settings: Iterable[str], address: str | None) -> Iterator[RunLease]:
     """Reopens the run, and puts its job and state back if the cluster then refuses it."""
     job, status = run.job(), run.status()
-    ticket = reopen(run, settings, address)
+    lease = reopen(run, settings, address)
     try:
-        yield ticket
+        yield lease
     except InputError:
-        if run.attempt() == ticket.attempt and run.status().games == status.games:
+        if run.attempt() == lease.attempt and run.status().games == status.games:
             if run.job() != job:
                 control.write_job(run.folder, run.revision() + 1, job)
-            control.write_status(run.folder, ticket.attempt, status)
+            control.write_status(run.folder, lease.attempt, status)
         raise
 
 
@@ -158,15 +158,15 @@ def _revise(run: Run, job: Job) -> list[Change]:
     return changes
 
 
-def conclude(ticket: Ticket, status: Status) -> Run:
+def conclude(lease: RunLease, status: Status) -> Run:
     """Raises if the run failed. One that was refused before it played a game gives its name back."""
     if status.state not in ("failed", "lost"):
-        return open_run(ticket.location)
+        return open_run(lease.location)
     if not status.bad_input:
-        resume = wording.command("resume", ticket.location)
+        resume = wording.command("resume", lease.location)
         raise RunFailed(f"The run failed. {status.reason}\nIts checkpoints are kept. To go on: {resume}")
-    if ticket.attempt == 1 and not status.games:
-        folder = Folder.open(ticket.location)
+    if lease.attempt == 1 and not status.games:
+        folder = Folder.open(lease.location)
         folder.delete(RECORD_FILE)
         folder.delete_all()
     raise InputError(status.reason)
@@ -180,17 +180,17 @@ def train(job: str | os.PathLike[str], settings: Iterable[str] = (), address: st
     loaded = load_job(job, settings)
     check_place(loaded.job, address)
     api = jobs_api(address)
-    ticket = create(loaded)
+    lease = create(loaded)
     if api:
-        return conclude(ticket, control.wait_for_end(conclude(ticket, api.submit(ticket))))
-    with subprocess.Popen([sys.executable, *driver.arguments(ticket, address)]) as process:
+        return conclude(lease, control.wait_for_end(conclude(lease, api.submit(lease))))
+    with subprocess.Popen([sys.executable, *driver.arguments(lease, address)]) as process:
         try:
             process.wait()
         except KeyboardInterrupt:
             process.terminate()
             process.wait()
-    status = open_run(ticket.location).status()
+    status = open_run(lease.location).status()
     if status.state == "running":
         status = status.ended("failed", f"The coordinator exited with status {process.returncode}.")
-        control.write_status(Folder.open(ticket.location), ticket.attempt, status)
-    return conclude(ticket, status)
+        control.write_status(Folder.open(lease.location), lease.attempt, status)
+    return conclude(lease, status)

@@ -20,7 +20,7 @@ from cluster.runs.status import LiveActor, Progress, Role
 if TYPE_CHECKING:
     from cluster.actors.messages import LearnerReport, Reply
     from cluster.jobs.job import Job, Stop
-    from cluster.runs.control import Ticket
+    from cluster.runs.control import RunLease
     from cluster.runs.reader import Row, Run
     from selfplay.acting.experience import Experience
 
@@ -30,13 +30,13 @@ def _locate(role: Role) -> LiveActor:
     return LiveActor(role=role, node=node, host=socket.gethostname(), pid=os.getpid())
 
 
-def _settle(ticket: Ticket, threads: int = 1) -> Run:
+def _settle(lease: RunLease, threads: int = 1) -> Run:
     import torch
 
     torch.set_num_threads(threads)
     if not ray.get_gpu_ids():
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray leaves the node's GPUs visible, and they are others'
-    return ticket.open()
+    return lease.open()
 
 
 class _Shell:
@@ -50,10 +50,10 @@ class WorkerActor(_Shell):
     def locate(self) -> LiveActor:
         return _locate("worker")
 
-    def start(self, ticket: Ticket, job: Job, seed: int) -> None:
+    def start(self, lease: RunLease, job: Job, seed: int) -> None:
         from learner.algorithms import build_algorithm
 
-        algorithm = build_algorithm(job.algorithm, job.network, _settle(ticket).game)
+        algorithm = build_algorithm(job.algorithm, job.network, _settle(lease).game)
         self._player = algorithm.player(job.workers, seed)
         self._starting.close()
 
@@ -73,13 +73,13 @@ class LearnerActor(_Shell):
     async def locate(self) -> LiveActor:
         return _locate("learner")
 
-    async def start(self, ticket: Ticket, job: Job, seed: int) -> tuple[str, str]:
+    async def start(self, lease: RunLease, job: Job, seed: int) -> tuple[str, str]:
         """The device, and anything to say about it."""
         from cluster.actors.learning import Learning
         from learner.algorithms import build_algorithm
         from learner.trainer import Trainer
 
-        run = _settle(ticket, job.learner.cpus)
+        run = _settle(lease, job.learner.cpus)
         trainer = Trainer(build_algorithm(job.algorithm, job.network, run.game), job.learner, seed)
         self._learning = Learning(run, trainer, job.stop, publish=ray.put)
         await self._learning.save(checkpoint=True, replay=False)
@@ -105,11 +105,11 @@ class EvaluatorActor(_Shell):
     def locate(self) -> LiveActor:
         return _locate("evaluator")
 
-    def start(self, ticket: Ticket, job: Job, seed: int) -> str:
+    def start(self, lease: RunLease, job: Job, seed: int) -> str:
         """What will be measured."""
         from cluster.actors.evaluating import Evaluating
 
-        self._evaluating = Evaluating(_settle(ticket, max(1, job.evaluator.cpus)), job)
+        self._evaluating = Evaluating(_settle(lease, max(1, job.evaluator.cpus)), job)
         self._starting.close()
         return self._evaluating.plan.description
 

@@ -14,7 +14,7 @@ from cluster.imports import rare_collections
 
 if TYPE_CHECKING:
     from cluster.jobs.changes import Change
-    from cluster.runs.control import Ticket
+    from cluster.runs.control import RunLease
     from cluster.runs.reader import Run
     from cluster.service.submission import JobsApi
 
@@ -40,10 +40,10 @@ def train(job: JobArgument, settings: SetOption = None, address: AddressOption =
     loaded = load_job(job, settings)
     operations.check_place(loaded.job, address)
     api = jobs_api(address)
-    ticket = operations.create(loaded)
+    lease = operations.create(loaded)
     if api:
-        _follow(operations.conclude(ticket, api.submit(ticket)))
-    _say_where(operations.conclude(ticket, ticket.open().status() if api else drive(ticket, address)))
+        _follow(operations.conclude(lease, api.submit(lease)))
+    _say_where(operations.conclude(lease, lease.open().status() if api else drive(lease, address)))
 
 
 @commands.command()
@@ -73,11 +73,11 @@ def resume(run: RunArgument, settings: SetOption = None, address: AddressOption 
 
     opened = open_run(run)
     api = jobs_api(address)
-    with operations.resuming(opened, settings or (), address) as ticket:
+    with operations.resuming(opened, settings or (), address) as lease:
         if api:
-            _submit(api, ticket, as_json=False)
+            _submit(api, lease, as_json=False)
         else:
-            _say_where(operations.conclude(ticket, drive(ticket, address)))
+            _say_where(operations.conclude(lease, drive(lease, address)))
 
 
 @commands.command()
@@ -132,11 +132,11 @@ def logs(
     _follow(open_run(run), once=not follow)
 
 
-def _submit(api: JobsApi, ticket: Ticket, as_json: bool) -> None:
+def _submit(api: JobsApi, lease: RunLease, as_json: bool) -> None:
     from cluster import operations
 
-    status = api.submit(ticket)
-    run = operations.conclude(ticket, status)
+    status = api.submit(lease)
+    run = operations.conclude(lease, status)
     if as_json:
         print_json({"name": run.name, "run": run.location, "state": status.state})
         return

@@ -31,7 +31,7 @@ class Superseded(RuntimeError):
 
 
 @dataclass(frozen=True)
-class Ticket:
+class RunLease:
     """All that a coordinator or an actor needs to find its run, and to tell that it still owns it."""
 
     location: str
@@ -99,7 +99,9 @@ def exclusive(folder: Folder) -> Iterator[None]:
         time.sleep(random.uniform(0.05, 0.3))
 
 
-def create_run(folder: Folder, record: RunRecord, job: Mapping[str, Any], positions: bytes | None) -> Ticket:
+def create_run(
+    folder: Folder, record: RunRecord, job: Mapping[str, Any], positions: bytes | None
+) -> RunLease:
     try:
         _refuse_used(folder)
         with exclusive(folder):
@@ -111,7 +113,7 @@ def create_run(folder: Folder, record: RunRecord, job: Mapping[str, Any], positi
             folder.write(RECORD_FILE, record.model_dump_json(indent=1).encode())
     except StorageError as error:
         raise InputError(f"The storage {folder.parent.location} cannot be used. {error}") from None
-    return Ticket(folder.location, record.created, attempt=1)
+    return RunLease(folder.location, record.created, attempt=1)
 
 
 def _refuse_used(folder: Folder) -> None:

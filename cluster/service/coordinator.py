@@ -10,7 +10,7 @@ from typing import Any
 from cluster.actors.messages import LearnerReport
 from cluster.jobs.changes import differences
 from cluster.jobs.job import Job
-from cluster.runs.control import Ticket, stop_requested
+from cluster.runs.control import RunLease, stop_requested
 from cluster.runs.reader import Row, Run
 from cluster.runs.status import Progress, State
 from cluster.runs.tables import TableWriter
@@ -35,13 +35,13 @@ def _gap(seconds_trained: float, longest: float) -> float:
 
 
 class Coordinator:
-    def __init__(self, run: Run, ticket: Ticket, journal: Journal, interrupted: Callable[[], bool]) -> None:
+    def __init__(self, run: Run, lease: RunLease, journal: Journal, interrupted: Callable[[], bool]) -> None:
         self._run = run
-        self._ticket = ticket
+        self._lease = lease
         self._journal = journal
         self._interrupted = interrupted
         revision = run.revision()
-        self._crew = Crew(ticket, Job.model_validate(run.job(revision)), journal.log, self._welcome)
+        self._crew = Crew(lease, Job.model_validate(run.job(revision)), journal.log, self._welcome)
         self._ledger = Ledger(run)
         self._meter = Meter()
         self._metrics = TableWriter(run.folder, "metrics")
@@ -179,7 +179,7 @@ class Coordinator:
         if time.monotonic() < self._wishes_due:
             return
         self._wishes_due = time.monotonic() + _WISHES_SECONDS
-        self._stop_requested = stop_requested(self._run, self._ticket.attempt)
+        self._stop_requested = stop_requested(self._run, self._lease.attempt)
         revision = self._run.revision()
         if revision != self._journal.status.revision:
             job = Job.model_validate(self._run.job(revision))

@@ -14,7 +14,7 @@ import numpy as np
 from cluster.actors.messages import LearnerReport
 from cluster.errors import RunFailed
 from cluster.jobs.job import Job
-from cluster.runs.control import Ticket
+from cluster.runs.control import RunLease
 from cluster.runs.status import LiveActor, Role
 from cluster.service.member import Death, Member, survey_nodes
 from cluster.service.placement import Node, choose_node, explain_wait, request_for, who_gives_way
@@ -48,7 +48,7 @@ def actor_seed(job_seed: int, attempt: int, number: int) -> int:
 class Crew:
     def __init__(
         self,
-        ticket: Ticket,
+        lease: RunLease,
         job: Job,
         log: Callable[[str, str], None],
         on_ready: Callable[[Member, Any], None],
@@ -56,7 +56,7 @@ class Crew:
         self.job = job
         self.playing = True
         """False once the run is ending, and needs no workers."""
-        self._ticket = ticket
+        self._lease = lease
         self._log = log
         self._on_ready = on_ready
         self._members: dict[Seat, Member] = {}
@@ -173,8 +173,8 @@ class Crew:
 
         def located(live: LiveActor) -> None:
             member.live, member.node = live, live.node
-            seed = actor_seed(self.job.seed, self._ticket.attempt, member.number)
-            member.call("start", self._ticket, self.job, seed, then=started)
+            seed = actor_seed(self.job.seed, self._lease.attempt, member.number)
+            member.call("start", self._lease, self.job, seed, then=started)
 
         self._members[seat] = member
         member.call("locate", then=located)

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from types import FrameType
 
 from cluster.errors import RunFailed
-from cluster.runs.control import Superseded, Ticket
+from cluster.runs.control import RunLease, Superseded
 from cluster.runs.status import Status
 from cluster.service.connection import ray_session
 from cluster.service.journal import Journal
@@ -37,22 +37,22 @@ class _Signals:
         self._received.add(number)
 
 
-def drive(ticket: Ticket, address: str | None) -> Status:
+def drive(lease: RunLease, address: str | None) -> Status:
     """Coordinate the run in this process until it ends. Takes over the process's signals and its Ray."""
-    run = ticket.open()
+    run = lease.open()
     with ProgressView() as view:
         signals = _Signals()
-        journal = Journal(run, ticket.attempt, view.show, view.say)
+        journal = Journal(run, lease.attempt, view.show, view.say)
         try:
             journal.open()
-            verb = "Starting" if ticket.attempt == 1 else "Resuming"
+            verb = "Starting" if lease.attempt == 1 else "Resuming"
             where = "the Ray cluster" if address == "auto" else address or "an embedded Ray"
             journal.log("start", f"{verb} {run.name} on {where}.")
             with ray_session(address):
                 signals.listen()  # Ray has put in a handler of its own
                 from cluster.service.coordinator import Coordinator
 
-                ending = Coordinator(run, ticket, journal, signals.received).run()
+                ending = Coordinator(run, lease, journal, signals.received).run()
         except (KeyboardInterrupt, SystemExit):
             return journal.close("stopped", "Stopped without waiting for a last checkpoint.")
         except Exception as error:
@@ -68,15 +68,15 @@ def _explain(error: Exception) -> str:
     return "".join(traceback.format_exception(error)).strip()
 
 
-def arguments(ticket: Ticket, address: str | None) -> list[str]:
+def arguments(lease: RunLease, address: str | None) -> list[str]:
     """For a Python interpreter. -P keeps the current folder, and any learner.py in it, off the path."""
-    return ["-P", "-m", "cluster.service.driver", json.dumps([asdict(ticket), address])]
+    return ["-P", "-m", "cluster.service.driver", json.dumps([asdict(lease), address])]
 
 
 def _main() -> int:
-    ticket, address = json.loads(sys.argv[1])
+    lease, address = json.loads(sys.argv[1])
     try:
-        status = drive(Ticket(**ticket), address)
+        status = drive(RunLease(**lease), address)
     except InputError as error:
         print(error, file=sys.stderr)
         return 2

@@ -9,7 +9,7 @@ import uuid
 from concurrent.futures import Future
 from threading import Thread
 
-from cluster.runs.control import Ticket, write_status
+from cluster.runs.control import RunLease, write_status
 from cluster.runs.reader import Run
 from cluster.runs.status import Status
 from cluster.service import driver
@@ -50,27 +50,27 @@ class JobsApi:
         except (OSError, RuntimeError, ValueError, KeyError):
             raise InputError(f"{address} does not answer as Ray's Jobs API, usually on port 8265.") from None
 
-    def submit(self, ticket: Ticket) -> Status:
+    def submit(self, lease: RunLease) -> Status:
         """Returns once the actors have proved that they see the storage, or after a short wait."""
-        run = ticket.open()
+        run = lease.open()
         submitted = {"phase": "submitted", "coordinator": None, "lost_after": _START_SECONDS}
-        write_status(run.folder, ticket.attempt, run.status().model_copy(update=submitted))
+        write_status(run.folder, lease.attempt, run.status().model_copy(update=submitted))
         try:
             job_id = self._client.submit_job(
-                entrypoint=_entrypoint(ticket),
+                entrypoint=_entrypoint(lease),
                 submission_id=f"selfplay-{uuid.uuid4().hex[:12]}",
                 runtime_env=project_code() | {"env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS)}},
                 metadata={"run": run.name},
             )
         except (OSError, RuntimeError) as error:
-            return _fail(run, ticket, f"The cluster did not take the job: {error}", bad_input=False)
+            return _fail(run, lease, f"The cluster did not take the job: {error}", bad_input=False)
         deadline = time.monotonic() + _WATCH_SECONDS
         while True:
             info, status = self._client.get_job_info(job_id), run.status()
             if info.status.is_terminal() and status.state in ("running", "lost"):
                 lines = self._client.get_job_logs(job_id).strip().splitlines() or [info.message or ""]
                 bad_input = info.driver_exit_code == 2
-                return _fail(run, ticket, "\n".join(lines[-1 if bad_input else -10 :]), bad_input)
+                return _fail(run, lease, "\n".join(lines[-1 if bad_input else -10 :]), bad_input)
             if status.state != "running" or status.all_started or time.monotonic() > deadline:
                 return status
             time.sleep(0.3)
@@ -81,15 +81,15 @@ def jobs_api(address: str | None) -> JobsApi | None:
     return JobsApi(address) if address and "://" in address else None
 
 
-def _fail(run: Run, ticket: Ticket, reason: str, bad_input: bool) -> Status:
+def _fail(run: Run, lease: RunLease, reason: str, bad_input: bool) -> Status:
     status = run.status().ended("failed", reason).model_copy(update={"bad_input": bad_input})
-    write_status(run.folder, ticket.attempt, status)
+    write_status(run.folder, lease.attempt, status)
     return status
 
 
-def _entrypoint(ticket: Ticket) -> str:
+def _entrypoint(lease: RunLease) -> str:
     """Ray gives this to a shell on the head. Where our virtual environment exists there, it is used."""
-    command = shlex.join(["exec", "python", *driver.arguments(ticket, "auto")])
+    command = shlex.join(["exec", "python", *driver.arguments(lease, "auto")])
     if sys.prefix == sys.base_prefix:
         return command
     return f'PATH={shlex.quote(os.path.dirname(sys.executable))}:"$PATH"; {command}'

@@ -6,7 +6,7 @@ from cluster.errors import RunFailed
 from cluster.jobs.changes import with_settings
 from cluster.jobs.loading import load_job
 from cluster.operations import check_place
-from cluster.runs.control import Ticket
+from cluster.runs.control import RunLease
 from cluster.runs.status import LiveActor
 from cluster.service import crew as crew_module
 from cluster.service.crew import LEARNER, Crew
@@ -26,7 +26,7 @@ class PretendRay:
         monkeypatch.setattr(crew_module, "Member", lambda *arguments: PretendMember(self, *arguments))
         monkeypatch.setattr(crew_module, "_SURVEY_SECONDS", 0)
         job = load_job("job.yaml", settings).job
-        self.crew = Crew(Ticket("", 0, 1), job, lambda *event: self.events.append(event), lambda *_: None)
+        self.crew = Crew(RunLease("", 0, 1), job, lambda *event: self.events.append(event), lambda *_: None)
         self.settle()
 
     def nodes(self):
