@@ -21,7 +21,7 @@ from timing import machine, spread
 
 import cluster
 from cluster import operations
-from cluster.actors.playing import play_for_ever
+from cluster.actors.worker_loop import run_worker
 from cluster.jobs.loading import load_job
 from cluster.service.connection import ray_session
 from learner.bench import WarmPlayer
@@ -84,7 +84,7 @@ def measure_intake(loaded, stand_in, count):
     import ray
     from ray.exceptions import RayActorError
 
-    from cluster.actors.shells import ACTORS, CALLS_AT_ONCE
+    from cluster.actors.ray_actors import ACTORS, CALLS_AT_ONCE
 
     learner = ACTORS["learner"].options(max_concurrency=CALLS_AT_ONCE["learner"]).remote()
     ray.get(learner.start.remote(operations.create(loaded), loaded.job, 0))
@@ -93,7 +93,7 @@ def measure_intake(loaded, stand_in, count):
     def work(number):
         time.sleep(SETTLING_SECONDS / 2 * number / count)
         with contextlib.suppress(RayActorError):
-            play_for_ever(
+            run_worker(
                 stand_in,
                 lambda batch, version: learner.exchange.remote(number, batch, version).future(),
                 ray.get,

@@ -70,7 +70,7 @@ def choose_node(nodes: Sequence[Node], request: Resources, crowding: Counter[str
     )
 
 
-def who_gives_way(
+def choose_preemption(
     nodes: Sequence[Node], request: Resources, workers: Sequence[tuple[str | None, Resources]]
 ) -> tuple[str | None, int]:
     """A node where dismissing some of these workers would make room, and how many it takes."""

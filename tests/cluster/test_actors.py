@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from cluster.actors.evaluating import Evaluating
-from cluster.actors.learning import MOST_EXCHANGES_PER_SECOND, Learning
+from cluster.actors.learner_loop import MOST_EXCHANGES_PER_SECOND, LearnerLoop
 from cluster.actors.messages import Reply
-from cluster.actors.playing import play_for_ever
+from cluster.actors.worker_loop import run_worker
 from cluster.jobs.job import Stop
 from cluster.jobs.loading import load_job
-from cluster.service.crew import actor_seed
+from cluster.service.supervisor import actor_seed
 from learner.trainer import Trainer, TrainingError
 from selfplay.acting.experience import Experience, Weights
 from tests.cluster.helpers import create_run
@@ -33,7 +33,7 @@ class Bench:
         loaded = load_job("job.yaml", DQN)
         self.job, self.stop, self.published = loaded.job, Stop(**stop), []
         self.trainer = Trainer(loaded.algorithm, loaded.job.learner, seed)
-        self.learning = Learning(run, self.trainer, self.stop, self._publish)
+        self.loop = LearnerLoop(run, self.trainer, self.stop, self._publish)
         self.player = loaded.algorithm.player(loaded.job.workers, seed)
 
     def _publish(self, weights):
@@ -41,11 +41,11 @@ class Bench:
         return weights
 
     async def feed(self, until):
-        training = asyncio.create_task(self.learning.train())
+        training = asyncio.create_task(self.loop.train())
         batch, tasks = [], [training]
         try:
             while not until():
-                tasks.append(exchange := asyncio.create_task(self.learning.exchange(0, batch, None)))
+                tasks.append(exchange := asyncio.create_task(self.loop.exchange(0, batch, None)))
                 while not exchange.done() and not until():
                     await asyncio.sleep(0)
                     if training.done():
@@ -78,18 +78,18 @@ def test_a_new_learner_goes_on_with_everything_and_hands_out_the_restored_weight
     async def scenario():
         old = Bench(run, steps=20)
         await old.train_to(20)
-        progress = await old.learning.save(checkpoint=True, replay=True)
+        progress = await old.loop.save(checkpoint=True, replay=True)
         new = Bench(run, seed=1)
-        assert new.learning.progress() == progress
+        assert new.loop.progress() == progress
         assert progress.step == 20
         assert_same(new.trainer.state(), old.trainer.state())
         assert_same(new.trainer.replay_state(), old.trainer.replay_state())
-        first = (await new.learning.exchange(0, [], None)).weights
+        first = (await new.loop.exchange(0, [], None)).weights
         assert first.version == 20
         for name, arrays in old.trainer.weights().networks.items():
             assert_same(first.networks[name], arrays)
         await new.train_to(30)
-        assert new.learning.progress().seconds > progress.seconds
+        assert new.loop.progress().seconds > progress.seconds
 
     asyncio.run(scenario())
 
@@ -97,32 +97,32 @@ def test_a_new_learner_goes_on_with_everything_and_hands_out_the_restored_weight
 @pytest.mark.parametrize(("key", "limit"), [("seconds", 100), ("games", 2000)])
 def test_a_limit_counts_across_a_resume_and_halts_the_learner(run, monkeypatch, key, limit):
     now = [1.0]
-    monkeypatch.setattr("cluster.actors.learning.time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr("cluster.actors.learner_loop.time", SimpleNamespace(monotonic=lambda: now[0]))
 
     async def train_until(bench, amount):
         def tick():
             now[0] += 0.125
-            return getattr(bench.learning.progress(), key) >= amount
+            return getattr(bench.loop.progress(), key) >= amount
 
         await bench.feed(tick)
 
     async def scenario():
         old = Bench(run, **{key: limit})
         await train_until(old, limit / 2)
-        saved = await old.learning.save(checkpoint=True, replay=True)
+        saved = await old.loop.save(checkpoint=True, replay=True)
         new = Bench(run, **{key: limit})
-        assert (new.learning.progress(), new.stop.limit_met(saved)) == (saved, None)
+        assert (new.loop.progress(), new.stop.limit_met(saved)) == (saved, None)
         await train_until(new, limit)
-        ended, turns = new.learning.progress(), iter(range(50))
+        ended, turns = new.loop.progress(), iter(range(50))
         await new.feed(lambda: next(turns, None) is None)
         assert new.stop.limit_met(ended) == key
-        assert new.learning.progress() == ended
+        assert new.loop.progress() == ended
 
     asyncio.run(scenario())
 
 
 def test_weights_leave_a_gpu_at_intervals_not_at_every_step(run, monkeypatch):
-    monkeypatch.setattr("cluster.actors.learning.time", SimpleNamespace(monotonic=lambda: 1.0))
+    monkeypatch.setattr("cluster.actors.learner_loop.time", SimpleNamespace(monotonic=lambda: 1.0))
     bench = Bench(run)
     bench.trainer.device = "cuda"
     asyncio.run(bench.train_to(20))
@@ -132,11 +132,11 @@ def test_weights_leave_a_gpu_at_intervals_not_at_every_step(run, monkeypatch):
 def test_a_warm_up_shows_its_progress_and_survives_a_stop(run):
     async def scenario():
         old = Bench(run)
-        await old.learning.save(checkpoint=True, replay=False)
+        await old.loop.save(checkpoint=True, replay=False)
         await old.feed(lambda: old.trainer.games and old.trainer.warm_up)
-        report = old.learning.report(old.stop, [0], with_metrics=False)
+        report = old.loop.report(old.stop, [0], with_metrics=False)
         assert 0 < report.warm_up < 1
-        await old.learning.save(checkpoint=True, replay=True)
+        await old.loop.save(checkpoint=True, replay=True)
         new = Bench(run)
         assert (new.trainer.games, new.trainer.warm_up) == (report.progress.games, report.warm_up)
 
@@ -148,7 +148,7 @@ def test_a_checkpoint_is_unchanged_by_training_that_goes_on_while_it_is_written(
         bench = Bench(run)
         await bench.train_to(5)
         step, expected = bench.trainer.step, bench.trainer.model().weights
-        await asyncio.gather(bench.learning.save(checkpoint=True, replay=False), bench.train_to(step + 20))
+        await asyncio.gather(bench.loop.save(checkpoint=True, replay=False), bench.train_to(step + 20))
         assert_same(run.checkpoints.model(step).weights, expected)
         assert any((bench.trainer.model().weights[name] != expected[name]).any() for name in expected)
 
@@ -164,7 +164,7 @@ def test_a_slow_learner_holds_workers_back_and_publishes_each_version_once(run):
 
         async def worker(number):
             while True:
-                await bench.learning.exchange(number, [experience], None)
+                await bench.loop.exchange(number, [experience], None)
                 answered.append(number)
                 await asyncio.sleep(0)
 
@@ -173,8 +173,8 @@ def test_a_slow_learner_holds_workers_back_and_publishes_each_version_once(run):
             await asyncio.sleep(0)
         assert len(answered) < 8
         assert not bench.trainer.has_room
-        assert set(bench.learning.report(bench.stop, range(8), False).silences.values()) == {0}
-        workers.append(asyncio.create_task(bench.learning.train()))
+        assert set(bench.loop.report(bench.stop, range(8), False).silences.values()) == {0}
+        workers.append(asyncio.create_task(bench.loop.train()))
         while len(answered) < 24:
             await asyncio.sleep(0)
         assert set(answered) == set(range(8))
@@ -187,13 +187,13 @@ def test_a_nan_loss_raises_and_the_last_good_checkpoint_stays(run):
     async def scenario():
         bench = Bench(run)
         await bench.train_to(3)
-        good = await bench.learning.save(checkpoint=True, replay=False)
+        good = await bench.loop.save(checkpoint=True, replay=False)
         for parameter in bench.trainer.learning.optimizers.values():
             parameter.param_groups[0]["params"][-1].data.fill_(np.nan)
         with pytest.raises(TrainingError):
             await bench.train_to(good.step + 10)
         with pytest.raises(TrainingError):
-            await bench.learning.save(checkpoint=True, replay=True)
+            await bench.loop.save(checkpoint=True, replay=True)
         assert run.checkpoints.steps() == [good.step]
 
     asyncio.run(scenario())
@@ -201,7 +201,7 @@ def test_a_nan_loss_raises_and_the_last_good_checkpoint_stays(run):
 
 def test_a_second_evaluator_does_not_write_a_result_twice(run):
     bench = Bench(run)
-    asyncio.run(bench.learning.save(checkpoint=True, replay=False))
+    asyncio.run(bench.loop.save(checkpoint=True, replay=False))
     already_running = Evaluating(run, bench.job)
     first = Evaluating(run, bench.job).evaluate(0)
     assert (
@@ -216,15 +216,15 @@ def test_workers_replacements_and_resumes_all_play_different_games():
     loaded = load_job("job.yaml", DQN)
     weights = Trainer(loaded.algorithm, loaded.job.learner, 0).weights()
     games = set()
-    seats = [(1, number) for number in range(5)] + [(2, 0)]
-    for attempt, number in seats:
+    actors = [(1, number) for number in range(5)] + [(2, 0)]
+    for attempt, number in actors:
         player = loaded.algorithm.player(loaded.job.workers, actor_seed(0, attempt, number))
         player.load(weights)
         played = [player.play().samples for _ in range(4)]
         games.add(
             b"".join(part.tobytes() for each in played for table in each.values() for part in table.values())
         )
-    assert len(games) == len(seats)
+    assert len(games) == len(actors)
 
 
 @dataclasses.dataclass
@@ -253,7 +253,7 @@ def test_a_worker_sends_everything_once_in_order_and_loads_new_weights():
 
     player = CountingPlayer()
     with pytest.raises(ConnectionError):
-        play_for_ever(player, send, fetch=lambda weights: weights)
+        run_worker(player, send, fetch=lambda weights: weights)
     assert [number for number, _ in sent] == list(range(1, player.played + 1))
     assert {version for _, version in sent} == {0, 1, 2}
 
@@ -262,7 +262,7 @@ def test_many_workers_are_told_to_call_less_often_and_do(run, monkeypatch):
     async def last_reply():
         bench = Bench(run)
         nothing = Experience(0, 0, 0, {"replay": {"reward": np.zeros(0)}})
-        return [await bench.learning.exchange(worker, [nothing], None) for worker in range(1001)][-1]
+        return [await bench.loop.exchange(worker, [nothing], None) for worker in range(1001)][-1]
 
     reply, player, sizes = asyncio.run(last_reply()), CountingPlayer(), []
     assert reply.least_seconds == 1000 / MOST_EXCHANGES_PER_SECOND
@@ -275,7 +275,9 @@ def test_many_workers_are_told_to_call_less_often_and_do(run, monkeypatch):
         answer.set_result(reply._replace(held=True))
         return answer
 
-    monkeypatch.setattr("cluster.actors.playing.time", SimpleNamespace(monotonic=lambda: player.played / 2))
+    monkeypatch.setattr(
+        "cluster.actors.worker_loop.time", SimpleNamespace(monotonic=lambda: player.played / 2)
+    )
     with pytest.raises(ConnectionError):
-        play_for_ever(player, send, fetch=lambda weights: weights)
+        run_worker(player, send, fetch=lambda weights: weights)
     assert sizes[2:] == [2 * reply.least_seconds] * 2

@@ -17,8 +17,8 @@ from cluster.runs.control import Superseded, write_status
 from cluster.runs.retention import surplus
 from cluster.runs.status import Process, Progress, Status
 from cluster.runs.tables import TableWriter
+from cluster.service.checkpoint_index import CheckpointIndex
 from cluster.service.journal import Journal
-from cluster.service.ledger import Ledger
 from learner.local import LocalTraining
 from selfplay.errors import InputError
 from tests.cluster.helpers import SMALL_JOB, assert_refused, create_run, selfplay, sets
@@ -167,31 +167,31 @@ def test_retention_leaves_checkpoints_spread_over_the_run():
 
 def test_a_slow_evaluator_skips_to_the_newest_and_its_checkpoint_and_the_best_are_kept():
     run = create_run().open()
-    ledger, evaluated = Ledger(run), []
+    index, evaluated = CheckpointIndex(run), []
     for step in range(12):
         publish(run, step)
-        ledger.add_checkpoint(step, keep=2)
+        index.add_checkpoint(step, keep=2)
         if step % 4 == 0:
-            evaluated.append(ledger.begin_evaluation())
+            evaluated.append(index.begin_evaluation())
         assert evaluated[-1] in run.checkpoints.steps()
         assert len(run.checkpoints.steps()) <= 4
         if step % 4 == 3:
-            ledger.add_results([result(evaluated[-1], abs(evaluated[-1] - 4))], keep=2)
+            index.add_results([result(evaluated[-1], abs(evaluated[-1] - 4))], keep=2)
     assert evaluated == [0, 4, 8]
     assert {4, 11} <= set(run.checkpoints.steps())
-    ledger.make_latest(4)
+    index.make_latest(4)
     assert run.checkpoint().step == 4
 
 
 def test_retention_holds_while_the_evaluator_is_never_idle():
     run = create_run().open()
-    ledger = Ledger(run)
+    index = CheckpointIndex(run)
     publish(run, *range(30))
-    ledger.add_checkpoint(0, keep=5)
+    index.add_checkpoint(0, keep=5)
     for step in range(1, 30):
-        evaluated = ledger.begin_evaluation()
-        ledger.add_checkpoint(step, keep=5)
-        ledger.add_results([result(evaluated, 1.0)], keep=5)
+        evaluated = index.begin_evaluation()
+        index.add_checkpoint(step, keep=5)
+        index.add_results([result(evaluated, 1.0)], keep=5)
     assert len(run.checkpoints.steps()) == 5
 
 

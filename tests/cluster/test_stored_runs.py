@@ -7,7 +7,7 @@ import pytest
 
 import cluster
 from cluster import operations
-from cluster.actors.learning import Learning
+from cluster.actors.learner_loop import LearnerLoop
 from cluster.jobs.job import Job
 from learner.algorithms import build_algorithm
 from learner.trainer import Trainer
@@ -53,7 +53,7 @@ def test_its_learner_comes_back_whole_and_trains_on(name):
     job = Job.model_validate(run.job())
     algorithm = build_algorithm(job.algorithm, job.network, run.game)
     trainer = Trainer(algorithm, job.learner, seed=1)
-    Learning(run, trainer, job.stop, publish=None)
+    LearnerLoop(run, trainer, job.stop, publish=None)
     assert (trainer.step, trainer.warm_up) == (step, 1)
     state, saved = trainer.state(), run.checkpoints.state(step)
     assert state.keys() == saved.keys()

@@ -13,7 +13,7 @@ from ray.exceptions import ActorUnavailableError, OutOfMemoryError, RayError, Ra
 from ray.util.metrics import Gauge
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from cluster.actors.shells import ACTORS, CALLS_AT_ONCE
+from cluster.actors.ray_actors import ACTORS, CALLS_AT_ONCE
 from cluster.runs.control import Superseded
 from cluster.runs.status import LiveActor, Role
 from cluster.service.placement import Node, Resources
@@ -25,7 +25,7 @@ from selfplay.errors import InputError
 _ENDS_THE_RUN = (InputError, TrainingError, StorageError, Superseded)
 
 
-class Death(Exception):
+class ActorFailure(Exception):
     def __init__(self, cause: str, raised: bool = False) -> None:
         super().__init__(cause)
         self.raised = raised
@@ -60,7 +60,7 @@ def _cause(error: RayError) -> str:
     return str(error).strip().splitlines()[-1].partition(" Worker exit type:")[0].strip()
 
 
-class Member:
+class RemoteActor:
     """Never blocks, and has at most one call of each method in flight, so calls cannot pile up."""
 
     def __init__(self, role: Role, number: int, request: Resources, node: Node | None) -> None:
@@ -94,7 +94,7 @@ class Member:
         return time.monotonic() - call.sent if call and not call.future.done() else 0.0
 
     def collect(self) -> None:
-        """Hand on the answers that have come. Raises `Death`, or an error that ends the run."""
+        """Hand on the answers that have come. Raises `ActorFailure`, or an error that ends the run."""
         for method, call in list(self._calls.items()):
             if not call.future.done():
                 continue
@@ -104,9 +104,9 @@ class Member:
             except RayTaskError as error:
                 if isinstance(error.cause, _ENDS_THE_RUN):
                     raise error.cause from None
-                raise Death(error.traceback_str.strip(), raised=True) from None
+                raise ActorFailure(error.traceback_str.strip(), raised=True) from None
             except RayError as error:
-                raise Death(_cause(error)) from None
+                raise ActorFailure(_cause(error)) from None
             if call.then:
                 call.then(answer)
 
@@ -114,7 +114,7 @@ class Member:
         ray.kill(self.handle)
 
 
-def survey_nodes() -> list[Node]:
+def list_nodes() -> list[Node]:
     free = available_resources_per_node()
     return [
         Node(

@@ -30,7 +30,7 @@ def _locate(role: Role) -> LiveActor:
     return LiveActor(role=role, node=node, host=socket.gethostname(), pid=os.getpid())
 
 
-def _settle(lease: RunLease, threads: int = 1) -> Run:
+def _open_run(lease: RunLease, threads: int = 1) -> Run:
     import torch
 
     torch.set_num_threads(threads)
@@ -39,69 +39,69 @@ def _settle(lease: RunLease, threads: int = 1) -> Run:
     return lease.open()
 
 
-class _Shell:
+class _Actor:
     def __init__(self) -> None:
         # Until the end of `start`. Ray does most of the importing before that call, as it unpickles the job.
         self._starting = contextlib.ExitStack()
         self._starting.enter_context(rare_collections())
 
 
-class WorkerActor(_Shell):
+class WorkerActor(_Actor):
     def locate(self) -> LiveActor:
         return _locate("worker")
 
     def start(self, lease: RunLease, job: Job, seed: int) -> None:
         from learner.algorithms import build_algorithm
 
-        algorithm = build_algorithm(job.algorithm, job.network, _settle(lease).game)
+        algorithm = build_algorithm(job.algorithm, job.network, _open_run(lease).game)
         self._player = algorithm.player(job.workers, seed)
         self._starting.close()
 
     def play(self, learner: Any, number: int) -> None:
         """Returns only when the learner is gone."""
-        from cluster.actors.playing import play_for_ever
+        from cluster.actors.worker_loop import run_worker
 
         with contextlib.suppress(RayActorError, ObjectLostError, OutOfMemoryError):
-            play_for_ever(
+            run_worker(
                 self._player,
                 send=lambda batch, version: learner.exchange.remote(number, batch, version).future(),
                 fetch=ray.get,
             )
 
 
-class LearnerActor(_Shell):
+class LearnerActor(_Actor):
     async def locate(self) -> LiveActor:
         return _locate("learner")
 
     async def start(self, lease: RunLease, job: Job, seed: int) -> tuple[str, str]:
         """The device, and anything to say about it."""
-        from cluster.actors.learning import Learning
+        from cluster.actors.learner_loop import LearnerLoop
         from learner.algorithms import build_algorithm
         from learner.trainer import Trainer
 
-        run = _settle(lease, job.learner.cpus)
+        run = _open_run(lease, job.learner.cpus)
         trainer = Trainer(build_algorithm(job.algorithm, job.network, run.game), job.learner, seed)
-        self._learning = Learning(run, trainer, job.stop, publish=ray.put)
-        await self._learning.save(checkpoint=True, replay=False)
+        self._loop = LearnerLoop(run, trainer, job.stop, publish=ray.put)
+        await self._loop.save(checkpoint=True, replay=False)
         self._starting.close()
         return trainer.device, trainer.device_note
 
     async def train(self) -> None:
-        await self._learning.train()
+        await self._loop.train()
 
     async def exchange(self, worker: int, batch: list[Experience], version: int | None) -> Reply:
-        return await self._learning.exchange(worker, batch, version)
+        return await self._loop.exchange(worker, batch, version)
 
     async def report(self, stop: Stop, workers: Collection[int], with_metrics: bool) -> LearnerReport:
-        return self._learning.report(stop, workers, with_metrics)
+        return self._loop.report(stop, workers, with_metrics)
 
     async def save(self, checkpoint: bool, replay: bool, halt: bool) -> Progress:
         if halt:
-            self._learning.halt()
-        return await self._learning.save(checkpoint, replay)
+            self._loop.halt()
+        return await self._loop.save(checkpoint, replay)
 
 
-class EvaluatorActor(_Shell):
+class EvaluatorActor(_Actor):
     def locate(self) -> LiveActor:
         return _locate("evaluator")
 
@@ -109,7 +109,7 @@ class EvaluatorActor(_Shell):
         """What will be measured."""
         from cluster.actors.evaluating import Evaluating
 
-        self._evaluating = Evaluating(_settle(lease, max(1, job.evaluator.cpus)), job)
+        self._evaluating = Evaluating(_open_run(lease, max(1, job.evaluator.cpus)), job)
         self._starting.close()
         return self._evaluating.plan.description
 

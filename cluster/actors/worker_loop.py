@@ -13,7 +13,7 @@ ENOUGH_SECONDS = 0.012
 LONGEST_SECONDS = 0.2
 
 
-def play_for_ever(
+def run_worker(
     player: Player,
     send: Callable[[list[Experience], int | None], Future[Reply]],
     fetch: Callable[[Any], Weights],

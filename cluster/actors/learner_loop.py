@@ -21,7 +21,7 @@ MOST_EXCHANGES_PER_SECOND = 200
 GPU_PUBLISHING_SECONDS = 0.05
 
 
-class Learning:
+class LearnerLoop:
     """Goes on from the run's latest checkpoint. `publish` turns weights into a handle for the workers."""
 
     def __init__(self, run: Run, trainer: Trainer, stop: Stop, publish: Callable[[Weights], Any]) -> None:

@@ -4,7 +4,7 @@ from cluster.runs.reader import Row, Run, best_result
 from cluster.runs.retention import surplus
 
 
-class Ledger:
+class CheckpointIndex:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.steps: list[int] = []

@@ -8,10 +8,10 @@ from cluster.jobs.loading import load_job
 from cluster.operations import check_place
 from cluster.runs.control import RunLease
 from cluster.runs.status import LiveActor
-from cluster.service import crew as crew_module
-from cluster.service.crew import LEARNER, Crew
-from cluster.service.member import Death
+from cluster.service import supervisor as supervisor_module
 from cluster.service.placement import Node, refuse_what_cannot_fit, refuse_what_cannot_fit_together
+from cluster.service.remote import ActorFailure
+from cluster.service.supervisor import LEARNER, Supervisor
 from selfplay.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -22,11 +22,15 @@ class PretendRay:
 
     def __init__(self, monkeypatch, *settings, **nodes):
         self.totals, self.actors, self.events = nodes, [], []
-        monkeypatch.setattr(crew_module, "survey_nodes", self.nodes)
-        monkeypatch.setattr(crew_module, "Member", lambda *arguments: PretendMember(self, *arguments))
-        monkeypatch.setattr(crew_module, "_SURVEY_SECONDS", 0)
+        monkeypatch.setattr(supervisor_module, "list_nodes", self.nodes)
+        monkeypatch.setattr(
+            supervisor_module, "RemoteActor", lambda *arguments: PretendActor(self, *arguments)
+        )
+        monkeypatch.setattr(supervisor_module, "_NODE_POLL_SECONDS", 0)
         job = load_job("job.yaml", settings).job
-        self.crew = Crew(RunLease("", 0, 1), job, lambda *event: self.events.append(event), lambda *_: None)
+        self.supervisor = Supervisor(
+            RunLease("", 0, 1), job, lambda *event: self.events.append(event), lambda *_: None
+        )
         self.settle()
 
     def nodes(self):
@@ -38,10 +42,10 @@ class PretendRay:
 
     def settle(self):
         for _ in range(8):
-            self.crew.tend()
+            self.supervisor.reconcile()
 
     def places(self, role):
-        return sorted(actor.node for actor in self.crew.live() if actor.role == role)
+        return sorted(actor.node for actor in self.supervisor.live() if actor.role == role)
 
     def end(self, actors, death):
         for actor in actors:
@@ -53,10 +57,10 @@ class PretendRay:
         lost = [actor for actor in self.actors if actor.place == node]
         for actor in lost:
             actor.place = None
-        self.end(lost, Death("Its node is gone."))
+        self.end(lost, ActorFailure("Its node is gone."))
 
 
-class PretendMember:
+class PretendActor:
     def __init__(self, ray, role, number, request, node):
         self.ray, self.role, self.number, self.request = ray, role, number, request
         self.live = self.place = self.death = self.handle = None
@@ -94,13 +98,13 @@ def test_workers_spread_over_cpu_nodes_first_and_the_head_runs_nothing(monkeypat
     ray = PretendRay(monkeypatch, "workers.count=2", head={}, gpu=GPU, a=CPU, b=CPU)
     assert (ray.places("learner"), ray.places("worker")) == (["gpu"], ["a", "b"])
     assert ray.places("evaluator") != ["head"]
-    ray.crew.revise(with_settings(ray.crew.job, ["workers.count=9"]))
+    ray.supervisor.revise(with_settings(ray.supervisor.job, ["workers.count=9"]))
     ray.settle()
     assert ray.places("worker") == ["a", "a", "b", "b", "gpu", "gpu", "gpu"]
-    assert ray.crew.waiting() == ["2 workers waiting for 1 CPU each: none is free"]
+    assert ray.supervisor.waiting() == ["2 workers waiting for 1 CPU each: none is free"]
     ray.totals["added"] = CPU
     ray.settle()
-    assert (ray.places("worker").count("added"), ray.crew.waiting()) == (2, [])
+    assert (ray.places("worker").count("added"), ray.supervisor.waiting()) == (2, [])
 
 
 def test_a_learner_that_lost_its_node_takes_a_workers_place(monkeypatch):
@@ -111,7 +115,7 @@ def test_a_learner_that_lost_its_node_takes_a_workers_place(monkeypatch):
 
 def test_a_cuda_learner_waits_visibly_until_a_gpu_node_comes(monkeypatch):
     ray = PretendRay(monkeypatch, "learner.device=cuda", a=CPU)
-    assert ray.crew.waiting() == ["the learner is waiting for 1 CPU and 1 GPU: no node has that"]
+    assert ray.supervisor.waiting() == ["the learner is waiting for 1 CPU and 1 GPU: no node has that"]
     assert ray.places("worker") == ["a"]
     ray.totals["gpu"] = GPU
     ray.settle()
@@ -127,26 +131,26 @@ def test_a_missing_gpu_is_refused_only_without_an_autoscaler():
 
 def test_new_resources_restart_the_workers_but_not_the_learner(monkeypatch):
     ray = PretendRay(monkeypatch, "workers.count=2", a={"CPU": 8})
-    learner = ray.crew.ready(LEARNER)
-    ray.crew.revise(with_settings(ray.crew.job, ["workers.cpus=2"]))
+    learner = ray.supervisor.ready(LEARNER)
+    ray.supervisor.revise(with_settings(ray.supervisor.job, ["workers.cpus=2"]))
     ray.settle()
-    assert [worker.request for worker in ray.crew.workers()] == [{"CPU": 2}] * 2
-    assert ray.crew.ready(LEARNER) is learner
+    assert [worker.request for worker in ray.supervisor.workers()] == [{"CPU": 2}] * 2
+    assert ray.supervisor.ready(LEARNER) is learner
 
 
 @pytest.mark.parametrize(("raised", "survived"), [(True, 2), (False, 9)])
 def test_an_actor_that_keeps_dying_fails_the_run_with_its_error(monkeypatch, raised, survived):
     ray = PretendRay(monkeypatch, a=CPU)
     for _ in range(survived):
-        ray.end(ray.crew.workers(), Death("planted", raised))
+        ray.end(ray.supervisor.workers(), ActorFailure("planted", raised))
     assert ray.places("worker") == ["a"]
     with pytest.raises(RunFailed, match="planted"):
-        ray.end(ray.crew.workers(), Death("planted", raised))
+        ray.end(ray.supervisor.workers(), ActorFailure("planted", raised))
 
 
 def test_losing_many_workers_at_once_is_one_death_each(monkeypatch):
     ray = PretendRay(monkeypatch, "workers.count=30", a={"CPU": 64})
-    ray.end(ray.crew.workers(), Death("Its node is gone."))
+    ray.end(ray.supervisor.workers(), ActorFailure("Its node is gone."))
     assert len(ray.places("worker")) == 30
 
 
