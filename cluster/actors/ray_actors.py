@@ -107,9 +107,9 @@ class EvaluatorActor(_Actor):
 
     def start(self, lease: RunLease, job: Job, seed: int) -> str:
         """What will be measured."""
-        from cluster.actors.evaluating import Evaluating
+        from cluster.actors.checkpoint_evaluator import CheckpointEvaluator
 
-        self._evaluating = Evaluating(_open_run(lease, max(1, job.evaluator.cpus)), job)
+        self._evaluating = CheckpointEvaluator(_open_run(lease, max(1, job.evaluator.cpus)), job)
         self._starting.close()
         return self._evaluating.plan.description
 

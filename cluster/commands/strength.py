@@ -140,19 +140,19 @@ def _test_on_positions(
 
 
 def _evaluate_as_in_training(subjects: list[Subject], as_json: bool) -> None:
-    from cluster.actors.evaluating import Evaluating
+    from cluster.actors.checkpoint_evaluator import CheckpointEvaluator
     from cluster.jobs.job import Job
 
     checkpoints = [subject.checkpoint for subject in subjects if subject.checkpoint]
     run = checkpoints[0].run
-    evaluating = Evaluating(run, Job.model_validate(run.job()))
+    evaluator = CheckpointEvaluator(run, Job.model_validate(run.job()))
     for checkpoint in checkpoints:
-        evaluating.evaluate(checkpoint.step)
+        evaluator.evaluate(checkpoint.step)
     steps = {checkpoint.step for checkpoint in checkpoints}
     rows = [row for row in run.results().to_pylist() if row["step"] in steps]
     if as_json:
         print_json(rows)
         return
-    print(evaluating.plan.description)
+    print(evaluator.plan.description)
     columns = ["step", "metric", "policy", "value", "low", "high", "exact"]
     print_table(columns, [[row[column] for column in columns] for row in rows])

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from cluster.actors.evaluating import Evaluating
+from cluster.actors.checkpoint_evaluator import CheckpointEvaluator
 from cluster.actors.learner_loop import MOST_EXCHANGES_PER_SECOND, LearnerLoop
 from cluster.actors.messages import Reply
 from cluster.actors.worker_loop import run_worker
@@ -202,11 +202,11 @@ def test_a_nan_loss_raises_and_the_last_good_checkpoint_stays(run):
 def test_a_second_evaluator_does_not_write_a_result_twice(run):
     bench = Bench(run)
     asyncio.run(bench.loop.save(checkpoint=True, replay=False))
-    already_running = Evaluating(run, bench.job)
-    first = Evaluating(run, bench.job).evaluate(0)
+    already_running = CheckpointEvaluator(run, bench.job)
+    first = CheckpointEvaluator(run, bench.job).evaluate(0)
     assert (
         already_running.evaluate(0)
-        == Evaluating(run, bench.job).evaluate(0)
+        == CheckpointEvaluator(run, bench.job).evaluate(0)
         == first
         == run.results().to_pylist()
     )

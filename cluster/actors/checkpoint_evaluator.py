@@ -11,7 +11,7 @@ from evaluation.evaluator import Earlier, Evaluator
 from evaluation.results import Result
 
 
-class Evaluating:
+class CheckpointEvaluator:
     def __init__(self, run: Run, job: Job) -> None:
         self._run = run
         positions = None if job.evaluator.positions is None else run.folder.read(POSITIONS_FILE)
