@@ -83,6 +83,7 @@ def _check_changes(run: Run, job: Job, changes: list[Change]) -> None:
 
 def reopen(run: Run, settings: Iterable[str], address: str | None) -> RunLease:
     """Claim an ended run for a new coordinator, which supersedes any old one that is only silent."""
+    run = open_run(run.location)  # not bound to the lease that is about to end
     _refuse_live(run)
     old = Job.model_validate(run.job())
     job = with_settings(old, settings)

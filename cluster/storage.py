@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self, TypeVar
 from urllib.parse import quote
 
@@ -17,6 +18,9 @@ from pyarrow import fs
 from selfplay.errors import InputError
 
 T = TypeVar("T")
+
+S3_READERS = 16
+"""Threads for reading many small files, each of which is mostly a wait."""
 
 _UNFINISHED = ".part"
 _LASTING_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR}
@@ -30,7 +34,8 @@ def absolute_location(location: str | os.PathLike[str]) -> str:
     """The same place, spelt so that it does not depend on the current folder."""
     text = os.fspath(location)
     if "://" not in text:
-        return os.path.abspath(os.path.expanduser(text))
+        return _checked_text(_absolute_path(_checked_text(text)))
+    _checked_text(text)
     if not text.startswith("s3://"):
         raise InputError(f"Storage must be a folder or s3://bucket/prefix, not {text.split('://')[0]}://.")
     if re.match(r"s3://[^/?]*[:@]", text):
@@ -46,6 +51,54 @@ def absolute_location(location: str | os.PathLike[str]) -> str:
     return path.rstrip("/") + (f"?{options}" if options else "")
 
 
+def _absolute_path(text: str) -> str:
+    """Links keep their names, which other nodes may share, except before `..`: it leaves a link's target."""
+    path = Path()
+    for part in Path(os.path.expanduser(text)).parts:
+        path = Path(os.path.realpath(path)).parent if part == ".." else path / part
+    return os.path.abspath(path)
+
+
+def _checked_text(location: str) -> str:
+    # Python holds the bytes of a name that are not UTF-8 as lone surrogates.
+    if re.search("[\0\ud800-\udfff]", location):
+        raise InputError(
+            f"The path {location!a} is not UTF-8 text, so runs cannot be kept there. "
+            "Rename the folder, or choose another storage."
+        )
+    return location
+
+
+def split_checkpoint(reference: str) -> tuple[str, str]:
+    """`RUN@WHICH` as its two parts. Only an s3:// address has options, and a folder's name may hold an @."""
+    if reference.startswith("s3://"):
+        match = re.fullmatch(r"(.+)@([^/@?]+)(\?.*)?", absolute_location(reference))
+        return (match[1] + (match[3] or ""), match[2]) if match else (reference, "latest")
+    match = re.fullmatch(r"(.+)@([^/@]+)", reference, re.DOTALL)
+    if match and (os.path.isdir(match[1]) or not os.path.isdir(reference)):
+        return match[1], match[2]
+    return reference, "latest"
+
+
+def _has_text_name(entry: fs.FileInfo) -> bool:
+    """No file or folder of ours has another kind."""
+    try:
+        return bool(entry.path)
+    except UnicodeDecodeError:
+        return False
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some mounts cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
+
+
 @dataclass(frozen=True)
 class Folder:
     """A file appears whole or not at all. A missing one raises `FileNotFoundError`."""
@@ -55,8 +108,8 @@ class Folder:
     options: str = ""
     """The query part of an s3:// address."""
     patience: float = 1.0
-    """Seconds for which a failing operation is retried."""
-    before_change: Callable[[], None] = lambda: None
+    """Seconds for which an operation is retried, from its first failure."""
+    check_owner: Callable[[], None] = lambda: None
     """Raises when this process may no longer write here."""
 
     @classmethod
@@ -95,41 +148,59 @@ class Folder:
     def __truediv__(self, name: str) -> Self:
         return replace(self, path=self._path(name))
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, most_bytes: int | None = None) -> bytes:
         def attempt() -> bytes:
-            with self.filesystem.open_input_stream(self._path(name), compression=None) as stream:
-                return stream.read()
+            # A file knows its size, so S3 sends it in one answer. A stream would ask for each 256 KiB.
+            with self.filesystem.open_input_file(self._path(name)) as file:
+                return file.read(most_bytes)
 
-        return self._retry(attempt, "read", name)
+        try:
+            return self._retry(attempt, "read", name)
+        except FileNotFoundError:
+            self.check_owner()  # the whole run may be gone, which is the better explanation
+            raise
 
     def write(self, name: str, data: bytes | pa.Buffer) -> None:
-        def upload(path: str) -> None:
-            with self.filesystem.open_output_stream(path, compression=None) as stream:
-                stream.write(data)
+        """Returns once the file would survive a power cut."""
+        put = self._write_then_rename if self.is_local else self._upload
+        self._change(lambda: put(self._path(name), data), "write", name)
 
-        def write_then_rename(path: str) -> None:
-            unfinished = f"{path}.{uuid.uuid4().hex[:8]}{_UNFINISHED}"
-            self.filesystem.create_dir(os.path.dirname(path))
-            try:
-                upload(unfinished)
-                self.filesystem.move(unfinished, path)
-            except OSError:
-                with suppress(OSError):
-                    self.filesystem.delete_file(unfinished)
-                raise
+    def _put(self, path: str, data: bytes | pa.Buffer) -> None:
+        with self.filesystem.open_output_stream(path, compression=None) as stream:
+            stream.write(data)
 
-        self.before_change()
-        put = write_then_rename if self.is_local else upload
-        self._retry(lambda: put(self._path(name)), "write", name)
+    def _upload(self, path: str, data: bytes | pa.Buffer) -> None:
+        try:
+            self._put(path, data)
+        except OSError:
+            # A stream cannot be abandoned: one whose upload never began closes as an empty object.
+            with suppress(OSError):
+                if self.filesystem.get_file_info(path).size == 0:
+                    self.filesystem.delete_file(path)
+            raise
+
+    def _write_then_rename(self, path: str, data: bytes | pa.Buffer) -> None:
+        folder, unfinished = os.path.dirname(path), f"{path}.{uuid.uuid4().hex[:8]}{_UNFINISHED}"
+        new_folders = [each for each in Path(path).parents if not each.exists()]
+        self.filesystem.create_dir(folder)
+        try:
+            self._put(unfinished, data)
+            _sync(unfinished)
+            self.check_owner()  # again, because a large file takes a while
+            self.filesystem.move(unfinished, path)
+        except BaseException:
+            with suppress(OSError):
+                self.filesystem.delete_file(unfinished)
+            raise
+        for changed in (folder, *(each.parent for each in new_folders)):
+            _sync(os.fspath(changed))
 
     def delete(self, name: str) -> None:
-        self.before_change()
         with suppress(FileNotFoundError):
-            self._retry(lambda: self.filesystem.delete_file(self._path(name)), "delete", name)
+            self._change(lambda: self.filesystem.delete_file(self._path(name)), "delete", name)
 
     def delete_all(self) -> None:
-        self.before_change()
-        self._retry(lambda: self.filesystem.delete_dir(self.path), "delete")
+        self._change(lambda: self.filesystem.delete_dir(self.path), "delete")
 
     def delete_unfinished(self) -> None:
         """Clear away what killed writers left. A write that is under way fails, and is retried."""
@@ -137,31 +208,49 @@ class Folder:
             if entry.path.endswith(_UNFINISHED):
                 self.delete(entry.path.removeprefix(self.path + "/"))
 
+    def info(self, name: str) -> fs.FileInfo:
+        return self._retry(lambda: self.filesystem.get_file_info(self._path(name)), "read", name)
+
     def exists(self, name: str) -> bool:
-        return self._retry(lambda: self.filesystem.get_file_info(self._path(name)), "read", name).is_file
+        return self.info(name).is_file
+
+    def sizes(self) -> dict[str, int]:
+        """Of the files, in bytes."""
+        files = (entry for entry in self._entries() if entry.is_file)
+        return {entry.base_name: entry.size for entry in files if not entry.base_name.endswith(_UNFINISHED)}
 
     def files(self) -> list[str]:
-        names = (entry.base_name for entry in self._entries() if entry.is_file)
-        return sorted(name for name in names if not name.endswith(_UNFINISHED))
+        return sorted(self.sizes())
 
     def folders(self) -> list[str]:
         return sorted(entry.base_name for entry in self._entries() if entry.type == fs.FileType.Directory)
 
     def _entries(self, recursive: bool = False) -> list[fs.FileInfo]:
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        return self._retry(lambda: self.filesystem.get_file_info(selector), "list")
+        return list(
+            filter(_has_text_name, self._retry(lambda: self.filesystem.get_file_info(selector), "list"))
+        )
 
     def _path(self, name: str) -> str:
         return f"{self.path.rstrip('/')}/{name}"
 
+    def _change(self, change: Callable[[], None], verb: str, name: str = "") -> None:
+        def attempt() -> None:
+            self.check_owner()
+            change()
+
+        self._retry(attempt, verb, name)
+
     def _retry(self, attempt: Callable[[], T], verb: str, name: str = "") -> T:
-        deadline = time.monotonic() + self.patience
-        pause = 0.1
+        deadline, pause = None, 0.1
         while True:
             try:
                 return attempt()
             except OSError as error:
                 if isinstance(error, FileNotFoundError) and verb != "write":
+                    raise
+                deadline = deadline or time.monotonic() + self.patience
+                if isinstance(error, StorageError):  # from `check_owner`, which has had its own retries
                     raise
                 if error.errno in _LASTING_ERRORS or time.monotonic() + pause > deadline:
                     cause = os.strerror(error.errno) if error.errno else str(error)

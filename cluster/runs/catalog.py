@@ -1,6 +1,6 @@
 """The runs in a storage, for a reader that comes back: a file that cannot change is fetched once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,15 +8,13 @@ import pyarrow as pa
 
 from cluster.runs.reader import RECORD_FILE, Row, Run
 from cluster.runs.tables import SCHEMAS, Table, TableName
-from cluster.storage import Folder
+from cluster.storage import S3_READERS, Folder
 from selfplay.errors import InputError
 
 T = TypeVar("T")
 
 DAMAGE = (ValueError, OSError, KeyError, TypeError, pa.ArrowException)
 """What reading a damaged run raises."""
-
-_S3_READERS = 16
 
 
 class NoSuchRun(InputError):
@@ -36,8 +34,8 @@ class _CachedTable(Table):
         super().__init__(run_folder, name)
         self._held: dict[str, pa.Table] = {}
 
-    def segments(self) -> list[str]:
-        files = super().segments()
+    def segments(self, without: Collection[str] = ()) -> list[str]:
+        files = super().segments(without)
         self._held = {file: segment for file in files if (segment := self._held.get(file)) is not None}
         return files
 
@@ -74,7 +72,7 @@ class Catalog:
     def run(self, name: str) -> Run:
         if name in ("", ".", "..") or not set(name).isdisjoint("/\\\0"):
             raise NoSuchRun(f"There is no run called '{name}'.")
-        record = self.root.filesystem.get_file_info((self.root / name / RECORD_FILE).path)
+        record = (self.root / name).info(RECORD_FILE)
         if not record.is_file:
             raise NoSuchRun(f"There is no run called '{name}' in {self.root.location}.")
         run = self._runs.get(name)
@@ -96,7 +94,7 @@ class Catalog:
 
         names = self.root.folders()
         self._runs = {name: run for name in names if (run := self._runs.get(name))}
-        with ThreadPoolExecutor(1 if self.root.is_local else _S3_READERS) as readers:
+        with ThreadPoolExecutor(1 if self.root.is_local else S3_READERS) as readers:
             return [found for found in readers.map(attempt, names) if found is not None]
 
     def summaries(self) -> list[Row]:

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import re
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 import safetensors.numpy
 
+from cluster.runs.damage import is_whole, note_damage
 from cluster.runs.status import Progress
-from cluster.storage import Folder
+from cluster.runs.tables import Table
+from cluster.storage import S3_READERS, Folder
 from selfplay.networks.model import Architecture, Arrays, Model
 
 _MANIFEST_NAME = re.compile(r"(\d+)\.json")
+_FOR_PLAY = ("json", "policy.safetensors")
+_STATE = "state.safetensors"
 
 
 class Manifest(Progress):
@@ -27,13 +33,56 @@ def encode(arrays: Arrays) -> bytes:
     return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
 
-@dataclass(frozen=True)
+def _listed_steps(sizes: dict[str, int]) -> list[int]:
+    return sorted(int(match[1]) for match in map(_MANIFEST_NAME.fullmatch, sizes) if match)
+
+
 class Checkpoints:
-    folder: Folder
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self._seen_whole: dict[str, int] = {}
+        """A file is looked into again only when its size has changed."""
 
     def steps(self) -> list[int]:
-        """Of the published checkpoints, in order."""
-        return sorted(int(match[1]) for match in map(_MANIFEST_NAME.fullmatch, self.folder.files()) if match)
+        """Of the published checkpoints whose manifest and policy are whole, in order."""
+        damage = self._damage(_FOR_PLAY)
+        for names in damage.values():
+            for name in names:
+                note_damage(self.folder, name)
+        return [step for step, names in damage.items() if not names]
+
+    def damage(self) -> dict[int, list[str]]:
+        """For every published step, in order, its files that are cut short or missing."""
+        return self._damage((*_FOR_PLAY, _STATE))
+
+    def _damage(self, kinds: tuple[str, ...]) -> dict[int, list[str]]:
+        sizes = self.folder.sizes()
+        files = {step: [_file(step, kind) for kind in kinds] for step in _listed_steps(sizes)}
+
+        def look_into(name: str) -> bool:
+            try:
+                size = sizes.get(name) or self.folder.info(name).size or 0  # a listing can miss a new file
+                if whole := is_whole(self.folder, name, size):
+                    self._seen_whole[name] = size
+            except FileNotFoundError:
+                return False
+            return whole
+
+        new = [
+            name
+            for names in files.values()
+            for name in names
+            if self._seen_whole.get(name, -1) != sizes.get(name)
+        ]
+        with ThreadPoolExecutor(S3_READERS) as readers:
+            found = (map if self.folder.is_local else readers.map)(look_into, new)
+            damaged = {name for name, whole in zip(new, found, strict=True) if not whole}
+        # One that has lost its manifest since the listing was deleted, not damaged.
+        return {
+            step: [name for name in names if name in damaged]
+            for step, names in files.items()
+            if damaged.isdisjoint(names) or self.folder.exists(_file(step, "json"))
+        }
 
     def manifest(self, step: int) -> Manifest:
         return Manifest.model_validate_json(self.folder.read(_file(step, "json")))
@@ -46,25 +95,38 @@ class Checkpoints:
         return Model(self.manifest(step).architecture, safetensors.numpy.load(self.policy_file(step)))
 
     def state(self, step: int) -> Arrays:
-        return safetensors.numpy.load(self.folder.read(_file(step, "state.safetensors")))
+        return safetensors.numpy.load(self.folder.read(_file(step, _STATE)))
 
     def publish(self, progress: Progress, model: Model, state: Arrays) -> None:
-        """Write a checkpoint, unless its step already has one."""
+        """Write a checkpoint, unless its step already has one that can be played."""
         step = progress.step
-        if self.folder.exists(_file(step, "json")):
+        if self.folder.exists(_file(step, "json")) and not self._damage(_FOR_PLAY).get(step):
             return
+        self._withdraw_others_results(progress)
         manifest = Manifest(**progress.model_dump(), architecture=model.architecture)
+        self.folder.write(_file(step, _STATE), encode(state))
         self.folder.write(_file(step, "policy.safetensors"), encode(model.weights))
-        self.folder.write(_file(step, "state.safetensors"), encode(state))
         self.folder.write(_file(step, "json"), manifest.model_dump_json(indent=1).encode())
 
+    @cached_property
+    def evaluated(self) -> dict[int, Progress]:
+        """The counters that results carry, by step, as they were at the first use."""
+        rows = Table(self.folder.parent, "results").read().select(["step", "games", "seconds"]).drop_null()
+        return {row["step"]: Progress(**row) for row in rows.to_pylist()}
+
+    def _withdraw_others_results(self, progress: Progress) -> None:
+        """A learner that fell back passes a lost checkpoint's step again, with other weights."""
+        lost = self.evaluated.get(progress.step)
+        if lost and (lost.games != progress.games or not math.isclose(lost.seconds, progress.seconds)):
+            Table(self.folder.parent, "results").withdraw(lost.step, lost.seconds)
+
     def delete(self, step: int) -> None:
-        for kind in ("json", "policy.safetensors", "state.safetensors"):
+        for kind in (*_FOR_PLAY, _STATE):
             self.folder.delete(_file(step, kind))
 
     def delete_unpublished(self) -> None:
         """Clear away what a killed writer left. Only for a time when no learner runs."""
-        published = tuple(_file(step, "") for step in self.steps())
+        published = tuple(_file(step, "") for step in _listed_steps(self.folder.sizes()))
         for name in self.folder.files():
             if not name.startswith(published):
                 self.folder.delete(name)

@@ -22,12 +22,16 @@ POSITIONS_FILE = "positions"
 
 _STORAGE_PATIENCE = 25.0
 _VISIBLE_WITHIN = 10.0  # network file systems cache listings
-_OWNER_CHECK_SECONDS = 1.0
+_S3_OWNER_CHECK_SECONDS = 1.0
 _LOCK_STALE_SECONDS = 30
 
 
 class Superseded(RuntimeError):
-    """The run was resumed by another coordinator."""
+    """The run was resumed by another coordinator, or is no longer where it was."""
+
+
+class NameTaken(InputError):
+    """The storage has a folder of that name, and it is not empty."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,11 @@ class RunLease:
                 )
             time.sleep(0.5)
         folder = replace(found, patience=_STORAGE_PATIENCE)
-        return Run(replace(folder, before_change=_OwnerCheck(Run(folder), self.attempt)))
+        return Run(replace(folder, check_owner=_OwnerCheck(self, folder)))
+
+    def check(self) -> None:
+        """Raises `Superseded` unless the run is still in its place, and still this attempt's."""
+        _OwnerCheck(self, Folder.open(self.location))()
 
     def _find(self) -> Folder | str:
         """The run's folder, or what is wrong."""
@@ -67,19 +75,41 @@ class RunLease:
         return folder if same else "it has a different copy"
 
 
-@dataclass
 class _OwnerCheck:
-    run: Run
-    attempt: int
-    checked: float = -_OWNER_CHECK_SECONDS
+    def __init__(self, lease: RunLease, folder: Folder) -> None:
+        self._lease = lease
+        self._folder = folder
+        self._checked = 0.0
+        self._run: Run | None = None
+        self._record_written: int | None = None
 
     def __call__(self) -> None:
         now = time.time()  # not monotonic time, which stands still while a machine sleeps
-        if abs(now - self.checked) < _OWNER_CHECK_SECONDS:
+        if not self._folder.is_local and abs(now - self._checked) < _S3_OWNER_CHECK_SECONDS:
             return
-        if self.run.attempt() != self.attempt:
-            raise Superseded(f"{self.run.location} was resumed elsewhere, so this coordinator has stopped.")
-        self.checked = now
+        run, location = self._find_run(), self._lease.location
+        if run and run.record.created != self._lease.created:
+            raise Superseded(f"{location} now holds another run, so this one has stopped.")
+        attempt = run.attempt() if run else 0
+        if attempt > self._lease.attempt:
+            raise Superseded(f"{location} was resumed elsewhere, so this coordinator has stopped.")
+        if attempt < self._lease.attempt:
+            raise Superseded(
+                f"{location} was moved or deleted, so the run has stopped. "
+                "If it was moved, resume it in its new place."
+            )
+        self._checked = now
+
+    def _find_run(self) -> Run | None:
+        """The record holds the user's code and can be large, so it is read only when its time has changed."""
+        written = self._folder.info(RECORD_FILE).mtime_ns
+        if written is None or written != self._record_written:
+            try:
+                self._run = Run(self._folder)
+            except FileNotFoundError:
+                self._run = None
+            self._record_written = written
+        return self._run
 
 
 @contextmanager
@@ -108,6 +138,7 @@ def create_run(
             _refuse_used(folder)
             if positions is not None:
                 folder.write(POSITIONS_FILE, positions)
+            write_job(folder, 0, job)  # a spare, since the first revision has no earlier one to fall back on
             write_job(folder, 1, job)
             write_status(folder, 1, Status(phase="starting", coordinator=Process.current()))
             folder.write(RECORD_FILE, record.model_dump_json(indent=1).encode())
@@ -118,12 +149,12 @@ def create_run(
 
 def _refuse_used(folder: Folder) -> None:
     if folder.exists(RECORD_FILE):
-        raise InputError(
+        raise NameTaken(
             f"There is already a run named '{folder.name}'. Choose another name, or go on with it: "
             f"{command('resume', folder.location)}"
         )
     if set(folder.files()) - {POSITIONS_FILE} or set(folder.folders()) - {"locks", "jobs", "status"}:
-        raise InputError(f"{folder.location} holds files that are not a run's. Choose another name.")
+        raise NameTaken(f"{folder.location} holds files that are not a run's. Choose another name.")
 
 
 def write_job(folder: Folder, revision: int, job: Mapping[str, Any]) -> None:

@@ -8,6 +8,8 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from cluster import cli, operations
 from cluster.jobs.loading import load_job
 from tests.cluster.local_cluster import BIN, PATIENCE, wait_for
@@ -62,6 +64,13 @@ def assert_refused(outcome, *phrases):
     assert "Traceback" not in outcome.err
     for phrase in phrases:
         assert phrase in outcome.err
+
+
+def assert_same(first, second):
+    """Of two dictionaries of arrays."""
+    assert first.keys() == second.keys()
+    for name in first:
+        np.testing.assert_array_equal(first[name], second[name], name)
 
 
 def create_run(*settings):

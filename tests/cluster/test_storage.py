@@ -1,14 +1,19 @@
 import errno
+import os
 import threading
 import time
 from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from moto.s3.exceptions import AccessForbidden
+from moto.s3.responses import S3Response
 from pyarrow import fs
 
 from cluster.runs.control import exclusive
 from cluster.runs.tables import Table, TableWriter
-from cluster.storage import Folder, StorageError, absolute_location
+from cluster.storage import Folder, StorageError, absolute_location, split_checkpoint
 from selfplay.errors import InputError
 
 
@@ -80,6 +85,69 @@ def test_a_brief_error_is_retried(tmp_path):
     folder = Folder(Failing(2, errno.EIO), str(tmp_path), patience=60)
     folder.write("file", b"whole")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"whole"]
+
+
+def test_an_attempt_that_took_longer_than_the_patience_is_still_retried(tmp_path, monkeypatch):
+    slow = Failing(1, errno.ETIMEDOUT)
+    clock = SimpleNamespace(monotonic=lambda: 1 if slow.failures else 1000, sleep=lambda _: None)
+    monkeypatch.setattr("cluster.storage.time", clock)
+    Folder(slow, str(tmp_path), patience=25).write("file", b"whole")
+    assert (tmp_path / "file").read_bytes() == b"whole"
+
+
+def test_a_file_is_synced_before_it_gets_its_name_and_its_folders_after(tmp_path, monkeypatch):
+    file, synced = tmp_path / "new" / "file", []
+    monkeypatch.setattr(os, "fsync", lambda opened: synced.append((os.fstat(opened).st_ino, file.exists())))
+    (Folder.open(tmp_path) / "new").write("file", b"whole")
+    inodes = [path.stat().st_ino for path in (file, file.parent, tmp_path)]
+    assert synced == list(zip(inodes, [False, True, True], strict=True))
+
+
+def test_a_large_file_comes_from_s3_in_one_request(s3_storage, monkeypatch):
+    folder, data, gets = Folder.open(s3_storage), bytes(range(256)) * 2**14, []
+    folder.write("replay", data)
+    answer = S3Response.get_object
+    monkeypatch.setattr(S3Response, "get_object", lambda self: gets.append(1) or answer(self))
+    assert folder.read("replay") == data
+    assert len(gets) == 1
+
+
+def test_a_failed_upload_leaves_no_empty_object(s3_storage, monkeypatch):
+    def refuse(*_, **__):
+        raise AccessForbidden("planted")
+
+    monkeypatch.setattr("moto.s3.models.S3Backend.create_multipart_upload", refuse)
+    folder = replace(Folder.open(s3_storage), patience=0)
+    with pytest.raises(StorageError):
+        folder.write("replay", bytes(11 * 2**20))
+    assert folder.files() == []
+
+
+def test_dots_after_a_link_lead_where_the_system_goes_and_other_links_keep_their_names(workspace):
+    Path("far/inner").mkdir(parents=True)
+    Path("link").symlink_to("far/inner")
+    assert absolute_location("link/../r") == str(workspace / "far/r")
+    assert absolute_location("link/./r/") == str(workspace / "link/r")
+    assert absolute_location("absent/../link/r") == str(workspace / "link/r")
+
+
+@pytest.mark.parametrize(
+    ("reference", "location", "which"),
+    [
+        ("a@b?c/run", "a@b?c/run", "latest"),
+        ("a@b?c/run@best", "a@b?c/run", "best"),
+        ("runs/copy@home", "runs/copy@home", "latest"),
+        ("runs/copy@home@7", "runs/copy@home", "7"),
+        ("s3://b/a@b?region=x/run", "s3://b/a@b/run?region=x", "latest"),
+        ("s3://b/p?region=x/run@7", "s3://b/p/run?region=x", "7"),
+        ("s3://b/p/run@7?region=x", "s3://b/p/run?region=x", "7"),
+        ("s3://b/p/run?region=x@7", "s3://b/p/run?region=x", "7"),
+    ],
+)
+def test_only_the_last_name_can_choose_a_checkpoint(workspace, reference, location, which):
+    Path("runs/copy@home").mkdir(parents=True)
+    found, chosen = split_checkpoint(reference)
+    assert (absolute_location(found), chosen) == (absolute_location(location), which)
 
 
 def test_a_full_disk_is_named_and_leaves_the_old_file(tmp_path):

@@ -1,0 +1,88 @@
+"""Bringing a learner back to the newest state that is whole, and mending what that state can mend."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from cluster.runs.reader import Run
+from cluster.runs.replay import SavedReplay, damaged_replays, read_replay
+from cluster.runs.status import Progress
+
+if TYPE_CHECKING:
+    from learner.trainer import Trainer
+
+
+class Restored(NamedTuple):
+    progress: Progress
+    notes: list[str]
+    """What was damaged, and what was done about it."""
+
+
+def restore_latest(run: Run, trainer: Trainer) -> Restored:
+    """Only for a time when no other learner runs. A run with nothing stored leaves the trainer as it is."""
+    checkpoints = run.checkpoints
+    run.folder.delete_unfinished()
+    checkpoints.delete_unpublished()
+    damage = checkpoints.damage()
+    if not damage:
+        return Restored(Progress(), [])
+    replay = read_replay(run.folder)
+    notes = [_replay_note(name, replay) for name in damaged_replays(run.folder)]
+    latest: Progress | None = None
+    with_state = [step for step, names in damage.items() if not any(".state." in name for name in names)]
+    for step in with_state:
+        if damage[step]:
+            _rebuild(run, trainer, step, damage[step], replay)
+            notes.append(f"{_cut_short(damage[step])}, so the checkpoint was rebuilt from its state.")
+    if with_state:
+        latest = _progress(run, with_state[-1])
+
+    # A replay beyond every checkpoint is from after a target was met, and the run goes on from the target.
+    if replay and _order(latest) <= _order(replay.progress) and replay.progress.step <= max(damage):
+        latest = replay.progress
+        trainer.restore(replay.state, replay.buffers)
+    elif latest:
+        trainer.restore(checkpoints.state(latest.step), replay.buffers if replay else None)
+    latest = latest or Progress()
+
+    for step in sorted(damage.keys() - with_state):
+        if step >= latest.step:
+            notes.append(f"{_cut_short(damage[step])}, so training goes on from step {latest.step:,}.")
+        if len(damage[step]) > 1:  # it can be neither played nor resumed
+            checkpoints.delete(step)
+    return Restored(latest, notes)
+
+
+def _order(progress: Progress | None) -> tuple[int, float]:
+    return (progress.step, progress.seconds) if progress else (-1, 0.0)
+
+
+def _progress(run: Run, step: int) -> Progress:
+    return Progress(**run.checkpoints.manifest(step).model_dump(include=set(Progress.model_fields)))
+
+
+def _rebuild(run: Run, trainer: Trainer, step: int, damaged: list[str], replay: SavedReplay | None) -> None:
+    """The state holds all that the policy and the manifest do, except the time."""
+    checkpoints = run.checkpoints
+    state = checkpoints.state(step)
+    trainer.restore(state, None)
+    if any(name.endswith(".json") for name in damaged):
+        known = [*checkpoints.evaluated.values(), *([replay.progress] if replay else [])]
+        known += [_progress(run, other) for other in checkpoints.steps() if other < step][-1:]
+        # The first of equals, so that a checkpoint with results keeps their time.
+        nearest = max(
+            (each for each in known if each.step <= step), key=lambda each: each.step, default=Progress()
+        )
+        progress = Progress(step=step, games=trainer.games, seconds=nearest.seconds)
+    else:
+        progress = _progress(run, step)
+    checkpoints.publish(progress, trainer.model(), state)
+
+
+def _cut_short(names: list[str]) -> str:
+    return f"{' and '.join(f'checkpoints/{name}' for name in names)} {'was' if len(names) == 1 else 'were'} cut short"
+
+
+def _replay_note(name: str, replay: SavedReplay | None) -> str:
+    instead = f"are those of step {replay.progress.step:,}" if replay else "fill again"
+    return f"replay/{name} was cut short, so the buffers {instead}."
