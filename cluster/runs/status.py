@@ -69,6 +69,7 @@ class Status(Progress):
     warm_up: float = 0.0
     """How much of the experience needed for the first update is there, from 0 to 1."""
     games_per_second: float = 0.0
+    """Over the last few seconds, or over the whole run once it has ended. So is the next."""
     steps_per_second: float = 0.0
     loss: float | None = None
     seconds_left: float | None = None
@@ -80,16 +81,18 @@ class Status(Progress):
     """When this was written, in seconds since 1970."""
     lost_after: float = LOST_AFTER_SECONDS
     coordinator: Process | None = None
+    runs_on: Literal["cluster", "embedded", "local"] = "cluster"
+    """An embedded Ray and `--local` have only the coordinator's machine."""
 
     def as_json(self) -> dict[str, Any]:
         """For users' programs: without what only our own processes tell each other."""
-        internal = {"all_started", "bad_input", "coordinator", "lost_after", "revision"}
+        internal = {"all_started", "bad_input", "coordinator", "lost_after", "revision", "runs_on"}
         return self.model_dump(mode="json", exclude=internal)
 
     def as_seen_now(self) -> "Status":
         """A run that claims to be running is lost once its coordinator is dead or silent."""
         if self.state != "running":
-            return self
+            return self._with_mean_speed()  # earlier releases stored the last instant's
         silence = time.time() - self.updated
         if self.coordinator and self.coordinator.known_dead():
             return self.ended("lost", "The coordinator's process is gone.")
@@ -105,4 +108,10 @@ class Status(Progress):
             "bottleneck": None,
             "seconds_left": None,
         }
-        return self.model_copy(update={"state": state, "reason": reason, **idle})
+        return self.model_copy(update={"state": state, "reason": reason, **idle})._with_mean_speed()
+
+    def _with_mean_speed(self) -> "Status":
+        counts = {"games_per_second": self.games, "steps_per_second": self.step}
+        return self.model_copy(
+            update={name: count / self.seconds if self.seconds else 0.0 for name, count in counts.items()}
+        )

@@ -16,7 +16,7 @@ from cluster.runs.status import Progress, State
 from cluster.runs.tables import TableWriter
 from cluster.service.checkpoint_index import CheckpointIndex
 from cluster.service.journal import Journal
-from cluster.service.meter import Meter
+from cluster.service.meter import Meter, record_gap
 from cluster.service.placement import refuse_what_cannot_fit, refuse_what_cannot_fit_together
 from cluster.service.remote import Gauges, RemoteActor, list_nodes
 from cluster.service.supervisor import EVALUATOR, LEARNER, Supervisor
@@ -27,11 +27,6 @@ _COMMANDS_SECONDS = 1.0
 _EVALUATOR_REST = 4  # times as long as it worked, when it has no CPU of its own
 _LONGEST_METRICS_GAP = 10.0
 _USUAL_START_SECONDS = 15.0
-
-
-def _gap(seconds_trained: float, longest: float) -> float:
-    """Curves change fastest at the start, so records are a second apart at first and sparser later."""
-    return min(longest, max(1.0, seconds_trained / 40))
 
 
 class Coordinator:
@@ -121,7 +116,7 @@ class Coordinator:
         supervisor.reconcile()
         if learner := supervisor.ready(LEARNER):
             seconds = journal.status.seconds
-            with_metrics = seconds - self._measured_at >= _gap(seconds, _LONGEST_METRICS_GAP)
+            with_metrics = seconds - self._measured_at >= record_gap(seconds, _LONGEST_METRICS_GAP)
             workers = {worker.number for worker in supervisor.workers()}
             learner.call(
                 "report",
@@ -200,7 +195,7 @@ class Coordinator:
             self._journal.status,
             self._job.checkpoints,
         )
-        due = status.seconds - self._checkpointed_at >= _gap(status.seconds, settings.seconds)
+        due = status.seconds - self._checkpointed_at >= record_gap(status.seconds, settings.seconds)
         if learner and due and status.step not in self._index.steps and not learner.busy_with("save"):
             with_replay = status.seconds - self._replay_saved_at >= settings.replay_seconds
             learner.call("save", True, with_replay, False, then=self._checkpointed)

@@ -3,17 +3,15 @@
 import json
 import signal
 import sys
-import traceback
 from dataclasses import asdict
 from types import FrameType
 
-from cluster.errors import RunFailed
-from cluster.runs.control import RunLease, Superseded
+from cluster.runs.control import RunLease
 from cluster.runs.status import Status
 from cluster.service.connection import ray_session
+from cluster.service.ending import explain
 from cluster.service.journal import Journal
 from cluster.service.progress import ProgressView
-from cluster.storage import StorageError
 from selfplay.errors import InputError
 
 
@@ -56,16 +54,8 @@ def drive(lease: RunLease, address: str | None) -> Status:
         except (KeyboardInterrupt, SystemExit):
             return journal.close("stopped", "Stopped without waiting for a last checkpoint.")
         except Exception as error:
-            return journal.close("failed", _explain(error), bad_input=isinstance(error, InputError))
+            return journal.close("failed", explain(error), bad_input=isinstance(error, InputError))
         return journal.close(*ending)
-
-
-def _explain(error: Exception) -> str:
-    from learner.trainer import TrainingError
-
-    if isinstance(error, InputError | StorageError | Superseded | RunFailed | TrainingError):
-        return str(error)
-    return "".join(traceback.format_exception(error)).strip()
 
 
 def arguments(lease: RunLease, address: str | None) -> list[str]:

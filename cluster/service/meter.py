@@ -11,6 +11,11 @@ _WINDOW_SECONDS = 5.0
 _STARVED_SHARE = 0.1
 
 
+def record_gap(seconds_trained: float, longest: float) -> float:
+    """Curves change fastest at the start, so records are a second apart at first and sparser later."""
+    return min(longest, max(1.0, seconds_trained / 40))
+
+
 class Meter:
     """Measures one learner over the last few seconds."""
 
