@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from cluster.runs.status import Status
 
 SLOW_START = "Actors take seconds to start, or a minute where a machine first compiles a game's code."
-_METRIC_NAMES = {"nash_conv": "NashConv", "return": "mean return", "elo": "Elo"}
+_METRIC_NAMES = {"nash_conv": "NashConv", "return": "mean return", "elo": "Elo", "stakes": "stakes"}
 
 
 def short(location: str) -> str:

@@ -22,20 +22,41 @@ class Estimate(NamedTuple):
         """95% confidence."""
         return (self.value - Z_95 * self.error, self.value + Z_95 * self.error)
 
-    def interval_within(self, least: float, most: float) -> Interval:
-        """Cut to what is possible. Some games overstep their own stated bounds, so the value stays inside."""
-        low, high = self.interval
-        return (max(low, min(least, self.value)), min(high, max(most, self.value)))
-
     @classmethod
     def of_mean(cls, samples: np.ndarray) -> Estimate:
         spread = samples.std(ddof=1) if len(samples) > 1 else 0.0
         return cls(float(samples.mean()), float(spread / math.sqrt(len(samples))))
 
-    @classmethod
-    def of_interval(cls, value: float, interval: Interval) -> Estimate:
-        return cls(value, (interval[1] - interval[0]) / (2 * Z_95))
-
     def __str__(self) -> str:
         low, high = self.interval
         return f"{self.value:.4g} (95% interval {low:.4g} to {high:.4g})"
+
+
+class Figure(NamedTuple):
+    """A value whose interval need not be centred on it."""
+
+    value: float
+    interval: Interval
+    """95% confidence."""
+
+
+def cut_to_bounds(interval: Interval, bounds: Interval, samples: np.ndarray) -> Interval:
+    """Some games return more or less than they declare, so a bound that a sample breaks is ignored."""
+    (low, high), (least, most) = interval, bounds
+    return (
+        max(low, least) if samples.min() >= least else low,
+        min(high, most) if samples.max() <= most else high,
+    )
+
+
+def padded_interval(samples: np.ndarray, outcomes: np.ndarray, bounds: Interval) -> Interval:
+    """95% confidence for the mean of `samples`, which are averages of `outcomes`.
+
+    Two extra samples at each extreme (Agresti and Coull 1998) keep it open after a sweep. The extremes are
+    those seen, or the bounds if nothing varied. Figures that differ only in units get the same interval.
+    """
+    extremes = (outcomes.min(), outcomes.max())
+    if extremes[0] == extremes[1] and np.isfinite(bounds).all():
+        extremes = bounds
+    padded = Estimate.of_mean(np.concatenate([samples, np.repeat(extremes, 2)]))
+    return cut_to_bounds(padded.interval, bounds, outcomes)

@@ -5,30 +5,42 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-import pyspiel
+import numpy as np
 
-from evaluation.estimates import Estimate
-from evaluation.exact import nash_conv
-from evaluation.matches import mean_return
+from evaluation.exact import expected_returns, nash_conv
+from evaluation.matches import is_cooperative, mean_return, sample_returns
 from evaluation.positions import SolvedPositions, error_rate_results
-from evaluation.ratings import Rated, rate
+from evaluation.ratings import (
+    INFORMATIVE_ELO_GAP,
+    Rated,
+    choose_opponents,
+    fit_elo,
+    fit_stakes,
+    play_opponents,
+)
 from evaluation.results import Result
 from evaluation.settings import EvaluationSettings
 from evaluation.tree import GameTree, NoExactValue
 from selfplay.games.base import Game
 from selfplay.networks.model import Model
-from selfplay.policy import NetworkPolicy
+from selfplay.policy import NetworkPolicy, UniformPolicy
 from selfplay.search import SearchPolicy, SearchSettings
+
+Metric = Literal["nash_conv", "return", "elo", "stakes"]
+
+_GAMES_SAMPLED_FOR_STAKES = 16
 
 
 @dataclass(frozen=True)
 class Plan:
     """How a game's checkpoints are judged. `@best` follows `metric` for `policy`."""
 
-    metric: Literal["nash_conv", "elo", "return"]
+    metric: Metric
     policy: str
     description: str
     """A sentence or two for the user: what is measured, and why not NashConv where it is not."""
+    also: tuple[Metric, ...] = ()
+    """Measured beside the headline, so a stop condition can use them too."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +49,7 @@ class Earlier:
 
     step: int
     results: Sequence[Result]
-    """As `evaluate` returned them, intervals included."""
+    """As `evaluate` returned them."""
     load: Callable[[], Model]
 
 
@@ -46,6 +58,7 @@ class Evaluator:
 
     `positions_source` is the content of `settings.positions`, for a machine that lacks the file.
     `search` is how to search on those positions, apart from the number of simulations.
+    `metric` is the headline of a run that has one already, which it keeps.
     """
 
     def __init__(
@@ -56,6 +69,7 @@ class Evaluator:
         seed: int = 0,
         positions_source: bytes | None = None,
         search: SearchSettings | None = None,
+        metric: Metric | None = None,
     ) -> None:
         self._game = game
         self._settings = settings
@@ -65,37 +79,52 @@ class Evaluator:
         if settings.positions is not None:
             self._positions = SolvedPositions.read(game, settings.positions, positions_source)
         self._tree: GameTree | None = None
-        self.plan = self._choose_plan(headline)
+        self.plan = self._choose_plan(headline, metric)
 
     def evaluate(self, model: Model, earlier: Sequence[Earlier] = ()) -> list[Result]:
-        """The results of one checkpoint, the headline figure first. Only Elo reads `earlier`."""
-        name = self.plan.policy
-        policy = self._policy(lambda: model)
+        """The results of one checkpoint, the headline figure first. Only ratings read `earlier`."""
         if self._tree is not None:
-            results = [self._nash_conv(self._tree, model, kind) for kind in self._exact_policies(model)]
+            results = [
+                result
+                for kind in self._exact_policies(model)
+                for result in self._exact(self._tree, model, kind)
+            ]
         elif self.plan.metric == "return":
-            mean = mean_return(policy, self._settings.episodes, self._seed)
-            interval = mean.interval_within(policy.game.spec.min_utility, policy.game.spec.max_utility)
-            results = [Result("return", name, mean.value, False, interval)]
+            mean = mean_return(self._policy(lambda: model), self._settings.episodes, self._seed)
+            results = [Result("return", self.plan.policy, mean.value, False, mean.interval)]
         else:
-            rating = rate(policy, self._ladder(earlier), self._settings, self._seed + len(earlier))
-            results = [Result("elo", name, rating.value, False, rating.interval)]
+            results = self._rate(model, earlier)
         if self._positions is not None:
             results += self._error_rates(self._positions, model)
         return results
 
-    def _choose_plan(self, headline: str) -> Plan:
-        obstacle = "evaluator.exact is off."
+    def _choose_plan(self, policy: str, kept: Metric | None) -> Plan:
+        game, obstacle = self._game, "evaluator.exact is off."
+        cooperative = is_cooperative(game)
         if self._settings.exact:
             try:
-                self._tree = GameTree.from_game(self._game)
-                return Plan("nash_conv", headline, f"Exact NashConv over {self._tree.size}.")
+                tree = GameTree.from_game(game)
             except NoExactValue as refusal:
                 obstacle = refusal.cause
+            else:
+                if cooperative and kept != "nash_conv":
+                    self._tree = tree
+                    description = f"The team's exact mean return, and NashConv, over {tree.size}."
+                    return Plan("return", policy, description, also=("nash_conv",))
+                if kept in (None, "nash_conv"):
+                    self._tree = tree
+                    also: tuple[Metric, ...] = ("return",) if cooperative else ()
+                    return Plan("nash_conv", policy, f"Exact NashConv over {tree.size}.", also)
+                obstacle = "the run's earlier checkpoints have none."
         why = f"There is no exact NashConv: {obstacle}"
-        if _has_no_opponents(self._game):
-            return Plan("return", headline, f"Mean return over {self._settings.episodes} episodes. {why}")
-        return Plan("elo", headline, f"Elo against earlier checkpoints, with random play at 0. {why}")
+        if cooperative or game.spec.players == 1:
+            return Plan("return", policy, f"Mean return over {self._settings.episodes} episodes. {why}")
+        if kept == "stakes" or (kept != "elo" and _is_played_for_stakes(game)):
+            rating = "A rating in stakes: mean return per game"
+            return Plan(
+                "stakes", policy, f"{rating} against earlier checkpoints, with random play at 0. {why}"
+            )
+        return Plan("elo", policy, f"Elo against earlier checkpoints, with random play at 0. {why}")
 
     def _policy(self, load: Callable[[], Model]) -> NetworkPolicy:
         return NetworkPolicy(self._game, load(), greedy=self.plan.policy == "greedy")
@@ -105,9 +134,35 @@ class Evaluator:
             return ["greedy", "network"]
         return [self.plan.policy]
 
-    def _nash_conv(self, tree: GameTree, model: Model, kind: str) -> Result:
+    def _exact(self, tree: GameTree, model: Model, kind: str) -> list[Result]:
         table = tree.tabulate(NetworkPolicy(self._game, model, greedy=kind == "greedy"))
-        return Result("nash_conv", kind, float(nash_conv(tree, table)), True)
+        measure = {"nash_conv": nash_conv, "return": expected_returns}
+        return [
+            Result(metric, kind, float(measure[metric](tree, table).mean()), True)
+            for metric in (self.plan.metric, *self.plan.also)
+        ]
+
+    def _rate(self, model: Model, earlier: Sequence[Earlier]) -> list[Result]:
+        name, in_elo = self.plan.policy, self.plan.metric == "elo"
+        rated = [
+            Rated(result.value, partial(self._policy, checkpoint.load))
+            for checkpoint in sorted(earlier, key=lambda checkpoint: checkpoint.step)
+            for result in checkpoint.results
+            if (result.metric, result.policy) == (self.plan.metric, name)
+        ]
+        opponents = choose_opponents(
+            rated, self._settings.opponents, INFORMATIVE_ELO_GAP if in_elo else np.inf
+        )
+        # Not the count of earlier checkpoints, which stops growing once old ones are deleted.
+        seed = self._seed + max((checkpoint.step + 1 for checkpoint in earlier), default=0)
+        encounters = play_opponents(self._policy(lambda: model), opponents, self._settings, seed)
+        rating = fit_elo(encounters) if in_elo else fit_stakes(encounters)
+        results = [Result(self.plan.metric, name, rating.value, False, rating.interval)]
+        return results + [
+            Result("stakes/random", name, match.mean_return.value, False, match.return_interval)
+            for _, match, against_random in encounters
+            if against_random and not in_elo
+        ]
 
     def _error_rates(self, positions: SolvedPositions, model: Model) -> list[Result]:
         simulations = self._settings.simulations
@@ -117,17 +172,12 @@ class Evaluator:
         rates = positions.error_rates(SearchPolicy(self._game, model, search, self._seed))
         return error_rate_results(rates, f"search:{simulations}")
 
-    def _ladder(self, earlier: Sequence[Earlier]) -> list[Rated]:
-        return [
-            Rated(Estimate.of_interval(result.value, result.interval), partial(self._policy, checkpoint.load))
-            for checkpoint in sorted(earlier, key=lambda checkpoint: checkpoint.step)
-            for result in checkpoint.results
-            if result.metric == "elo" and result.policy == self.plan.policy and result.interval is not None
-        ]
 
-
-def _has_no_opponents(game: Game) -> bool:
-    """In a co-operative game every match would be a draw."""
-    if game.spec.players == 1:
-        return True
-    return game.openspiel.rules.get_type().utility == pyspiel.GameType.Utility.IDENTICAL
+def _is_played_for_stakes(game: Game) -> bool:
+    """Whether wins differ in size. No game declares that, so see if an outright win can pay less than the most."""
+    spec = game.spec
+    returns = sample_returns([UniformPolicy(game)] * spec.players, _GAMES_SAMPLED_FOR_STAKES)
+    prizes = returns.max(axis=1)
+    winners = (returns == prizes[:, None]).sum(axis=1)
+    outright = (winners == winners.min()) & (winners < spec.players)
+    return not np.allclose(prizes[outright], spec.max_utility)

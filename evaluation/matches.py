@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyspiel
 
-from evaluation.estimates import Estimate
+from evaluation.estimates import Estimate, Figure, cut_to_bounds, padded_interval
 from evaluation.results import Interval
 from selfplay.errors import InputError
-from selfplay.games import TERMINAL, Game, States
+from selfplay.games import TERMINAL, Game, GameSpec, States
 from selfplay.masks import sample_actions
 from selfplay.policy import Policy
 
@@ -20,7 +21,11 @@ LONGEST_DEFAULT_OPENING = 6
 
 @dataclass(frozen=True)
 class Match:
-    """Everything is from the first policy's side."""
+    """Everything is from the first policy's side.
+
+    Its rivals are the other seats. In a cooperative game, a team of the first policy is compared with a team of
+    the second on the same deal.
+    """
 
     games: int
     wins: int
@@ -29,11 +34,19 @@ class Match:
     distinct_games: int
     """Different sequences of the players' moves."""
     score: Estimate
-    """1 for a win and ½ for a draw, against each other seat in turn: ½ between equals."""
+    """1 for a win and ½ for a draw, against each rival in turn: ½ between equals."""
     interval: Interval
     """95% confidence for the score."""
+    weighted_score: Estimate
+    """The score with each win and loss weighted by its size, so above ½ exactly when `lead` is above 0."""
+    lead: Estimate
+    """Its return less the mean of its own and its rivals'. In a zero-sum game, that is its return."""
+    lead_interval: Interval
     mean_return: Estimate
+    """With the second policy in the other seats."""
     return_interval: Interval
+    team_returns: tuple[Figure, Figure] | None
+    """In a cooperative game: with the first policy in every seat, and with the second."""
 
 
 class _Played(NamedTuple):
@@ -52,7 +65,8 @@ def play_match(
     """Play rounds in which `first` takes each seat once and `second` all the others, from one deal and opening.
 
     `games` is rounded up to whole rounds, and to at least two. An opening is up to `opening_moves` random moves:
-    by default a few, unless chance varies the games already.
+    by default a few, unless chance varies the games already. In a cooperative game each policy also plays every
+    round as a whole team, and a round counts as one game.
     """
     game, spec = first.game, first.game.spec
     if second.game.spec.name != spec.name:
@@ -66,32 +80,71 @@ def play_match(
     if opening_moves is None:
         opening_moves = 0 if spec.chance else min(LONGEST_DEFAULT_OPENING, spec.max_length // 4)
     rng, players = np.random.default_rng(seed), spec.players
-    rounds = max(2, -(-games // players))
+    seating, rounds = 1 - np.eye(players, dtype=np.int64), max(2, -(-games // players))
+    if cooperative := is_cooperative(game):
+        seating, rounds = np.vstack([seating, [0] * players, [1] * players]), max(2, games)
     batches = [
-        _play_rounds(game, [first, second], count, opening_moves, rng)
-        for count in _batches(game, rounds, players)
+        _play_rounds(game, [first, second], seating, count, opening_moves, rng)
+        for count in _batches(game, rounds, len(seating))
     ]
-    returns = np.concatenate([batch.returns for batch in batches]).reshape(rounds, players, players)
-    own = returns.diagonal(axis1=1, axis2=2)
-    others = returns[:, ~np.eye(players, dtype=np.bool_)].reshape(rounds, players, players - 1)
-    leads = own[:, :, None] - others
-    signs = np.sign(leads) * (np.abs(leads) > 1e-6 * spec.utility_scale)  # rewards are float32
-    outcomes = signs.min(axis=2)
-    # Games of a round share their start, so rounds are what is independent.
-    scores = (1 + signs).mean(axis=(1, 2)) / 2
-    # Agresti and Coull's two extra wins and losses keep the interval honest after a clean sweep.
-    padded = Estimate.of_mean(np.concatenate([scores, [0, 0, 1, 1]]))
-    earned = Estimate.of_mean(own.mean(axis=1))
+    returns = np.concatenate([batch.returns for batch in batches]).reshape(rounds, len(seating), players)
+    fingerprints = np.concatenate([batch.fingerprints for batch in batches]).reshape(rounds, len(seating))
+    if cooperative:
+        return _summarize(spec, returns[:, :players], fingerprints[:, players], returns[:, players:, 0])
+    return _summarize(spec, returns, fingerprints)
+
+
+def is_cooperative(game: Game) -> bool:
+    """Several players, who all get the same return."""
+    return (
+        game.spec.players > 1
+        and game.openspiel.rules.get_type().utility == pyspiel.GameType.Utility.IDENTICAL
+    )
+
+
+def _summarize(
+    spec: GameSpec, returns: np.ndarray, fingerprints: np.ndarray, teams: np.ndarray | None = None
+) -> Match:
+    """`returns` is [rounds, the first policy's seat, players], and `teams` [rounds, 2].
+
+    Games of a round share their start, so rounds are the independent samples.
+    """
+    bounds = (spec.min_utility, spec.max_utility)
+    # [rounds, games, sides], with the first policy's side at 0.
+    sides = (
+        np.stack([np.roll(returns[:, seat], -seat, axis=1) for seat in range(spec.players)], axis=1)
+        if teams is None
+        else teams[:, None]
+    )
+    count = sides.shape[2]
+    margins = sides[..., :, None] - sides[..., None, :]
+    margins[np.abs(margins) <= 1e-6 * spec.utility_scale] = 0  # rewards are float32
+    scores = (1 + np.sign(margins).sum(axis=3) / (count - 1)) / 2
+    leads = margins.mean(axis=3)
+    widest_lead = (spec.max_utility - spec.min_utility) * (count - 1) / count
+    own_margins = margins[:, :, 0, 1:]
+    usual_margin = np.abs(own_margins[own_margins != 0]).mean() if own_margins.any() else 1.0
+    outcomes = np.sign(own_margins).min(axis=2)
+    own_scores, own_leads = scores[..., 0].mean(axis=1), leads[..., 0].mean(axis=1)
+    own_returns = returns.diagonal(axis1=1, axis2=2).mean(axis=1)
+
+    def team_return(samples: np.ndarray) -> Figure:
+        return Figure(float(samples.mean()), padded_interval(samples, samples, bounds))
+
     return Match(
         games=outcomes.size,
         wins=int((outcomes > 0).sum()),
         draws=int((outcomes == 0).sum()),
         losses=int((outcomes < 0).sum()),
-        distinct_games=len(np.unique(np.concatenate([batch.fingerprints for batch in batches]))),
-        score=Estimate(float(scores.mean()), padded.error),
-        interval=padded.interval_within(0.0, 1.0),
-        mean_return=earned,
-        return_interval=earned.interval_within(spec.min_utility, spec.max_utility),
+        distinct_games=len(np.unique(fingerprints)),
+        score=Estimate.of_mean(own_scores),
+        interval=padded_interval(own_scores, scores, (0.0, 1.0)),
+        weighted_score=Estimate.of_mean((1 + own_margins.mean(axis=(1, 2)) / usual_margin) / 2),
+        lead=Estimate.of_mean(own_leads),
+        lead_interval=padded_interval(own_leads, leads, (-widest_lead, widest_lead)),
+        mean_return=Estimate.of_mean(own_returns),
+        return_interval=padded_interval(own_returns, returns, bounds),
+        team_returns=None if teams is None else (team_return(teams[:, 0]), team_return(teams[:, 1])),
     )
 
 
@@ -109,9 +162,12 @@ def sample_returns(seats: Sequence[Policy], games: int, seed: int = 0) -> np.nda
     return np.concatenate(returns)
 
 
-def mean_return(policy: Policy, episodes: int = 100, seed: int = 0) -> Estimate:
+def mean_return(policy: Policy, episodes: int = 100, seed: int = 0) -> Figure:
     """The players' mean return when the policy takes every seat."""
-    return Estimate.of_mean(sample_returns([policy] * policy.game.spec.players, episodes, seed).mean(axis=1))
+    spec = policy.game.spec
+    returns = sample_returns([policy] * spec.players, episodes, seed)
+    mean = Estimate.of_mean(returns.mean(axis=1))
+    return Figure(mean.value, cut_to_bounds(mean.interval, (spec.min_utility, spec.max_utility), returns))
 
 
 def _batches(game: Game, total: int, games_each: int) -> Iterator[int]:
@@ -126,11 +182,16 @@ def _start(game: Game, count: int, rng: np.random.Generator) -> tuple[States, _P
 
 
 def _play_rounds(
-    game: Game, policies: Sequence[Policy], rounds: int, opening_moves: int, rng: np.random.Generator
+    game: Game,
+    policies: Sequence[Policy],
+    seating: np.ndarray,
+    rounds: int,
+    opening_moves: int,
+    rng: np.random.Generator,
 ) -> _Played:
-    players = game.spec.players
-    states, played = _start(game, rounds * players, rng)
-    leaders = np.arange(rounds) * players
+    """`seating[game of the round, player]` is an index into `policies`."""
+    states, played = _start(game, rounds * len(seating), rng)
+    leaders = np.arange(rounds) * len(seating)
     states.reset(leaders)
     lengths = rng.integers((opening_moves + 1) // 2, opening_moves + 1, rounds)
     for move in range(opening_moves):
@@ -143,10 +204,10 @@ def _play_rounds(
         goes_on = step.player != TERMINAL
         states.copy(slots[goes_on], states, slots[goes_on] + 1)
         played.add(slots[goes_on], actions[goes_on], step.rewards[goes_on])
-    sources = leaders.repeat(players)
+    sources = leaders.repeat(len(seating))
     states.copy(np.arange(len(sources)), states, sources)
     played = _Played(played.returns[sources], played.fingerprints[sources])
-    _play_out(states, played, policies, np.tile(1 - np.eye(players, dtype=np.int64), (rounds, 1)), rng)
+    _play_out(states, played, policies, np.tile(seating, (rounds, 1)), rng)
     return played
 
 

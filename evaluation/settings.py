@@ -7,7 +7,7 @@ from selfplay.settings import Settings
 
 class EvaluationSettings(Settings):
     exact: bool = True
-    """Compute exact NashConv where the game allows it. Otherwise: Elo, or mean return."""
+    """Compute exact NashConv where the game allows it. Otherwise: a rating, or mean return."""
     games: int = Field(200, ge=2, le=100_000)
     """Games against each opponent when a checkpoint is rated."""
     opponents: int = Field(3, ge=0, le=100)
@@ -15,7 +15,7 @@ class EvaluationSettings(Settings):
     seconds: float = Field(10.0, gt=0)
     """No further match of a checkpoint starts after this long."""
     episodes: int = Field(100, ge=2, le=100_000)
-    """Episodes behind the mean return of a one-player game."""
+    """Episodes behind the mean return of a one-player or cooperative game."""
     positions: str | None = None
     """A file of solved positions, on which every checkpoint's error rate is measured too."""
     simulations: int = Field(0, ge=0, le=100_000)

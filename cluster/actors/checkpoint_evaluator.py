@@ -16,7 +16,10 @@ class CheckpointEvaluator:
         self._run = run
         positions = None if job.evaluator.positions is None else run.folder.read(POSITIONS_FILE)
         search = getattr(job.algorithm, "search", None)
-        self._evaluator = Evaluator(run.game, job.evaluator, run.record.headline, job.seed, positions, search)
+        metric = next((row["metric"] for row in run.headline_results()), None)
+        self._evaluator = Evaluator(
+            run.game, job.evaluator, run.record.headline, job.seed, positions, search, metric
+        )
         self.plan = self._evaluator.plan
         self._table = TableWriter(run.folder, "results")
 
@@ -24,7 +27,7 @@ class CheckpointEvaluator:
         """Read anew each time, because `selfplay evaluate` may add results while the run trains."""
         stored = defaultdict(list)
         for row in self._run.results().to_pylist():
-            if (row["metric"], row["policy"]) == (self.plan.metric, self.plan.policy):
+            if row["policy"] == self.plan.policy and row["metric"] in (self.plan.metric, *self.plan.also):
                 stored[row["step"]].append(row)
         return stored
 

@@ -34,9 +34,10 @@ class Look(NamedTuple):
 
 # In the order shown. Any other metric follows under its own name.
 _LOOKS = {
+    "return": Look("Results", "Mean return", "return per episode"),
     "nash_conv": Look("Results", "NashConv", "utility per game", "log"),
     "elo": Look("Results", "Rating", "Elo, random play = 0"),
-    "return": Look("Results", "Mean return", "return per episode"),
+    "stakes": Look("Results", "Rating in stakes", "return per game, random play = 0"),
     "error_rate": Look("Results", "Errors on solved positions", "share of positions", "from_zero"),
     "loss": Look("Learning", "Loss", "loss"),
     "policy_loss": Look("Learning", "Policy loss", "loss"),

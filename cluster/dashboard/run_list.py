@@ -23,7 +23,7 @@ def _sketch(results: list[Row]) -> str:
 
 
 def _row(run: Run) -> Row:
-    results = run.results().select(["metric", "policy", "value"]).to_pylist()
+    results = run.results().select(["step", "metric", "policy", "value"]).to_pylist()
     return run.summary() | {"sketch": _sketch(run.headline_results(results))}
 
 

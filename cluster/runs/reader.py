@@ -33,7 +33,7 @@ Row = dict[str, Any]
 
 _STATUS_REREADS = 8
 # A run's headline figure is the first of these that it has. The sign makes larger better.
-_HEADLINE_METRICS = {"nash_conv": -1, "return": 1, "elo": 1}
+_HEADLINE_METRICS = {"nash_conv": -1, "return": 1, "elo": 1, "stakes": 1}
 
 
 class RunRecord(BaseModel):
@@ -45,6 +45,8 @@ class RunRecord(BaseModel):
     versions: dict[str, str]
     headline: Literal["greedy", "network"]
     code: GameCode = GameCode()
+    cooperative: bool = False
+    """The team's return is the headline figure, even where NashConv is measured too."""
 
 
 def numbered_file(number: int) -> str:
@@ -120,12 +122,21 @@ class Run:
         return self.table("events").read().sort_by("time")
 
     def headline_results(self, results: Iterable[Row] | None = None) -> list[Row]:
-        """The results that say how good the headline policy is: NashConv, else mean return, else Elo."""
+        """The results that say how good the headline policy is: NashConv, mean return or a rating.
+
+        Where a checkpoint has two of these, its row holds the other one under that metric's name.
+        """
         rows = self.results().to_pylist() if results is None else results
-        rows = [row for row in rows if row["policy"] == self.record.headline]
+        rows = [
+            row
+            for row in rows
+            if row["policy"] == self.record.headline and row["metric"] in _HEADLINE_METRICS
+        ]
         present = {row["metric"] for row in rows}
-        metric = next((metric for metric in _HEADLINE_METRICS if metric in present), None)
-        return [row for row in rows if row["metric"] == metric]
+        order = ["return", *_HEADLINE_METRICS] if self.record.cooperative else _HEADLINE_METRICS
+        metric = next((metric for metric in order if metric in present), None)
+        others = {row["step"]: {row["metric"]: row["value"]} for row in rows if row["metric"] != metric}
+        return [row | others.get(row["step"], {}) for row in rows if row["metric"] == metric]
 
     @cached_property
     def checkpoints(self) -> Checkpoints:
@@ -175,6 +186,12 @@ class Run:
             **status.model_dump(include={"state", "step", "games", "seconds", "games_per_second"}),
             **{key: result.get(key) for key in ("metric", "value", "exact")},
         }
+
+
+def figures(headline_result: Row) -> dict[str, float]:
+    """By metric: the headline figure, and any measured beside it."""
+    others = {metric: headline_result[metric] for metric in _HEADLINE_METRICS if metric in headline_result}
+    return {headline_result["metric"]: headline_result["value"], **others}
 
 
 def best_result(headline_results: Iterable[Row]) -> Row | None:

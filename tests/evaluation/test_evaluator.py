@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import evaluation
@@ -52,13 +53,52 @@ def test_a_rating_needs_only_stored_results_and_follows_them():
     game = load_game("connect_four")
     model = untrained_model(game)
     earlier = [
-        Earlier(step, [Result("elo", "greedy", 900, False, (880, 920))], lambda: model) for step in range(3)
+        Earlier(step, [Result("elo", "greedy", 900, False, (-1680, 3480))], lambda: model)
+        for step in range(3)
     ]
     first, restarted = (
         Evaluator(game, EvaluationSettings(), "greedy").evaluate(model, earlier) for _ in "ab"
     )
     assert first == restarted
     assert 800 < first[0].value < 920, "it draws three matches with itself"
+    assert first[0].interval[1] - first[0].interval[0] < 100, "whatever the intervals stored before it"
+
+
+@pytest.mark.parametrize(
+    ("game", "metric"),
+    [
+        ("leduc_poker", "stakes"),
+        ("kuhn_poker(players=3)", "stakes"),
+        ("euchre", "stakes"),
+        ("tic_tac_toe", "elo"),
+        ("pig(players=3,winscore=10)", "elo"),
+        ("goofspiel(players=3)", "elo"),
+    ],
+)
+def test_a_game_is_rated_in_stakes_where_wins_differ_in_size(game, metric):
+    assert Evaluator(load_game(game), EvaluationSettings(exact=False), "network").plan.metric == metric
+
+
+def test_the_first_rating_in_stakes_is_the_mean_return_against_random_play():
+    tree = tree_of("leduc_poker")
+    model = untrained_model(tree.game)
+    table = tree.tabulate(NetworkPolicy(tree.game, model, greedy=True))
+    tables = [np.where((tree.player == seat)[:, None], table, tree.uniform_policy()) for seat in (0, 1)]
+    exact = np.mean([evaluation.expected_returns(tree, tables[seat])[seat] for seat in (0, 1)])
+    results = Evaluator(tree.game, EvaluationSettings(exact=False, games=4000), "greedy").evaluate(model)
+    assert [result.metric for result in results] == ["stakes", "stakes/random"]
+    for result in results:
+        assert exact - 0.4 < result.interval[0] < exact < result.interval[1] < exact + 0.4
+
+
+@pytest.mark.parametrize(
+    ("game", "exact", "metric"),
+    [("leduc_poker", False, "elo"), ("leduc_poker", True, "elo"), ("tiny_hanabi", True, "nash_conv")],
+)
+def test_a_run_keeps_the_headline_that_it_has(game, exact, metric):
+    game = load_game(game)
+    evaluator = Evaluator(game, EvaluationSettings(exact=exact), "network", metric=metric)
+    assert evaluator.evaluate(untrained_model(game))[0].metric == evaluator.plan.metric == metric
 
 
 def test_solved_positions_join_the_results():

@@ -3,10 +3,7 @@ import pytest
 
 import evaluation
 from evaluation.bots import MctsBot
-from evaluation.estimates import Estimate
 from evaluation.matches import mean_return, play_match
-from evaluation.ratings import ELO_PER_LOGIT, Encounter, Rated, fit_rating, rate
-from evaluation.settings import EvaluationSettings
 from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.policy import FeaturePolicy, UniformPolicy
@@ -108,12 +105,44 @@ def test_openspiel_s_bot_sweeps_random_play_and_the_interval_stays_open():
     assert match.interval[0] == 0 < 0.1 < match.interval[1] < 0.5
 
 
-def test_the_mean_return_s_interval_stays_within_the_game_s_range():
-    game = load_game("tic_tac_toe")
-    matches = [play_match(UniformPolicy(game), UniformPolicy(game), games=4, seed=seed) for seed in range(20)]
-    overstepping = [match for match in matches if match.mean_return.interval[1] > 1]
-    assert overstepping
-    assert all(-1 <= match.return_interval[0] < match.return_interval[1] == 1 for match in overstepping)
+@pytest.mark.parametrize("game", ["hex(board_size=3)", "tic_tac_toe", "pig(players=3,winscore=6)"])
+def test_score_and_return_agree_on_who_is_better_where_every_win_pays_the_same(game):
+    uniform = UniformPolicy(load_game(game))
+    for seed in range(20):
+        match = play_match(uniform, uniform, games=12, seed=seed)
+        by_score, by_return = np.subtract(match.interval, 0.5), np.array(match.return_interval)
+        assert by_return == pytest.approx(2 * by_score) or uniform.game.spec.players > 2
+        assert list(np.sign(by_score)) == list(np.sign(by_return)) == list(np.sign(match.lead_interval))
+        assert -1 <= by_return[0] <= match.mean_return.value <= by_return[1] <= 1
+
+
+def test_a_sweep_leaves_the_return_s_interval_open():
+    game = load_game("duel.py:Duel", source=ELO_GAME)
+    match = play_match(Always(game, 400), Always(game, 0), games=20)
+    assert match.wins == 20
+    assert 0 < match.return_interval[0] < 0.8 < match.return_interval[1] == 1
+
+
+def test_an_interval_ignores_a_bound_that_the_game_breaks():
+    game = load_game("2048(max_tile=64)")
+    value, (low, high) = mean_return(UniformPolicy(game), episodes=20)
+    assert value > game.spec.max_utility
+    assert high - value == pytest.approx(value - low)
+    assert high > value + 10
+
+
+def test_a_cooperative_match_compares_teams_on_the_same_deals():
+    tree = tree_of("tiny_hanabi")
+    tables = [np.eye(3)[[1] * len(tree)], random_table(tree, 1)]
+    match = play_match(*(Tabular(tree, table) for table in tables), games=4000)
+    alone = [evaluation.expected_returns(tree, table)[0] for table in tables]
+    mixed = [np.where((tree.player == seat)[:, None], *tables) for seat in (0, 1)]
+    together = np.mean([evaluation.expected_returns(tree, table)[0] for table in mixed])
+    assert [team.value for team in match.team_returns] == pytest.approx(alone, abs=0.2)
+    assert match.mean_return.value == pytest.approx(together, abs=0.2)
+    assert match.wins + match.draws + match.losses == match.games == 4000
+    assert alone[0] > alone[1] + 1
+    assert match.wins > match.losses > 0 < match.lead_interval[0]
 
 
 def test_what_cannot_be_played_is_refused():
@@ -128,37 +157,4 @@ def test_what_cannot_be_played_is_refused():
 
 def test_a_time_limit_ends_an_episode():
     estimate = mean_return(UniformPolicy(load_game("gym:MountainCar-v0")), episodes=3)
-    assert estimate == (-200, 0)
-
-
-def test_a_rating_is_elo_s_formula_and_finite_after_a_sweep():
-    def rating(score):
-        return fit_rating([Encounter(Estimate(100, 0), Estimate(score, 0.001), 100_000)]).value
-
-    assert rating(0.75) == pytest.approx(100 + ELO_PER_LOGIT * np.log(3), abs=0.01)
-    assert rating(0.999) < rating(1) < 3000
-    assert rating(0) == pytest.approx(200 - rating(1))
-
-
-def test_ratings_recover_planted_strengths_within_their_intervals(monkeypatch):
-    game = load_game("duel.py:Duel", source=ELO_GAME)
-    monkeypatch.setattr("evaluation.ratings.UniformPolicy", lambda game: Always(game, 0))
-    covered, widths = [], []
-    for seed in range(20):
-        ladder = []
-        for action in (50, 100, 200, 150, 300, 400):
-            rating = rate(Always(game, action), ladder, EvaluationSettings(), 100 * seed + len(ladder))
-            ladder.append(Rated(rating, lambda action=action: Always(game, action)))
-            covered.append(rating.interval[0] < 3 * action < rating.interval[1])
-            widths.append(rating.interval[1] - rating.interval[0])
-    assert np.mean(covered) >= 0.92
-    assert np.median(widths) < 220
-
-
-def test_the_time_budget_allows_one_match_and_no_more():
-    policy, loaded = UniformPolicy(load_game("tic_tac_toe")), []
-    ladder = [
-        Rated(Estimate(0, 10), lambda index=index: loaded.append(index) or policy) for index in range(5)
-    ]
-    rate(policy, ladder, EvaluationSettings(seconds=1e-9), seed=0)
-    assert loaded == [4]
+    assert estimate == (-200, (-200, -200))
