@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
+from cluster.runs.damage import note_damage
 from cluster.runs.game_code import GameCode
 from cluster.runs.status import Status
 from cluster.runs.tables import Table, TableName
-from cluster.storage import Folder
+from cluster.storage import Folder, split_checkpoint
 from selfplay.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
@@ -87,8 +88,16 @@ class Run:
         return _last_number(self.folder / "jobs")
 
     def job(self, revision: int | None = None) -> dict[str, Any]:
-        """The resolved job, by default as last changed."""
-        return json.loads((self.folder / "jobs").read(numbered_file(revision or self.revision())))
+        """The resolved job, by default as last changed. A revision that is cut short counts as no change."""
+        jobs = self.folder / "jobs"
+        for number in range(revision or self.revision(), -1, -1):
+            try:
+                return json.loads(jobs.read(numbered_file(number)))
+            except FileNotFoundError:
+                continue
+            except ValueError:
+                note_damage(jobs, numbered_file(number))
+        raise InputError(f"{self.location} is damaged: no file in its jobs folder can be read.")
 
     def attempt(self) -> int:
         """1 for the first coordinator, and one more for each resume."""
@@ -99,7 +108,15 @@ class Run:
         for _ in range(_STATUS_REREADS):
             with suppress(ValidationError):
                 return self._read_status()
-        return self._read_status()
+        steps = self.checkpoints.steps()
+        progress = (
+            self.checkpoints.manifest(steps[-1]).model_dump(include={"step", "games", "seconds"})
+            if steps
+            else {}
+        )
+        return Status(**progress).ended(
+            "lost", "Its status file is cut short, so these are its latest checkpoint's counters."
+        )
 
     def _read_status(self) -> Status:
         data = (self.folder / "status").read(numbered_file(self.attempt()))
@@ -234,20 +251,17 @@ def open_run(location: str | os.PathLike[str]) -> Run:
     return Run(folder)
 
 
-def _split_checkpoint(reference: str) -> tuple[str, str]:
-    match = re.fullmatch(r"(.+)@([^/@?]+)(\?.*)?", reference)
-    return (match[1] + (match[3] or ""), match[2]) if match else (reference, "latest")
-
-
 def open_checkpoint(reference: str) -> Checkpoint:
     """Open `RUN` (its latest checkpoint), `RUN@best` or `RUN@STEP`."""
-    location, which = _split_checkpoint(reference)
+    location, which = split_checkpoint(reference)
     return open_run(location).checkpoint(which)
 
 
 def names_checkpoint(reference: str) -> bool:
     """For commands that take a checkpoint or a game: whether this is meant as a checkpoint."""
+    if os.path.isfile(os.path.join(split_checkpoint(reference)[0], RECORD_FILE)):
+        return True
     if reference.startswith("gym:") or ".py:" in reference:
         return False
     head = reference.partition("(")[0]
-    return "/" in head or "@" in head or os.path.isfile(os.path.join(reference, RECORD_FILE))
+    return "/" in head or "@" in head
