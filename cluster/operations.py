@@ -2,70 +2,76 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
-import psutil
-
-from cluster import wording
+from cluster import machine, wording
 from cluster.errors import RunFailed
 from cluster.jobs.changes import LIVE_KEYS, RESUME_KEYS, Change, differences, refuse_others, with_settings
-from cluster.jobs.job import Job
+from cluster.jobs.job import Job, Stop
 from cluster.jobs.loading import LoadedJob, load_job
 from cluster.runs import control
-from cluster.runs.control import RunLease
+from cluster.runs.control import RunLease, RunsOn
 from cluster.runs.reader import RECORD_FILE, Run, RunRecord, open_run
 from cluster.runs.status import Process, Status
 from cluster.service import driver
 from cluster.service.connection import check_reachable
-from cluster.service.placement import Node, refuse_what_cannot_fit
 from cluster.service.submission import jobs_api
 from cluster.storage import Folder, StorageError
+from evaluation.matches import is_cooperative
 from learner.algorithms import build_algorithm
 from selfplay.errors import InputError
 
 _RECORDED_PACKAGES = ("selfplay", "ray", "torch", "numpy", "numba", "open-spiel", "gymnasium")
 
 
-def check_place(job: Job, address: str | None) -> None:
-    """Refuse, without starting Ray, an address that is dead or a job that this machine cannot hold."""
-    if address is None:
-        import torch
+def choose_place(address: str | None, local: bool) -> RunsOn:
+    if local and address is not None:
+        raise InputError("--local trains in this process, with no Ray, so it takes no --address.")
+    return "local" if local else "embedded" if address is None else "cluster"
 
-        machine = {"CPU": float(os.cpu_count() or 1), "GPU": torch.cuda.device_count()}
-        machine["memory"] = psutil.virtual_memory().total
-        refuse_what_cannot_fit(job, [Node("this machine", machine, machine)])
+
+def check_place(job: Job, address: str | None) -> None:
+    """Refuse, without starting Ray, an address that is dead or resources that this machine lacks."""
+    if address is None:
+        machine.check_resources(job)
     elif address != "auto":
         check_reachable(address)
 
 
-def create(loaded: LoadedJob) -> RunLease:
+def _check_memory(loaded: LoadedJob, runs_on: RunsOn) -> None:
+    machine.check_memory(loaded, workers=1 if runs_on == "local" else loaded.job.workers.count)
+
+
+def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
+    if runs_on != "cluster":
+        _check_memory(loaded, runs_on)
     loaded.check_rules(games=10)
     loaded.check_evaluation()
     job, storage = loaded.job, Folder.open(loaded.job.storage)
-    name, copies = job.name, 1
-    while not loaded.named and name in _names_in(storage):
-        copies += 1
-        name = f"{job.name}-{copies}"
     versions = {package: version(package) for package in _RECORDED_PACKAGES}
     record = RunRecord(
-        created=time.time(), versions=versions, headline=loaded.algorithm.headline, code=loaded.code
+        created=time.time(),
+        versions=versions,
+        headline=loaded.algorithm.headline,
+        code=loaded.code,
+        cooperative=is_cooperative(loaded.game),
     )
-    return control.create_run(
-        storage / name, record, job.model_dump(mode="json") | {"name": name}, loaded.positions
-    )
-
-
-def _names_in(storage: Folder) -> list[str]:
-    try:
-        return storage.folders()
-    except StorageError:
-        return []  # creating the run says what is wrong
+    name, copies = job.name, itertools.count(2)
+    while True:
+        try:
+            document = job.model_dump(mode="json") | {"name": name}
+            return control.create_run(storage / name, record, document, loaded.positions, runs_on)
+        except control.NameTaken:
+            if loaded.named:
+                raise
+            name = f"{job.name}-{next(copies)}"
 
 
 def _stored(run: Run, job: Job) -> LoadedJob:
@@ -81,17 +87,24 @@ def _check_changes(run: Run, job: Job, changes: list[Change]) -> None:
         _stored(run, job).check_evaluation()
 
 
-def reopen(run: Run, settings: Iterable[str], address: str | None) -> RunLease:
+def reopen(run: Run, settings: Iterable[str], address: str | None, local: bool = False) -> RunLease:
     """Claim an ended run for a new coordinator, which supersedes any old one that is only silent."""
     run = open_run(run.location)  # not bound to the lease that is about to end
+    runs_on, settings = choose_place(address, local), list(settings)
     _refuse_live(run)
-    old = Job.model_validate(run.job())
-    job = with_settings(old, settings)
-    changes = differences(old, job)
-    refuse_others(changes, RESUME_KEYS, "when a run is resumed")
-    _check_changes(run, job, changes)
-    check_place(job, address)
-    with control.exclusive(run.folder):
+
+    def edit(old: Job) -> Job:
+        job = with_settings(old, settings)
+        changes = differences(old, job)
+        refuse_others(changes, RESUME_KEYS, "when a run is resumed")
+        _check_changes(run, job, changes)
+        if not local:
+            check_place(job, address)
+        if runs_on != "cluster":
+            _check_memory(_stored(run, job), runs_on)
+        return job
+
+    with _locked_edit(run, edit) as (job, changes):
         status = _refuse_live(run)
         if status.state == "finished" and (key := job.stop.met(status)):
             raise InputError(
@@ -101,21 +114,39 @@ def reopen(run: Run, settings: Iterable[str], address: str | None) -> RunLease:
             control.write_job(run.folder, run.revision() + 1, job.model_dump(mode="json"))
         lease = RunLease(run.location, run.record.created, run.attempt() + 1)
         kept = status.model_dump(include={"step", "games", "seconds", "result"})
-        control.write_status(
-            run.folder, lease.attempt, Status(phase="starting", coordinator=Process.current(), **kept)
-        )
+        starting = Status(phase="starting", coordinator=Process.current(), runs_on=runs_on, **kept)
+        control.write_status(run.folder, lease.attempt, starting)
     return lease
 
 
 @contextmanager
-def resuming(run: Run, settings: Iterable[str], address: str | None) -> Iterator[RunLease]:
+def _locked_edit(run: Run, edit: Callable[[Job], Job]) -> Iterator[tuple[Job, list[Change]]]:
+    """The edited job and its changes, with the run's lock held and no other change since it was read.
+
+    The checks in `edit` can outlast a lock, so it is called outside, and again if another command got in first.
+    """
+    while True:
+        revision = run.revision()
+        old = Job.model_validate(run.job(revision))
+        job = edit(old)
+        with control.exclusive(run.folder):
+            if run.revision() == revision:
+                yield job, differences(old, job)
+                return
+
+
+@contextmanager
+def resuming(
+    run: Run, settings: Iterable[str], address: str | None, local: bool = False
+) -> Iterator[RunLease]:
     """Reopens the run, and puts its job and state back if the cluster then refuses it."""
     job, status = run.job(), run.status()
-    lease = reopen(run, settings, address)
+    lease = reopen(run, settings, address, local)
     try:
         yield lease
     except InputError:
-        if run.attempt() == lease.attempt and run.status().games == status.games:
+        _check_lease(lease)
+        if run.status().games == status.games:
             if run.job() != job:
                 control.write_job(run.folder, run.revision() + 1, job)
             control.write_status(run.folder, lease.attempt, status)
@@ -137,35 +168,70 @@ def apply(loaded: LoadedJob) -> tuple[Run, list[Change]]:
     run = open_run((Folder.open(loaded.job.storage) / loaded.job.name).location)
     if loaded.job.game == run.job()["game"] and loaded.code != run.record.code:
         raise InputError("game cannot change in a live run, and its code is not what the run started with.")
-    return run, _revise(run, loaded.job)
+    return run, _revise(run, lambda _: loaded.job)
 
 
 def scale(run: Run, workers: int) -> list[Change]:
-    return _revise(run, with_settings(Job.model_validate(run.job()), [f"workers.count={workers}"]))
+    return _revise(run, lambda old: with_settings(old, [f"workers.count={workers}"]))
 
 
-def _revise(run: Run, job: Job) -> list[Change]:
-    changes = differences(Job.model_validate(run.job()), job)
-    refuse_others(changes, LIVE_KEYS, "in a live run")
-    if (state := run.status().state) != "running":
-        resume = wording.command("resume", run.location)
-        raise InputError(
-            f"{run.name} is {state}, not running. To go on with changes: {resume} --set KEY=VALUE"
-        )
-    _check_changes(run, job, changes)
-    if changes:
-        with control.exclusive(run.folder):
+def _revise(run: Run, change: Callable[[Job], Job]) -> list[Change]:
+    def edit(old: Job) -> Job:
+        job = change(old)
+        changes = differences(old, job)
+        refuse_others(changes, LIVE_KEYS, "in a live run")
+        status = run.status()
+        if status.state != "running":
+            resume = wording.command("resume", run.location)
+            raise InputError(
+                f"{run.name} is {status.state}, not running. To go on with changes: {resume} --set KEY=VALUE"
+            )
+        if status.runs_on == "local":
+            refuse_others(changes, ("stop",), "in a run that trains in one process")
+        _check_changes(run, job, changes)
+        here = status.coordinator and status.coordinator.machine == Process.current().machine
+        if status.runs_on == "embedded" and here and job.workers != old.workers:
+            _check_memory(_stored(run, job), "embedded")
+        return job
+
+    with _locked_edit(run, edit) as (job, changes):
+        if changes:
             control.write_job(run.folder, run.revision() + 1, job.model_dump(mode="json"))
     return changes
 
 
+def resume_command(run: Run, status: Status) -> str:
+    """One that would not end at once."""
+    met = Stop(**run.job()["stop"]).met(status)
+    return wording.command("resume", run.location, *(["--set", f"stop.{met}=VALUE"] if met else []))
+
+
+def _way_on(lease: RunLease, status: Status) -> str:
+    try:
+        return resume_command(open_run(lease.location), status)
+    except (OSError, InputError):  # storage may be what failed
+        return wording.command("resume", lease.location)
+
+
+def _check_lease(lease: RunLease) -> None:
+    """Whatever else went wrong follows from this, and what is there now is not ours to change."""
+    try:
+        lease.check()
+    except control.Superseded as error:
+        raise RunFailed(str(error)) from None
+    except StorageError:
+        pass  # the run's own failure says so
+
+
 def conclude(lease: RunLease, status: Status) -> Run:
     """Raises if the run failed. One that was refused before it played a game gives its name back."""
+    _check_lease(lease)
     if status.state not in ("failed", "lost"):
         return open_run(lease.location)
     if not status.bad_input:
-        resume = wording.command("resume", lease.location)
-        raise RunFailed(f"The run failed. {status.reason}\nIts checkpoints are kept. To go on: {resume}")
+        raise RunFailed(
+            f"The run failed. {status.reason}\nIts checkpoints are kept. To go on: {_way_on(lease, status)}"
+        )
     if lease.attempt == 1 and not status.games:
         folder = Folder.open(lease.location)
         folder.delete(RECORD_FILE)
@@ -173,15 +239,25 @@ def conclude(lease: RunLease, status: Status) -> Run:
     raise InputError(status.reason)
 
 
-def train(job: str | os.PathLike[str], settings: Iterable[str] = (), address: str | None = None) -> Run:
+def train(
+    job: str | os.PathLike[str], settings: Iterable[str] = (), address: str | None = None, local: bool = False
+) -> Run:
     """Train a YAML file or a preset to its end. Each of `settings` is `dotted.key=value`.
 
-    The coordinator gets a process of its own, so the caller's signals, environment and Ray are left alone.
+    On Ray the coordinator gets a process of its own, so the caller's signals, environment and Ray are left
+    alone. With `local`, everything happens in the caller's process, where a debugger can see it.
     """
+    runs_on = choose_place(address, local)
+    if local:
+        from cluster.local import train_locally, users_own_errors
+
+        with users_own_errors():
+            lease = create(load_job(job, settings), runs_on)
+            return conclude(lease, train_locally(lease))
     loaded = load_job(job, settings)
     check_place(loaded.job, address)
     api = jobs_api(address)
-    lease = create(loaded)
+    lease = create(loaded, runs_on)
     if api:
         return conclude(lease, control.wait_for_end(conclude(lease, api.submit(lease))))
     with subprocess.Popen([sys.executable, *driver.arguments(lease, address)]) as process:
@@ -190,8 +266,10 @@ def train(job: str | os.PathLike[str], settings: Iterable[str] = (), address: st
         except KeyboardInterrupt:
             process.terminate()
             process.wait()
-    status = open_run(lease.location).status()
+    _check_lease(lease)
+    run = open_run(lease.location)
+    status = run.status()
     if status.state == "running":
         status = status.ended("failed", f"The coordinator exited with status {process.returncode}.")
-        control.write_status(Folder.open(lease.location), lease.attempt, status)
+        control.write_status(run.folder, lease.attempt, status)
     return conclude(lease, status)

@@ -1,6 +1,7 @@
 """What differs between two jobs, and which differences a run can take."""
 
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from cluster.jobs.document import Document
@@ -9,7 +10,15 @@ from cluster.jobs.validation import validate
 from selfplay.errors import InputError
 
 LIVE_KEYS = ("workers.count", "workers.cpus", "workers.resources", "workers.memory_mb", "stop")
-RESUME_KEYS = ("workers", "learner", "evaluator.cpus", "stop", "checkpoints", "recovery")
+# By their endings, so that a user's own algorithm is covered. Nothing stored depends on any of them.
+_RATES_AND_SCHEDULES = (
+    *("_rate", "lr", "step_size", "anneal_steps", "phase_steps", "target_period", "reuse"),
+    *("epsilon", "regularization", "regularisation", "decay", "weight_averaging"),
+)
+RESUME_KEYS = (
+    *("workers", "learner", "evaluator.cpus", "stop", "checkpoints", "recovery"),
+    *(f"algorithm.*{ending}" for ending in _RATES_AND_SCHEDULES),
+)
 
 
 class Change(NamedTuple):
@@ -36,8 +45,12 @@ def _walk(key: str, old: Any, new: Any) -> Iterator[Change]:
 
 
 def refuse_others(changes: Iterable[Change], allowed: tuple[str, ...], when: str) -> None:
-    prefixes = tuple(f"{key}." for key in allowed)
-    refused = [f"  {change}" for change in changes if not f"{change.key}.".startswith(prefixes)]
+    """Each of `allowed` is a key or a section, in which * stands for any text."""
+    refused = [
+        f"  {change}"
+        for change in changes
+        if not any(fnmatchcase(f"{change.key}.", f"{key}.*") for key in allowed)
+    ]
     if refused:
         advice = f"Nothing was changed. What can change: {', '.join(allowed)}. The rest takes a new run."
         raise InputError("\n".join([f"These cannot change {when}:", *refused, advice]))

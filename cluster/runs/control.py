@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from cluster.runs.reader import RECORD_FILE, Run, RunRecord, numbered_file
 from cluster.runs.status import Process, Status
@@ -19,6 +19,8 @@ from cluster.wording import command
 from selfplay.errors import InputError
 
 POSITIONS_FILE = "positions"
+
+RunsOn = Literal["cluster", "embedded", "local"]
 
 _STORAGE_PATIENCE = 25.0
 _VISIBLE_WITHIN = 10.0  # network file systems cache listings
@@ -108,7 +110,9 @@ class _OwnerCheck:
                 self._run = Run(self._folder)
             except FileNotFoundError:
                 self._run = None
-            self._record_written = written
+            # S3 gives times in whole seconds, so a new run may yet get the same one.
+            settled = written is not None and time.time() - written / 1e9 > 2
+            self._record_written = written if settled else None
         return self._run
 
 
@@ -130,7 +134,11 @@ def exclusive(folder: Folder) -> Iterator[None]:
 
 
 def create_run(
-    folder: Folder, record: RunRecord, job: Mapping[str, Any], positions: bytes | None
+    folder: Folder,
+    record: RunRecord,
+    job: Mapping[str, Any],
+    positions: bytes | None,
+    runs_on: RunsOn = "cluster",
 ) -> RunLease:
     try:
         _refuse_used(folder)
@@ -140,7 +148,7 @@ def create_run(
                 folder.write(POSITIONS_FILE, positions)
             write_job(folder, 0, job)  # a spare, since the first revision has no earlier one to fall back on
             write_job(folder, 1, job)
-            write_status(folder, 1, Status(phase="starting", coordinator=Process.current()))
+            write_status(folder, 1, Status(phase="starting", coordinator=Process.current(), runs_on=runs_on))
             folder.write(RECORD_FILE, record.model_dump_json(indent=1).encode())
     except StorageError as error:
         raise InputError(f"The storage {folder.parent.location} cannot be used. {error}") from None

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import cluster
+from cluster import operations
 from cluster.jobs.loading import load_job
 from cluster.runs.control import write_status
 from cluster.runs.recovery import restore_latest
@@ -160,3 +161,21 @@ def test_damage_is_found_on_s3_too(s3_storage):
     assert run.checkpoint().step == 1
     restored = restore_latest(run, training(seed=1).trainer)
     assert (len(restored.notes), restored.progress.step, run.checkpoint().step) == (2, 2, 2)
+
+
+@every_cut
+def test_a_cut_status_shows_the_run_as_lost_at_its_checkpoint_and_it_resumes(run, how):
+    cut("status/*", how)
+    status = selfplay("status", "runs/small", "--json").json
+    assert (status["state"], status["step"]) == ("lost", 6)
+    assert operations.reopen(run, [], None).open().status().seconds == 0.6
+
+
+@every_cut
+def test_a_cut_job_counts_as_no_change_even_if_it_is_the_first(run, original, how):
+    cut("jobs/*", how)
+    assert run.job() == original.job()
+    operations.reopen(run, ["stop.steps=10"], None)
+    assert selfplay("scale", "runs/small", "--workers", 2).code == 0
+    cut("jobs/*", how)
+    assert (run.job()["stop"]["steps"], run.job()["workers"]["count"]) == (10, 1)

@@ -1,0 +1,57 @@
+"""Whether a job fits this machine, for an embedded Ray and for --local. Nothing here starts Ray."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from cluster.jobs.job import Job
+from cluster.jobs.loading import LoadedJob
+from cluster.service.placement import Node, refuse_what_cannot_fit
+from cluster.wording import counted
+from selfplay.errors import InputError
+
+# A container's share, in cgroup v2 and v1.
+_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def memory_bytes() -> int:
+    limits = [psutil.virtual_memory().total]
+    for file in _MEMORY_LIMITS:
+        with suppress(OSError, ValueError):  # absent, or "max"
+            limits.append(int(Path(file).read_text()))
+    return min(limits)
+
+
+def check_resources(job: Job) -> None:
+    """The CPUs, GPUs and other resources that Ray would be asked for."""
+    import torch
+
+    resources = {
+        "CPU": float(os.cpu_count() or 1),
+        "GPU": torch.cuda.device_count(),
+        "memory": memory_bytes(),
+    }
+    refuse_what_cannot_fit(job, [Node("this machine", resources, resources)])
+
+
+def check_memory(loaded: LoadedJob, workers: int) -> None:
+    """By the estimates that `selfplay check` shows."""
+    learner, worker = loaded.algorithm.learner_bytes(), loaded.algorithm.worker_bytes(loaded.job.workers)
+    needed, memory = learner + workers * worker, memory_bytes()
+    if needed <= memory:
+        return
+    if learner + worker > memory and learner > worker:
+        advice = "Lower algorithm.replay_size or algorithm.batch_size, or take a smaller network"
+    else:
+        advice = "Lower workers.count, workers.batch or workers.memory_mb"
+    raise InputError(
+        f"The job needs up to {_gib(needed)} of memory, and this machine has {_gib(memory)}: "
+        f"{_gib(learner)} for the learner, and {_gib(workers * worker)} for {counted(workers, 'worker')}. "
+        f"{advice}, or give a cluster's --address."
+    )
+
+
+def _gib(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB"
