@@ -25,22 +25,34 @@ AddressOption = Annotated[
     typer.Option(help="A Ray cluster: http://HOST:8265 for its Jobs API, or auto or HOST:6379 on a node."),
 ]
 
+LocalOption = Annotated[
+    bool,
+    typer.Option(
+        "--local", help="Train in this one process, with no Ray: repeatable, and open to a debugger."
+    ),
+]
+
 _POLL_SECONDS = 1.0
 
 
 @commands.command()
-def train(job: JobArgument, settings: SetOption = None, address: AddressOption = None) -> None:
-    """Train until a stop condition or Ctrl-C, on an embedded Ray or on --address."""
+def train(
+    job: JobArgument, settings: SetOption = None, address: AddressOption = None, local: LocalOption = False
+) -> None:
+    """Train until a stop condition or Ctrl-C: on an embedded Ray, on --address, or --local."""
     with rare_collections():
         from cluster import operations
         from cluster.jobs.loading import load_job
         from cluster.service.driver import drive
         from cluster.service.submission import jobs_api
 
+    if local:
+        _say_where(operations.train(job, settings or (), address, local=True))
+        return
     loaded = load_job(job, settings)
     operations.check_place(loaded.job, address)
     api = jobs_api(address)
-    lease = operations.create(loaded)
+    lease = operations.create(loaded, operations.choose_place(address, local))
     if api:
         _follow(operations.conclude(lease, api.submit(lease)))
     _say_where(operations.conclude(lease, lease.open().status() if api else drive(lease, address)))
@@ -64,14 +76,22 @@ def submit(
 
 
 @commands.command()
-def resume(run: RunArgument, settings: SetOption = None, address: AddressOption = None) -> None:
-    """Go on with a run that has ended: here, or submitted to --address."""
+def resume(
+    run: RunArgument, settings: SetOption = None, address: AddressOption = None, local: LocalOption = False
+) -> None:
+    """Go on with a run that has ended: on an embedded Ray, on --address, or --local."""
     from cluster import operations
     from cluster.runs.reader import open_run
     from cluster.service.driver import drive
     from cluster.service.submission import jobs_api
 
     opened = open_run(run)
+    if local:
+        from cluster.local import train_locally, users_own_errors
+
+        with users_own_errors(), operations.resuming(opened, settings or (), address, local=True) as lease:
+            _say_where(operations.conclude(lease, train_locally(lease)))
+        return
     api = jobs_api(address)
     with operations.resuming(opened, settings or (), address) as lease:
         if api:
@@ -111,14 +131,18 @@ def stop(
     from cluster.runs.reader import open_run
 
     opened = open_run(run)
-    if opened.status().state == "running":
+    state = opened.status().state
+    if state == "lost":  # it may only be asleep, or cut off from the storage
+        request_stop(opened)
+        print(f"{opened.name} is not answering. If it wakes, it will stop.")
+    elif state == "running":
         request_stop(opened)
         print(f"Stopping {opened.name}.", flush=True)
         if not wait:
             return
     status = wait_for_end(opened)
-    resume_command = wording.command("resume", opened.location)
-    print(f"{opened.name} is {status.state}, at step {status.step:,}. To go on: {resume_command}")
+    go_on = wording.command("resume", opened.location)
+    print(f"{opened.name} is {status.state}, at step {status.step:,}. To go on: {go_on}")
 
 
 @commands.command()
@@ -178,7 +202,7 @@ def _say_changes(run: Run, changes: list[Change]) -> None:
 
 
 def _say_where(run: Run) -> None:
-    from cluster.jobs.job import Stop
+    from cluster.operations import resume_command
 
     status = run.status()
     result = status.result
@@ -188,7 +212,8 @@ def _say_where(run: Run) -> None:
     if result:
         print(f"{wording.figure(result)} for the {result['policy']} policy at step {result['step']:,}.")
     print(f"The run is in {wording.short(run.location)}. Next:")
-    met = Stop(**run.job()["stop"]).met(status)
-    extend = ["--set", f"stop.{met}=VALUE"] if met else []
-    for name, *rest in (["results"], ["play"], ["resume", *extend]):
-        print(f"  {wording.command(name, run.location, *rest)}")
+    for command in (
+        *(wording.command(name, run.location) for name in ("results", "play")),
+        resume_command(run, status),
+    ):
+        print(f"  {command}")
