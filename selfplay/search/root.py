@@ -37,9 +37,10 @@ def apply_proofs(trees: Trees, rule: Rule, tree: int, root: Record) -> None:
 
 @kernel
 def root_policy(trees: Trees, rule: Rule, policy: np.ndarray, action: np.ndarray, value: np.ndarray) -> None:
-    """Write each root's improved policy [n, actions], best action [n] and value [n, players], zero on entry.
+    """Write each root's improved policy [n, actions], zero on entry, best action [n] and value [n, players].
 
-    The value is that of following the policy, which leaves out the simulations spent on poor moves.
+    The value is that of following the policy, which leaves out the simulations spent on poor moves. On entry it
+    is the network's, which stays if every tried move is a proved loss and the policy turns to untried ones.
     """
     for tree in range(len(policy)):
         root = trees.nodes[tree, 0]
@@ -59,7 +60,7 @@ def root_policy(trees: Trees, rule: Rule, policy: np.ndarray, action: np.ndarray
         for index in range(root.edges):
             total += trees.weights[index]
             if index < root.tried:
-                tried_total += trees.weights[index] + _LEAST_WEIGHT
+                tried_total += trees.weights[index]
             if trees.weights[index] > trees.weights[best]:
                 best = index
         if rule.kind == GUMBEL and root.tried:
@@ -70,6 +71,11 @@ def root_policy(trees: Trees, rule: Rule, policy: np.ndarray, action: np.ndarray
         for index in range(root.edges):
             policy[tree, edges[index].action] = trees.weights[index] / total
 
+        if rule.proofs and not tried_total:
+            continue
+        tried_total += root.tried * _LEAST_WEIGHT
+        for player in range(value.shape[1]):
+            value[tree, player] = 0
         for index in range(root.tried):
             share = (trees.weights[index] + _LEAST_WEIGHT) / tried_total / edges[index].visits
             child = edges[index].child

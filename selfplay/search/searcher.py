@@ -78,10 +78,11 @@ class Searcher:
     def finish(self, seen: Observation, evaluate: Evaluate) -> SearchResult:
         """Run every simulation, and read the roots."""
         count = len(seen.mask)
+        value = self.trees.leaf_value[:count].copy()  # the network's, of the roots
         for _ in range(self.settings.simulations):
             self._simulate(count, evaluate)
         policy = np.zeros(seen.mask.shape, np.float32)
-        action, value = np.zeros(count, np.int64), np.zeros((count, self.spec.players), np.float32)
+        action = np.zeros(count, np.int64)
         root_policy(self.trees, self.rule, policy, action, value)
         return SearchResult(seen, policy, action, value)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from selfplay.games import TERMINAL, load_game
+from selfplay.networks.inference import Prediction
 from selfplay.search import Searcher, SearchSettings
 from tests.selfplay.planted import RULES, Planted, evaluator, search, to
 
@@ -80,3 +81,19 @@ def test_looking_ahead_sees_a_loss_that_the_prior_hides(kind):
 def test_looking_ahead_proves_nothing_from_a_draw_or_a_win_by_chance(results):
     searcher, _ = search(*ambush(results), "gumbel", 2, look_ahead=True)
     assert list(searcher.trees.nodes["player"][0]) == [0, 1, 1]
+
+
+@pytest.mark.parametrize("kind", RULES)
+def test_the_value_is_the_network_s_when_every_tried_move_is_a_proved_loss(kind):
+    moves = {0: (1, {0: to(9, 1, -1), 1: to(1, 0, 0)}), 1: (0, {0: to(9, 0, 0)})}
+    game = Planted(moves, players=2, low=-1)
+    game.spec = dataclasses.replace(game.spec, rewards_at_end=True)
+
+    def evaluate(features):
+        return Prediction(np.float32([[30, 0]] * len(features)), np.float32([[0.25, -0.25]] * len(features)))
+
+    found = search(game, evaluate, kind, 1)[1]
+    assert (found.policy[0].tolist(), found.action[0]) == ([0, 1], 1)
+    assert found.value[0].tolist() == [-0.25, 0.25]
+    moves[0][1][1] = to(9, 1, -1)
+    assert search(game, evaluator(game), kind, 30)[1].value[0] == pytest.approx([1, -1]), "all moves lose"
