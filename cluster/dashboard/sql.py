@@ -4,15 +4,14 @@ import csv
 import io
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -112,20 +111,30 @@ def _csv_cell(value: Any) -> Any:
 
 
 def run_query(catalog: Catalog, sql: str, limits: Limits) -> Answer:
-    with tempfile.TemporaryDirectory(prefix="selfplay-query-") as path:
-        folder = Path(path)
+    with ExitStack() as stack:
+        # Files without names, so that nothing is left behind even when this process is killed.
+        request_file, reply_file, *table_files = (
+            stack.enter_context(tempfile.TemporaryFile()) for _ in range(2 + len(TABLES))
+        )
+        tables = dict(zip(TABLES, table_files, strict=True))
         # Metrics are nearly all of the bytes.
-        damaged = _write_tables(catalog, folder, with_metrics="metrics" in sql.lower())
-        (folder / "request.json").write_text(json.dumps({"sql": sql, **vars(limits)}))
-        _run_sandbox(folder, limits)
-        reply = json.loads((folder / "reply.json").read_text())
+        damaged = _write_tables(catalog, tables, with_metrics="metrics" in sql.lower())
+        descriptors = {
+            "tables": {name: file.fileno() for name, file in tables.items()},
+            "reply": reply_file.fileno(),
+        }
+        request_file.write(json.dumps({"sql": sql, **vars(limits), **descriptors}).encode())
+        request_file.seek(0)
+        _run_sandbox(request_file, [reply_file, *table_files], limits)
+        reply_file.seek(0)
+        reply = json.load(reply_file)
     if "error" in reply:
         raise InputError(reply["error"])
     warnings = [f"{name} could not be read, so its rows are missing: {reason}" for name, reason in damaged]
     return Answer(**reply, warnings=warnings)
 
 
-def _write_tables(catalog: Catalog, folder: Path, with_metrics: bool) -> list[Damaged]:
+def _write_tables(catalog: Catalog, files: dict[str, IO[bytes]], with_metrics: bool) -> list[Damaged]:
     """Gives the runs that it had to leave out."""
 
     def read(run: Run) -> tuple[Row, dict[str, pa.Table]]:
@@ -141,7 +150,7 @@ def _write_tables(catalog: Catalog, folder: Path, with_metrics: bool) -> list[Da
     listing = pa.Table.from_pylist([row for row, _ in runs], TABLES["runs"])
     names = listing["name"].combine_chunks()
     for name, schema in TABLES.items():
-        with pa.ipc.new_file(folder / f"{name}.arrow", schema) as file:
+        with pa.ipc.new_file(files[name], schema) as file:
             if name == "runs":
                 file.write(listing)
             for index, (_, tables) in enumerate(runs):
@@ -149,19 +158,24 @@ def _write_tables(catalog: Catalog, folder: Path, with_metrics: bool) -> list[Da
                     table = tables[name].select(schema.names[1:]).combine_chunks()
                     run = pa.DictionaryArray.from_arrays(np.full(len(table), index, np.int32), names)
                     file.write(table.add_column(0, _RUN_COLUMN, run))
+        files[name].flush()
     return [each for each in found if isinstance(each, Damaged)]
 
 
-def _run_sandbox(folder: Path, limits: Limits) -> None:
+def _run_sandbox(request: IO[bytes], files: list[IO[bytes]], limits: Limits) -> None:
     """DuckDB's own limits miss the work inside a single function call, so these are kept from outside."""
-    tables = sum(file.stat().st_size for file in folder.iterdir())
+    descriptors = [file.fileno() for file in files]
+    tables = sum(os.fstat(descriptor).st_size for descriptor in descriptors)
     most_bytes = limits.mebibytes * 2**20 + tables + _SANDBOX_OVERHEAD
     deadline = time.monotonic() + limits.seconds
     # It inherits no key or token, and finds modules where this process does.
-    environment = {"PYTHONPATH": ":".join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+    environment = {
+        "PYTHONPATH": ":".join(map(os.path.abspath, filter(None, sys.path))),
+        "OPENBLAS_NUM_THREADS": "1",
+    }
     environment["LD_LIBRARY_PATH"] = os.environ.get("LD_LIBRARY_PATH", "")
     process = psutil.Popen(
-        [sys.executable, "-P", _SANDBOX], cwd=folder, env=environment, stdin=subprocess.DEVNULL
+        [sys.executable, "-P", _SANDBOX], cwd="/", env=environment, stdin=request, pass_fds=descriptors
     )
     try:
         while process.poll() is None:

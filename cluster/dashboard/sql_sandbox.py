@@ -1,10 +1,11 @@
-"""The process that answers one query. Its current folder holds the request and the tables, and takes the reply."""
+"""The process that answers one query. The request on standard input names open files: the tables, and the reply."""
 
 import decimal
 import json
 import math
+import mmap
 import signal
-from pathlib import Path
+import sys
 from typing import Any
 
 import duckdb
@@ -14,7 +15,7 @@ import pyarrow as pa
 _READING = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN, duckdb.StatementType.MULTI)
 
 
-def locked_connection(mebibytes: int) -> duckdb.DuckDBPyConnection:
+def locked_connection(tables: dict[str, int], mebibytes: int) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -25,8 +26,9 @@ def locked_connection(mebibytes: int) -> duckdb.DuckDBPyConnection:
             "threads": 2,
         }
     )
-    for path in Path().glob("*.arrow"):
-        connection.register(path.stem, pa.ipc.open_file(pa.memory_map(str(path))).read_all())
+    for name, descriptor in tables.items():
+        mapped = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+        connection.register(name, pa.ipc.open_file(pa.py_buffer(mapped)).read_all())
     connection.execute(
         """
         SET TimeZone = 'UTC';
@@ -39,8 +41,8 @@ def locked_connection(mebibytes: int) -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def answer(sql: str, rows: int, mebibytes: int, **_: Any) -> dict[str, Any]:
-    connection = locked_connection(mebibytes)
+def answer(sql: str, tables: dict[str, int], rows: int, mebibytes: int, **_: Any) -> dict[str, Any]:
+    connection = locked_connection(tables, mebibytes)
     statements = connection.extract_statements(sql)
     if len(statements) != 1 or statements[0].type not in _READING:
         return {"error": "Give one SELECT statement. The tables are read-only."}
@@ -79,7 +81,7 @@ def plain(value: Any) -> Any:
 
 
 def main() -> None:
-    request = json.loads(Path("request.json").read_text())
+    request = json.load(sys.stdin)
     signal.alarm(math.ceil(request["seconds"]) + 5)  # in case the process that watches this one is killed
     try:
         reply = json.dumps(answer(**request))
@@ -90,7 +92,8 @@ def main() -> None:
         reply = json.dumps({"error": message[:2000]})
     if len(reply) > request["answer_mebibytes"] * 2**20:
         reply = json.dumps({"error": f"The answer is larger than {request['answer_mebibytes']} MiB."})
-    Path("reply.json").write_text(reply)
+    with open(request["reply"], "w") as file:
+        file.write(reply)
 
 
 if __name__ == "__main__":

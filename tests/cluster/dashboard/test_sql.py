@@ -1,6 +1,8 @@
 import csv
 import io
+import os
 
+import psutil
 import pytest
 
 from cluster.dashboard.sql import EXAMPLES, Limits, run_query
@@ -8,6 +10,7 @@ from cluster.runs.catalog import Catalog
 from selfplay.errors import InputError
 from tests.cluster.dashboard.stored import StoredRun
 from tests.cluster.helpers import assert_refused, selfplay
+from tests.cluster.local_cluster import BIN, wait_for
 
 
 @pytest.fixture
@@ -92,3 +95,19 @@ def test_it_sees_nothing_but_the_tables(tmp_path, s3_port, sql):
 def test_it_stops_at_its_limits(tmp_path, sql, limits, message):
     with pytest.raises(InputError, match=message):
         ask(str(tmp_path), sql, **limits)
+
+
+def test_a_killed_query_leaves_no_file_behind(storage, tmp_path_factory):
+    temporary = tmp_path_factory.mktemp("temporary")
+    endless = "SELECT sum(hash(range)) FROM range(1e15::BIGINT)"
+    command = psutil.Popen(
+        [BIN / "selfplay", "query", endless, "--storage", storage],
+        env=os.environ | {"TMPDIR": str(temporary)},
+    )
+    try:
+        (sandbox,) = wait_for(command.children, "the query's process")
+    finally:
+        command.kill()
+        command.wait()
+    sandbox.kill()
+    assert not list(temporary.iterdir())
