@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyspiel
+from open_spiel.python.algorithms import mcts
 
 from selfplay.errors import InputError
 from selfplay.games import Game, States
@@ -23,14 +24,25 @@ class MctsBot(Policy):
                 f"OpenSpiel's MCTS bot needs listed chance events and rewards only at the end, unlike {game.spec.name}."
             )
         exploration = 2.0 * game.spec.utility_scale
-        playouts = pyspiel.RandomRolloutEvaluator(1, seed)
-        # It needs one simulation to visit the root before it can choose a child.
-        self._bot = pyspiel.MCTSBot(
-            game.rules, playouts, exploration, max(simulations, 2), MEMORY_MB, True, seed, False
-        )
+        simulations = max(simulations, 2)  # it needs one to visit the root before it can choose a child
+        if _is_written_in_python(game.rules):
+            # The C++ bot crashes the process when it calls rules that are written in Python.
+            rng = np.random.RandomState(seed)
+            playouts = mcts.RandomRolloutEvaluator(1, rng)
+            self._bot = mcts.MCTSBot(game.rules, exploration, simulations, playouts, random_state=rng)
+        else:
+            playouts = pyspiel.RandomRolloutEvaluator(1, seed)
+            self._bot = pyspiel.MCTSBot(
+                game.rules, playouts, exploration, simulations, MEMORY_MB, True, seed, False
+            )
 
     def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
         if not isinstance(states, OpenSpielStates):
             raise InputError("OpenSpiel's MCTS bot plays only on the openspiel back end.")
         actions = np.array([self._bot.step(states.held[slot]) for slot in slots])
         return (np.arange(self.game.spec.actions) == actions[:, None]).astype(np.float64)
+
+
+def _is_written_in_python(rules: pyspiel.Game) -> bool:
+    """Also inside a C++ wrapper, as in `misere(game=python_tic_tac_toe())`."""
+    return not type(rules).__module__.startswith("pyspiel") or "=python_" in str(rules)

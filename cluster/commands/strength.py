@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,12 +14,14 @@ from selfplay.errors import InputError
 
 if TYPE_CHECKING:
     from cluster.commands.subjects import Subject
+    from evaluation.matches import Match
+    from evaluation.results import Interval
 
 commands = typer.Typer()
 
 BOT = re.compile(r"random|mcts(?::(?P<simulations>[1-9]\d{0,6}))?")
 MCTS_SIMULATIONS = 1000
-SIDE_HELP = "A checkpoint, random, or OpenSpiel's bot as mcts or mcts:SIMULATIONS."
+SIDE_HELP = "A checkpoint, a policy in a JSON file, random, or OpenSpiel's bot as mcts or mcts:SIMULATIONS."
 
 SeedOption = Annotated[int, typer.Option(min=0, max=2**30, help="The same seed gives the same games.")]
 SimulationsOption = Annotated[
@@ -45,17 +48,21 @@ def match(
     from cluster.commands.subjects import Subject
     from cluster.runs.reader import names_checkpoint
     from evaluation.bots import MctsBot
+    from evaluation.file_policy import FilePolicy
     from evaluation.matches import play_match
-    from selfplay.games import load_game
+    from evaluation.untrainable import load_any_game
     from selfplay.policy import Policy, UniformPolicy
 
+    subjects = {}
     for side in (first, second):
-        if not BOT.fullmatch(side) and not names_checkpoint(side):
+        if BOT.fullmatch(side) or _names_policy_file(side):
+            continue
+        if not names_checkpoint(side):
             raise InputError(
-                f"'{side}' is not a checkpoint (STORAGE/NAME), random, mcts or mcts:SIMULATIONS."
+                f"'{side}' is not a checkpoint (STORAGE/NAME), a policy file, random, mcts or mcts:SIMULATIONS."
             )
-    subjects = {side: Subject.open(side) for side in (first, second) if not BOT.fullmatch(side)}
-    named = [subject.game for subject in subjects.values()] + ([load_game(game)] if game else [])
+        subjects[side] = Subject.open(side)
+    named = [subject.game for subject in subjects.values()] + ([load_any_game(game)] if game else [])
     if not named:
         raise InputError("Neither side is a checkpoint, so name the game with --game.")
     if len(names := dict.fromkeys(each.spec.name for each in named)) > 1:
@@ -66,25 +73,68 @@ def match(
             return UniformPolicy(named[0])
         if bot := BOT.fullmatch(side):
             return MctsBot(named[0], int(bot["simulations"] or MCTS_SIMULATIONS), seed)
+        if side not in subjects:
+            return FilePolicy(named[0], side)
         return subjects[side].policy(
             "search" if simulations else subjects[side].default_kind, simulations, seed
         )
 
     result = play_match(player(first, seed), player(second, seed + 1), games, seed, opening_moves)
     if as_json:
-        counts = {key: getattr(result, key) for key in ("games", "wins", "draws", "losses", "distinct_games")}
-        score = {"score": result.score.value, "interval": result.interval}
-        returns = {"mean_return": result.mean_return.value, "return_interval": result.return_interval}
-        print_json(counts | score | returns)
-        return
-    (low, high), (least, most) = result.interval, result.return_interval
+        print_json(_match_as_json(result))
+    else:
+        _print_match(result, first, second, named[0].spec.name)
+
+
+def _names_policy_file(side: str) -> bool:
+    """A missing `.json` counts too, so that the error is about the file."""
+    return os.path.isfile(side) or (
+        side.lower().endswith(".json") and "://" not in side and not os.path.isdir(side)
+    )
+
+
+def _better_side(result: Match) -> str | None:
+    """By returns, because the side that wins more games can still lose more stakes."""
+    low, high = result.lead_interval
+    return "A" if low > 0 else "B" if high < 0 else None
+
+
+def _match_as_json(result: Match) -> dict[str, Any]:
+    return {
+        **{key: getattr(result, key) for key in ("games", "wins", "draws", "losses", "distinct_games")},
+        "score": result.score.value,
+        "interval": result.interval,
+        "mean_return": result.mean_return.value,
+        "return_interval": result.return_interval,
+        "team_returns": result.team_returns and [team._asdict() for team in result.team_returns],
+        "better": _better_side(result),
+    }
+
+
+def _print_match(result: Match, first: str, second: str, game: str) -> None:
+    def with_interval(value: float, interval: Interval, style: str = ".4g") -> str:
+        return f"{value:{style}} (95% interval {interval[0]:{style}} to {interval[1]:{style}})"
+
+    outcomes = f"{result.wins:,} won, {result.draws:,} drawn, {result.losses:,} lost"
+    mean_return = with_interval(result.mean_return.value, result.return_interval)
+    if result.team_returns:
+        ours, theirs = (with_interval(*team) for team in result.team_returns)
+        figures = [
+            ("Mean return", f"{mean_return}, with the two in one team"),
+            ("A's own team", ours),
+            ("B's own team", theirs),
+            ("Result", f"{outcomes} by A's own team against B's, on the same deals"),
+        ]
+    else:
+        score = with_interval(result.score.value, result.interval, ".1%")
+        figures = [("Result", outcomes), ("Score", score), ("Mean return", mean_return)]
+    verdicts = {"A": f"{first}, by mean return", "B": f"{second}, by mean return", None: "too close to tell"}
     print_fields(
         [
-            ("Match", f"{first} against {second} at {named[0].spec.name}"),
+            ("Match", f"{first} {'and' if result.team_returns else 'against'} {second} at {game}"),
             ("Games", f"{result.games:,}, of which {result.distinct_games:,} are distinct"),
-            ("Result", f"{result.wins:,} won, {result.draws:,} drawn, {result.losses:,} lost"),
-            ("Score", f"{result.score.value:.1%} (95% interval {low:.1%} to {high:.1%})"),
-            ("Mean return", f"{result.mean_return.value:.4g} (95% interval {least:.4g} to {most:.4g})"),
+            *figures,
+            ("Better", verdicts[_better_side(result)]),
         ]
     )
 

@@ -158,3 +158,11 @@ def test_what_cannot_be_played_is_refused():
 def test_a_time_limit_ends_an_episode():
     estimate = mean_return(UniformPolicy(load_game("gym:MountainCar-v0")), episodes=3)
     assert estimate == (-200, (-200, -200))
+
+
+@pytest.mark.parametrize("name", ["python_tic_tac_toe", "misere(game=python_tic_tac_toe())", "duel.py:Duel"])
+def test_the_bot_plays_games_written_in_python(name):
+    source = ELO_GAME.replace("class Duel:", "class Duel:\n    rewards_at_end = True")
+    game = load_game(name, source=source if "Duel" in name else None)
+    match = play_match(MctsBot(game, simulations=30), UniformPolicy(game), games=10, opening_moves=0)
+    assert match.wins > match.losses

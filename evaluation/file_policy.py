@@ -1,0 +1,63 @@
+"""A policy file as a player in a match."""
+
+import os
+
+import numpy as np
+import pyspiel
+
+from evaluation.policy_files import DependsOnHistory, as_row, read_policy_file
+from evaluation.position_graph import PositionGraph
+from evaluation.tree import SUM_TOLERANCE, GameTree, NoExactValue
+from selfplay.errors import InputError
+from selfplay.games import Game, States
+from selfplay.games.openspiel import OpenSpielStates
+from selfplay.games.table import TableGame
+from selfplay.policy import Policy
+
+
+class FilePolicy(Policy):
+    """In a game that can be enumerated, the whole file is checked first. In any other, each entry as it is used."""
+
+    def __init__(self, game: Game, path: str | os.PathLike) -> None:
+        self.game, self._path = game.openspiel, path
+        self._entries = read_policy_file(path)
+        self._tree: GameTree | None = None
+        try:
+            try:
+                self._tabulate(GameTree.from_game(game))
+            except DependsOnHistory:
+                self._tabulate(GameTree.from_game(game, merge=False))
+        except NoExactValue:
+            pass
+
+    def _tabulate(self, tree: GameTree) -> None:
+        self._table = tree.tabulate(self._entries)
+        self._tree = tree
+
+    def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
+        if not isinstance(states, OpenSpielStates):
+            raise InputError("A policy file plays only on the openspiel back end.")
+        held, tree = [states.held[slot] for slot in slots], self._tree
+        if tree is None:
+            return np.array([self._look_up(state) for state in held])
+        if isinstance(tree.form, PositionGraph):
+            return self._table[np.array([tree.form.row_after(state.history()) for state in held])]
+        assert isinstance(tree.game, TableGame)
+        return self._table[tree.game.table.information_state[tree.game.hold(held).nodes]]
+
+    def _look_up(self, state: pyspiel.State) -> np.ndarray:
+        named = self.game.openspiel.rules.get_type().provides_information_state_string
+        name = state.information_state_string() if named else ", ".join(map(str, state.history()))
+        if name not in self._entries:
+            raise InputError(f"{self._path} leaves out information state {name!r}, which the match reached.")
+        subject = f"The entry for information state {name!r}"
+        row = as_row(self._entries[name], self.game.spec.actions, subject)
+        legal = row[state.legal_actions()]
+        if (
+            not (legal.min() >= 0 and abs(legal.sum() - 1) <= SUM_TOLERANCE)
+            or np.delete(row, state.legal_actions()).any()
+        ):
+            raise InputError(
+                f"{subject} is not a distribution over its legal actions, {state.legal_actions()}."
+            )
+        return row
