@@ -260,7 +260,8 @@ def train_locally(lease: RunLease) -> Status:
             return journal.close("stopped", "Stopped from the debugger.")
         reason = explain(error)
         status = journal.close("failed", reason, bad_input=isinstance(error, InputError))
-        if isinstance(error, SystemExit) or (reason == str(error) and not _users_own(error)):
+        foreseen = reason == str(error) and not _users_own(error)
+        if foreseen or isinstance(error, SystemExit):  # which would end the process as a success
             return status
         raise
     finally:

@@ -201,9 +201,12 @@ def _revise(run: Run, change: Callable[[Job], Job]) -> list[Change]:
 
 
 def resume_command(run: Run, status: Status) -> str:
-    """One that would not end at once."""
+    """One that goes on in the same way, and would not end at once."""
     met = Stop(**run.job()["stop"]).met(status)
-    return wording.command("resume", run.location, *(["--set", f"stop.{met}=VALUE"] if met else []))
+    extend = ["--set", f"stop.{met}=VALUE"] if met else []
+    return wording.command(
+        "resume", run.location, *(["--local"] if status.runs_on == "local" else []), *extend
+    )
 
 
 def _way_on(lease: RunLease, status: Status) -> str:
@@ -232,11 +235,27 @@ def conclude(lease: RunLease, status: Status) -> Run:
         raise RunFailed(
             f"The run failed. {status.reason}\nIts checkpoints are kept. To go on: {_way_on(lease, status)}"
         )
+    _give_name_back(lease, status)
+    raise InputError(status.reason)
+
+
+def _give_name_back(lease: RunLease, status: Status) -> None:
     if lease.attempt == 1 and not status.games:
         folder = Folder.open(lease.location)
         folder.delete(RECORD_FILE)
         folder.delete_all()
-    raise InputError(status.reason)
+
+
+def run_locally(lease: RunLease) -> Run:
+    from cluster.local import train_locally
+
+    try:
+        status = train_locally(lease)
+    except InputError:  # from a user's file, so they will mend it and try the same name again
+        _check_lease(lease)
+        _give_name_back(lease, open_run(lease.location).status())
+        raise
+    return conclude(lease, status)
 
 
 def train(
@@ -249,11 +268,10 @@ def train(
     """
     runs_on = choose_place(address, local)
     if local:
-        from cluster.local import train_locally, users_own_errors
+        from cluster.local import users_own_errors
 
         with users_own_errors():
-            lease = create(load_job(job, settings), runs_on)
-            return conclude(lease, train_locally(lease))
+            return run_locally(create(load_job(job, settings), runs_on))
     loaded = load_job(job, settings)
     check_place(loaded.job, address)
     api = jobs_api(address)

@@ -87,10 +87,10 @@ def resume(
 
     opened = open_run(run)
     if local:
-        from cluster.local import train_locally, users_own_errors
+        from cluster.local import users_own_errors
 
         with users_own_errors(), operations.resuming(opened, settings or (), address, local=True) as lease:
-            _say_where(operations.conclude(lease, train_locally(lease)))
+            _say_where(operations.run_locally(lease))
         return
     api = jobs_api(address)
     with operations.resuming(opened, settings or (), address) as lease:

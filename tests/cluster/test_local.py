@@ -193,6 +193,21 @@ def test_an_error_in_a_users_game_keeps_its_traceback_and_the_last_step(monkeypa
     assert "counting.py, line 20" in run.status().reason
 
 
+@pytest.mark.parametrize(
+    ("trouble", "error"), [("raise KeyError", KeyError), ("raise SystemExit(0)", Exception)]
+)
+def test_a_game_that_fails_at_once_is_never_a_success(monkeypatch, trouble, error):
+    Path("counting.py").write_text(COUNTING.replace("TROUBLE", trouble))
+    monkeypatch.setattr(local._LocalRun, "_evaluate", lambda _: Path("trap").touch())
+    with pytest.raises(error) as raised:
+        train(*OWN_GAME, "stop.steps=2")
+    assert trouble.removeprefix("raise ").removesuffix("(0)") in "".join(
+        traceback.format_exception(raised.value)
+    )
+    if error is KeyError:
+        assert os.listdir("runs") == []
+
+
 def test_a_run_that_is_moved_says_so_and_resumes_in_its_new_place(monkeypatch):
     at_step(monkeypatch, 2, lambda: os.path.exists("moved") or os.rename("runs/small", "moved"))
     with pytest.raises(RunFailed, match="moved or deleted"):
