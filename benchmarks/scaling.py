@@ -88,7 +88,7 @@ def measure_intake(loaded, stand_in, count):
 
     learner = ACTORS["learner"].options(max_concurrency=CALLS_AT_ONCE["learner"]).remote()
     ray.get(learner.start.remote(operations.create(loaded), loaded.job, 0))
-    process = psutil.Process(ray.get(learner.locate.remote()).pid)
+    process = psutil.Process(ray.get(learner.locate.remote()).actor.pid)
 
     def work(number):
         time.sleep(SETTLING_SECONDS / 2 * number / count)

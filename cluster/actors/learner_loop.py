@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 from cluster.actors.messages import LearnerReport, Reply
 from cluster.jobs.job import Stop
 from cluster.runs.reader import Run
-from cluster.runs.replay import SavedReplay, read_replay, write_replay
+from cluster.runs.recovery import restore_latest
+from cluster.runs.replay import SavedReplay, write_replay
 from cluster.runs.status import Progress
 from learner.trainer import Trainer
 from selfplay.acting.experience import Experience, Weights
@@ -21,6 +22,22 @@ MOST_EXCHANGES_PER_SECOND = 200
 GPU_PUBLISHING_SECONDS = 0.05
 
 
+class _Stopwatch:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._started: float | None = None
+
+    def seconds(self) -> float:
+        return self._seconds + (0.0 if self._started is None else time.monotonic() - self._started)
+
+    def start(self) -> None:
+        if self._started is None:
+            self._started = time.monotonic()
+
+    def stop(self) -> None:
+        self._seconds, self._started = self.seconds(), None
+
+
 class LearnerLoop:
     """Goes on from the run's latest checkpoint. `publish` turns weights into a handle for the workers."""
 
@@ -31,9 +48,10 @@ class LearnerLoop:
         self._publish = publish
         self._published: tuple[int, Any] | None = None
         self._publishing_due = 0.0
-        self._earlier_seconds = self._restore()
-        self._first_game: float | None = None
-        self._halted_at: float | None = None
+        restored = restore_latest(run, trainer)
+        self.notes = restored.notes
+        self._clock = _Stopwatch(restored.progress.seconds)
+        self._halted = False
         self._idle_seconds = 0.0
         self._idle_since: float | None = None
         self._answered: dict[int, float | None] = {}
@@ -41,34 +59,27 @@ class LearnerLoop:
         self._room = asyncio.Event()
         self._turn = asyncio.Lock()  # first come, first served
 
-    def _restore(self) -> float:
-        self._run.folder.delete_unfinished()
-        self._run.checkpoints.delete_unpublished()
-        steps = self._run.checkpoints.steps()
-        if not steps:
-            return 0.0
-        saved = read_replay(self._run.folder)
-        progress: Progress = self._run.checkpoints.manifest(steps[-1])
-        state = self._run.checkpoints.state(progress.step)
-        if saved and saved.progress.step == progress.step and saved.progress.seconds >= progress.seconds:
-            progress, state = saved.progress, saved.state
-        self._trainer.restore(state, saved.buffers if saved else None)
-        return progress.seconds
-
     def progress(self) -> Progress:
-        now = self._halted_at or time.monotonic()
-        seconds = self._earlier_seconds + now - (self._first_game or now)
-        return Progress(step=self._trainer.step, games=self._trainer.games, seconds=seconds)
+        return Progress(step=self._trainer.step, games=self._trainer.games, seconds=self._clock.seconds())
 
-    def _paused(self) -> bool:
-        """Stops the clock at a limit, without waiting for the coordinator to hear of it."""
-        if self._stop.limit_met(self.progress()):
+    def _limit(self) -> str | None:
+        """Halts at a limit, without waiting for the coordinator to hear of it."""
+        key = self._stop.limit_met(self.progress())
+        # The last games have paid for updates, which are still to be made.
+        if key and not (key == "games" and self._trainer.can_update):
             self.halt()
-        return self._halted_at is not None
+        return key
+
+    def _may_update(self) -> bool:
+        self._limit()
+        return not self._halted and self._trainer.can_update
+
+    def _may_add(self) -> bool:
+        return not self._limit() and not self._halted and self._trainer.has_room
 
     async def train(self) -> NoReturn:
         while True:
-            while self._paused() or not self._trainer.can_update:
+            while not self._may_update():
                 await self._wait_for_experience()
             self._trainer.update()
             if self._trainer.has_room:
@@ -90,7 +101,7 @@ class LearnerLoop:
             self._answered[worker] = None
             async with self._turn:
                 for experience in batch:
-                    while self._paused() or not self._trainer.has_room:
+                    while not self._may_add():
                         held = True
                         self._room.clear()
                         await self._room.wait()
@@ -104,7 +115,7 @@ class LearnerLoop:
         )
 
     def _add(self, experience: Experience) -> None:
-        self._first_game = self._first_game or time.monotonic()
+        self._clock.start()
         self._trainer.add(experience)
         self._fed.set()
 
@@ -116,11 +127,14 @@ class LearnerLoop:
         return self._published
 
     def report(self, stop: Stop, workers: Collection[int], with_metrics: bool) -> LearnerReport:
-        """Also takes the stop conditions now in force, and forgets workers that are gone."""
+        """Also takes the stop conditions now in force, and the workers that play. With none, time stops."""
         if stop != self._stop:
-            self._stop, self._halted_at = stop, None
+            self._stop, self._halted = stop, False
             self._fed.set()
             self._room.set()
+        self._limit()
+        if not workers and not self._trainer.can_update:
+            self._clock.stop()
         now = time.monotonic()
         self._answered = {worker: at for worker, at in self._answered.items() if worker in workers}
         return LearnerReport(
@@ -130,10 +144,12 @@ class LearnerLoop:
             idle_seconds=self._idle_seconds + now - (self._idle_since or now),
             silences={worker: now - (at or now) for worker, at in self._answered.items()},
             metrics=self._trainer.take_metrics() if with_metrics else {},
+            halted=self._halted,
         )
 
     def halt(self) -> None:
-        self._halted_at = self._halted_at or time.monotonic()
+        self._halted = True
+        self._clock.stop()
 
     async def save(self, checkpoint: bool, replay: bool) -> Progress:
         """Takes copies at once, and writes them while training goes on."""

@@ -3,7 +3,18 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from cluster.runs.status import Progress
+from cluster.runs.status import LiveActor, Progress
+
+
+class ActorError(Exception):
+    """The traceback of an actor's error, as text: the coordinator may be unable to import its class."""
+
+
+class Location(NamedTuple):
+    actor: LiveActor
+    machine: str
+    created: float
+    """When its process began, which tells it from a later one with the same id."""
 
 
 class Reply(NamedTuple):
@@ -27,3 +38,5 @@ class LearnerReport:
     silences: dict[int, float]
     """For each worker that has played, the seconds since it was last answered. 0 while it is held back."""
     metrics: dict[str, float]
+    halted: bool = False
+    """It has met a limit, and will make no more updates."""

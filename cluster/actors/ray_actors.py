@@ -7,15 +7,20 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import socket
-from collections.abc import Collection
+import traceback
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
+import psutil
 import ray
-from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError
+from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 
+from cluster.actors.messages import ActorError, Location
 from cluster.imports import rare_collections
-from cluster.runs.status import LiveActor, Progress, Role
+from cluster.runs.status import LiveActor, Process, Progress, Role
+from selfplay.errors import InputError
 
 if TYPE_CHECKING:
     from cluster.actors.messages import LearnerReport, Reply
@@ -25,9 +30,30 @@ if TYPE_CHECKING:
     from selfplay.acting.experience import Experience
 
 
-def _locate(role: Role) -> LiveActor:
+def ends_the_run(error: BaseException) -> bool:
+    """A replacement would only meet it again."""
+    from cluster.runs.control import Superseded
+    from cluster.storage import StorageError
+    from learner.trainer import TrainingError
+
+    return isinstance(error, InputError | TrainingError | StorageError | Superseded)
+
+
+@contextlib.contextmanager
+def _errors_as_text() -> Iterator[None]:
+    """Also for `sys.exit` in a user's code, which Ray would take for an orderly end."""
+    try:
+        yield
+    except (Exception, SystemExit, KeyboardInterrupt) as error:
+        if isinstance(error, RayTaskError) or ends_the_run(error):
+            raise
+        raise ActorError(traceback.format_exc()) from None
+
+
+def _locate(role: Role) -> Location:
     node = ray.get_runtime_context().get_node_id()
-    return LiveActor(role=role, node=node, host=socket.gethostname(), pid=os.getpid())
+    actor = LiveActor(role=role, node=node, host=socket.gethostname(), pid=os.getpid())
+    return Location(actor, Process.current().machine, psutil.Process().create_time())
 
 
 def _open_run(lease: RunLease, threads: int = 1) -> Run:
@@ -36,6 +62,7 @@ def _open_run(lease: RunLease, threads: int = 1) -> Run:
     torch.set_num_threads(threads)
     if not ray.get_gpu_ids():
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray leaves the node's GPUs visible, and they are others'
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # or a game could not end its own processes
     return lease.open()
 
 
@@ -47,9 +74,10 @@ class _Actor:
 
 
 class WorkerActor(_Actor):
-    def locate(self) -> LiveActor:
+    def locate(self) -> Location:
         return _locate("worker")
 
+    @_errors_as_text()
     def start(self, lease: RunLease, job: Job, seed: int) -> None:
         from learner.algorithms import build_algorithm
 
@@ -57,6 +85,7 @@ class WorkerActor(_Actor):
         self._player = algorithm.player(job.workers, seed)
         self._starting.close()
 
+    @_errors_as_text()
     def play(self, learner: Any, number: int) -> None:
         """Returns only when the learner is gone."""
         from cluster.actors.worker_loop import run_worker
@@ -70,11 +99,11 @@ class WorkerActor(_Actor):
 
 
 class LearnerActor(_Actor):
-    async def locate(self) -> LiveActor:
+    async def locate(self) -> Location:
         return _locate("learner")
 
-    async def start(self, lease: RunLease, job: Job, seed: int) -> tuple[str, str]:
-        """The device, and anything to say about it."""
+    async def start(self, lease: RunLease, job: Job, seed: int) -> tuple[str, list[str]]:
+        """The device, and notes for the run's status."""
         from cluster.actors.learner_loop import LearnerLoop
         from learner.algorithms import build_algorithm
         from learner.trainer import Trainer
@@ -84,10 +113,11 @@ class LearnerActor(_Actor):
         self._loop = LearnerLoop(run, trainer, job.stop, publish=ray.put)
         await self._loop.save(checkpoint=True, replay=False)
         self._starting.close()
-        return trainer.device, trainer.device_note
+        return trainer.device, [f"Learner: {trainer.device_note}.", *self._loop.notes]
 
     async def train(self) -> None:
-        await self._loop.train()
+        with _errors_as_text():
+            await self._loop.train()
 
     async def exchange(self, worker: int, batch: list[Experience], version: int | None) -> Reply:
         return await self._loop.exchange(worker, batch, version)
@@ -102,9 +132,10 @@ class LearnerActor(_Actor):
 
 
 class EvaluatorActor(_Actor):
-    def locate(self) -> LiveActor:
+    def locate(self) -> Location:
         return _locate("evaluator")
 
+    @_errors_as_text()
     def start(self, lease: RunLease, job: Job, seed: int) -> str:
         """What will be measured."""
         from cluster.actors.checkpoint_evaluator import CheckpointEvaluator
@@ -113,6 +144,7 @@ class EvaluatorActor(_Actor):
         self._starting.close()
         return self._evaluating.plan.description
 
+    @_errors_as_text()
     def evaluate(self, step: int) -> list[Row]:
         return self._evaluating.evaluate(step)
 

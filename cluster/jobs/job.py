@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
-from cluster.runs.reader import Row
+from cluster.runs.reader import Row, figures
 from cluster.runs.status import Progress, Status
 from evaluation.settings import EvaluationSettings
 from learner.algorithms import AlgorithmSettings
@@ -50,13 +51,13 @@ class Stop(Settings):
     """The first condition met ends the run."""
 
     seconds: float | None = Field(None, gt=0)
-    """Of training, from the first game, added up across resumes."""
+    """Of training: from the first game, while there are workers, added up across resumes."""
     steps: int | None = Field(None, ge=1)
     games: int | None = Field(None, ge=1)
     nash_conv: float | None = Field(None, ge=0)
     """A checkpoint's headline policy has at most this exact NashConv."""
     mean_return: float | None = None
-    """A checkpoint of a one-player game has at least this mean return."""
+    """A checkpoint of a one-player or cooperative game has at least this mean return."""
 
     def met(self, status: Status) -> str | None:
         """The key of a condition that is met, here and below."""
@@ -72,11 +73,11 @@ class Stop(Settings):
     def target_met(self, result: Row | None) -> str | None:
         if result is None:
             return None
-        metric, value = result["metric"], result["value"]
-        # Sums of float64 leave a perfect policy a rounding error above zero.
-        if metric == "nash_conv" and self.nash_conv is not None and value <= self.nash_conv + 1e-12:
+        measured = figures(result)
+        # Sums of float64 leave a perfect policy a rounding error short of its target.
+        if self.nash_conv is not None and measured.get("nash_conv", math.inf) <= self.nash_conv + 1e-12:
             return "nash_conv"
-        if metric == "return" and self.mean_return is not None and value >= self.mean_return:
+        if self.mean_return is not None and measured.get("return", -math.inf) >= self.mean_return - 1e-12:
             return "mean_return"
         return None
 
@@ -98,7 +99,7 @@ class Checkpointing(Settings):
 
 class Recovery(Settings):
     frozen_seconds: float = Field(60.0, ge=1)
-    """An actor that is silent for this long is replaced. One that is still starting gets five times that."""
+    """An actor that is silent for this long is replaced. A start, save or evaluation gets five times that."""
     deaths: int = Field(10, ge=1)
     """The run fails when one actor dies this often within ten minutes, or raises an error three times."""
 

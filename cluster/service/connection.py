@@ -7,15 +7,11 @@ import importlib.util
 import logging
 import os
 import secrets
-import site
 import socket
 import tempfile
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
-
-import psutil
 
 from selfplay.errors import InputError
 
@@ -41,7 +37,6 @@ TOKEN_ADVICE = (
 )
 
 _PACKAGES = ("cluster", "evaluation", "learner", "selfplay")
-_ACTOR_BYTES = 2**29
 _CONNECT_SECONDS = 5
 
 
@@ -67,48 +62,29 @@ def check_reachable(address: str) -> None:
 
 
 @contextlib.contextmanager
-def ray_session(address: str | None) -> Iterator[None]:
-    """With no address, on a Ray of its own that stays on loopback and reports to nobody."""
+def ray_session(
+    address: str | None, log: Callable[[str], None] = print
+) -> Iterator[Callable[[], str | None]]:
+    """With no address, on a Ray of its own. Yields a function that says if that Ray has died, and how."""
     os.environ.update(RAY_ENABLE_UV_RUN_RUNTIME_ENV="0", RAY_COLOR_PREFIX="0")
     if address is None:
         os.environ.update(LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))
-    else:
-        os.environ.update(RAY_NUM_REDIS_GET_RETRIES="2", RAY_py_gcs_connect_timeout_s=str(_CONNECT_SECONDS))
+        from cluster.service.embedded import embedded_ray
+
+        with embedded_ray(log) as fault:
+            yield fault
+        return
+    os.environ.update(RAY_NUM_REDIS_GET_RETRIES="2", RAY_py_gcs_connect_timeout_s=str(_CONNECT_SECONDS))
     import ray
 
-    with tempfile.TemporaryDirectory(prefix="selfplay-ray-") as private:
-        try:
-            # Ray puts the current folder first on every actor's import path, where a user's own
-            # evaluation.py would shadow ours.
-            with contextlib.chdir(private):
-                if address is None:
-                    _start_embedded(Path(private))
-                else:
-                    _attach(address)
-            yield
-        finally:
-            ray.shutdown()
-
-
-def _start_embedded(home: Path) -> None:
-    import ray
-
-    (home / BOOTSTRAP_FILE).write_text("{}")
-    real_home = str(Path.home())
-    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())  # where `pip install --user` puts Ray
-    os.environ["HOME"] = str(home)
     try:
-        ray.init(
-            address="local",
-            # Ray's CPUs are bookkeeping. This lets a run scale past the cores, but not far past the memory.
-            num_cpus=max(3 * (os.cpu_count() or 1), psutil.virtual_memory().total // _ACTOR_BYTES),
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            runtime_env={"env_vars": ONE_THREAD | {"HOME": real_home}},
-            _system_config=LEAN_PROCESSES,
-        )
+        # Ray puts the current folder first on every actor's import path, where a user's own
+        # evaluation.py would shadow ours.
+        with tempfile.TemporaryDirectory(prefix="selfplay-ray-") as empty, contextlib.chdir(empty):
+            _attach(address)
+        yield lambda: None
     finally:
-        os.environ["HOME"] = real_home
+        ray.shutdown()
 
 
 def _attach(address: str) -> None:

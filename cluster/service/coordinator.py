@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,15 +11,17 @@ from cluster.actors.messages import LearnerReport
 from cluster.jobs.changes import differences
 from cluster.jobs.job import Job
 from cluster.runs.control import RunLease, stop_requested
-from cluster.runs.reader import Row, Run
-from cluster.runs.status import Progress, State
+from cluster.runs.reader import Row, Run, figures
+from cluster.runs.status import Progress
 from cluster.runs.tables import TableWriter
 from cluster.service.checkpoint_index import CheckpointIndex
+from cluster.service.ending import STOPPED, Ending, at_condition
 from cluster.service.journal import Journal
 from cluster.service.meter import Meter, record_gap
 from cluster.service.placement import refuse_what_cannot_fit, refuse_what_cannot_fit_together
-from cluster.service.remote import Gauges, RemoteActor, list_nodes
-from cluster.service.supervisor import EVALUATOR, LEARNER, Supervisor
+from cluster.service.remote import RemoteActor
+from cluster.service.runtime import Runtime
+from cluster.service.supervisor import EVALUATOR, LEARNER, SLOW_CALL_FACTOR, Supervisor
 from cluster.wording import SLOW_START
 
 _TICK_SECONDS = 0.2
@@ -30,105 +32,143 @@ _USUAL_START_SECONDS = 15.0
 
 
 class Coordinator:
-    def __init__(self, run: Run, lease: RunLease, journal: Journal, interrupted: Callable[[], bool]) -> None:
+    def __init__(
+        self, runtime: Runtime, run: Run, lease: RunLease, journal: Journal, interrupted: Callable[[], bool]
+    ) -> None:
+        self._runtime = runtime
         self._run = run
         self._lease = lease
         self._journal = journal
         self._interrupted = interrupted
         revision = run.revision()
-        self._supervisor = Supervisor(
-            lease, Job.model_validate(run.job(revision)), journal.log, self._on_actor_ready
-        )
+        job = Job.model_validate(run.job(revision))
+        self._supervisor = Supervisor(runtime, lease, job, journal.log, self._on_actor_ready)
         self._index = CheckpointIndex(run)
         self._meter = Meter()
         self._metrics = TableWriter(run.folder, "metrics")
-        self._gauges = Gauges(run.name)
         self._stop_requested = False
-        self._reported = Progress()
-        self._saved_last: Progress | None = None
+        self._report: LearnerReport | None = None
+        """The newest from the learner that is there now."""
         # In seconds of training.
         self._checkpointed_at = self._replay_saved_at = self._measured_at = journal.status.seconds
-        # In monotonic time.
-        self._commands_due = self._evaluation_due = 0.0
-        self._start_overdue = time.monotonic() + _USUAL_START_SECONDS
+        # In the runtime's time.
+        self._commands_due = self._evaluation_due = self._report_due = 0.0
+        self._start_overdue = runtime.now() + _USUAL_START_SECONDS
         journal.update(revision=revision)
 
     @property
     def _job(self) -> Job:
         return self._supervisor.job
 
-    def run(self) -> tuple[State, str]:
-        nodes = list_nodes()
+    def run(self) -> Ending:
+        """Raises what fails the run, after a last checkpoint if the learner can still write one."""
+        nodes = self._runtime.nodes()
         refuse_what_cannot_fit(self._job, nodes)
         refuse_what_cannot_fit_together(self._job, nodes)
-        self._tick()
-        while (ending := self._ending()) is None:
+        with contextlib.closing(self._supervisor):
+            try:
+                self._supervisor.reconcile()
+                while True:
+                    self._train()
+                    if ending := self._finish():
+                        return ending
+            except Exception:
+                with contextlib.suppress(Exception):  # the first error is the one to tell
+                    self._save_after_failure()
+                raise
+
+    def _train(self) -> None:
+        self._supervisor.roles = {"learner", "evaluator", "worker"}
+        while not (self._target_met() or self._limit_met() or self._told_to_stop()):
             self._save_when_due()
             self._evaluate_when_due()
-            time.sleep(_TICK_SECONDS)
             self._tick()
             self._read_commands()
-        self._finish()
-        return ending
-
-    def _ending(self) -> tuple[State, str] | None:
-        if key := self._target_met() or self._job.stop.limit_met(self._reported):
-            return "finished", self._job.stop.reached(key)
-        if self._stop_requested or self._interrupted():
-            return "stopped", "Stopped on request."
-        return None
 
     def _target_met(self) -> str | None:
         """Not while an evaluation is under way, whose checkpoint would be deleted as a later one."""
         return None if self._index.evaluating else self._job.stop.target_met(self._index.newest_result)
 
-    def _finish(self) -> None:
+    def _limit_met(self) -> str | None:
+        report = self._report
+        return self._job.stop.limit_met(report.progress) if report and report.halted else None
+
+    def _told_to_stop(self) -> bool:
+        return self._stop_requested or self._interrupted()
+
+    def _finish(self) -> Ending | None:
+        """None if the learner dies with its last updates unsaved, so that the limit is no longer met."""
         supervisor, index = self._supervisor, self._index
-        supervisor.playing = False
+        target, limit, result = self._target_met(), self._limit_met(), index.newest_result
+        supervisor.roles.discard("worker")
         self._journal.update(phase="stopping")
-        target_met = self._target_met()
-
-        def saved(progress: Progress) -> None:
-            self._saved_last = progress
-            if not target_met:
-                self._checkpointed(progress)
-
-        while self._saved_last is None and not supervisor.is_waiting(LEARNER):
+        saved: list[Progress] = []
+        while not saved and not supervisor.is_waiting(LEARNER):
+            if limit and not target and not self._limit_met():
+                self._journal.update(phase="starting")
+                return None
             if learner := supervisor.ready(LEARNER):
-                learner.call("save", not target_met, True, True, then=saved)
+                learner.call("save", not target, True, True, then=saved.append)
             self._tick()
-            time.sleep(_TICK_SECONDS / 4)
-        final = self._saved_last
-        if target_met and index.newest_result:
-            index.make_latest(index.newest_result["step"])
-            final = self._run.checkpoints.manifest(index.steps[-1])
-        while not index.latest_is_evaluated and not supervisor.is_waiting(EVALUATOR):
+        supervisor.roles.discard("learner")
+        index.reload()
+        if target and result:
+            index.make_latest(result["step"])
+        elif saved:
+            self._checkpointed(saved[0])
+        final = saved[0] if saved and not target else self._latest_checkpoint()
+        self._journal.update(step=final.step, games=final.games, seconds=final.seconds)
+        self._evaluate_last()
+        key = target or limit
+        return at_condition(self._job.stop, key, self._journal.status) if key else STOPPED
+
+    def _latest_checkpoint(self) -> Progress:
+        return self._run.checkpoints.manifest(self._index.steps[-1]) if self._index.steps else Progress()
+
+    def _evaluate_last(self) -> None:
+        """Someone who asks for a stop waits for one evaluator's allowance at most, not for its replacements'."""
+        deadline = math.inf
+        while not self._index.latest_is_evaluated:
+            now = self._runtime.now()
+            if self._told_to_stop():
+                deadline = min(deadline, now + SLOW_CALL_FACTOR * self._job.recovery.frozen_seconds)
+            if now > deadline or self._supervisor.is_waiting(EVALUATOR):
+                self._journal.note("The last checkpoint has no result. `selfplay evaluate` adds it.")
+                break
             self._evaluation_due = 0.0
             self._evaluate_when_due()
             self._tick()
-            time.sleep(_TICK_SECONDS / 4)
-        if final:
-            self._journal.update(step=final.step, games=final.games, seconds=final.seconds)
+            self._stop_requested |= stop_requested(self._run, self._lease.attempt)
+        self._journal.update(result=self._index.newest_result)
+
+    def _save_after_failure(self) -> None:
+        supervisor = self._supervisor
+        learner = supervisor.ready(LEARNER)
+        if learner is None or "learner" not in supervisor.roles:
+            return
+        supervisor.roles = {"learner"}
+        self._journal.update(phase="stopping")
+        saved: list[Progress] = []
+        while not saved and supervisor.ready(LEARNER) is learner:
+            learner.call("save", True, True, True, then=saved.append)
+            self._runtime.wait(_TICK_SECONDS)
+            supervisor.reconcile()
+        if saved:
+            self._journal.update(**saved[0].model_dump())
 
     def _tick(self) -> None:
         supervisor, journal = self._supervisor, self._journal
+        self._runtime.wait(_TICK_SECONDS)
         journal.check()
         supervisor.reconcile()
         if learner := supervisor.ready(LEARNER):
-            seconds = journal.status.seconds
-            with_metrics = seconds - self._measured_at >= record_gap(seconds, _LONGEST_METRICS_GAP)
-            workers = {worker.number for worker in supervisor.workers()}
-            learner.call(
-                "report",
-                self._job.stop,
-                workers,
-                with_metrics,
-                then=lambda it: self._on_report(it, with_metrics),
-            )
+            self._ask_for_report(learner)
+        else:
+            self._report = None
         waiting = supervisor.waiting()
         if waiting and not journal.status.waiting:
             journal.log("waiting", f"For now, {'; '.join(waiting)}.")
-        if journal.status.phase == "starting" and not waiting and time.monotonic() > self._start_overdue:
+        if journal.status.phase == "starting" and not waiting and self._runtime.now() > self._start_overdue:
             journal.log("waiting", SLOW_START)
             self._start_overdue = math.inf
         journal.update(
@@ -141,27 +181,40 @@ class Coordinator:
 
     def _on_actor_ready(self, actor: RemoteActor, answer: Any) -> None:
         if actor.role == "learner":
-            device, device_note = answer
+            device, notes = answer
             self._index.reload()
             self._meter = Meter()
             self._journal.update(device=device)
-            self._journal.note(f"Learner: {device_note}.")
+            for note in notes:
+                self._journal.note(note)
             actor.call("train")
         elif actor.role == "evaluator":
             self._index.reload()
             self._index.forget_evaluation()
             self._journal.note(f"Evaluator: {answer}")
 
+    def _ask_for_report(self, learner: RemoteActor) -> None:
+        now, seconds = self._runtime.now(), self._journal.status.seconds
+        if now < self._report_due or learner.busy_with("report"):
+            return
+        self._report_due = now + _TICK_SECONDS
+        with_metrics = seconds - self._measured_at >= record_gap(seconds, _LONGEST_METRICS_GAP)
+        workers = {worker.number for worker in self._supervisor.workers() if worker.ready}
+        learner.call(
+            "report", self._job.stop, workers, with_metrics, then=lambda it: self._on_report(it, with_metrics)
+        )
+
     def _on_report(self, report: LearnerReport, with_metrics: bool) -> None:
-        self._reported = report.progress
+        self._report = report
         self._supervisor.on_report(report)
-        self._meter.add(report)
+        self._meter.add(report, self._runtime.now())
         self._journal.update(**self._meter.status_fields(self._job.stop))
-        if self._supervisor.playing and report.moves:
+        if "worker" in self._supervisor.roles and report.moves:
             self._journal.update(phase="warming up" if report.warm_up < 1 else "training")
         seconds = report.progress.seconds
         # A learner that came back from a checkpoint has an earlier clock.
         self._checkpointed_at = min(self._checkpointed_at, seconds)
+        self._replay_saved_at = min(self._replay_saved_at, seconds)
         self._measured_at = seconds if with_metrics else min(self._measured_at, seconds)
         if with_metrics:
             self._record(report)
@@ -172,14 +225,14 @@ class Coordinator:
         when = report.progress.model_dump()
         values = {name: value for name, value in (report.metrics | service).items() if math.isfinite(value)}
         self._metrics.append(when | {"metric": name, "value": value} for name, value in values.items())
-        self._gauges.set(service | when)
+        self._runtime.set_gauges(service | when)
         if "loss" in values:
             self._journal.update(loss=values["loss"])
 
     def _read_commands(self) -> None:
-        if time.monotonic() < self._commands_due:
+        if self._runtime.now() < self._commands_due:
             return
-        self._commands_due = time.monotonic() + _COMMANDS_SECONDS
+        self._commands_due = self._runtime.now() + _COMMANDS_SECONDS
         self._stop_requested = stop_requested(self._run, self._lease.attempt)
         revision = self._run.revision()
         if revision != self._journal.status.revision:
@@ -190,13 +243,13 @@ class Coordinator:
             self._journal.update(revision=revision)
 
     def _save_when_due(self) -> None:
-        learner, status, settings = (
-            self._supervisor.ready(LEARNER),
-            self._journal.status,
-            self._job.checkpoints,
-        )
+        learner, status = self._supervisor.ready(LEARNER), self._journal.status
+        if not learner or not self._report or learner.busy_with("save") or status.step in self._index.steps:
+            return
+        settings = self._job.checkpoints
         due = status.seconds - self._checkpointed_at >= record_gap(status.seconds, settings.seconds)
-        if learner and due and status.step not in self._index.steps and not learner.busy_with("save"):
+        # With no workers the clock stands still, so no save would ever come due.
+        if due or not self._job.workers.count:
             with_replay = status.seconds - self._replay_saved_at >= settings.replay_seconds
             learner.call("save", True, with_replay, False, then=self._checkpointed)
             self._checkpointed_at = status.seconds
@@ -207,7 +260,7 @@ class Coordinator:
         self._index.add_checkpoint(progress.step, self._job.checkpoints.keep)
 
     def _evaluate_when_due(self) -> None:
-        evaluator, began = self._supervisor.ready(EVALUATOR), time.monotonic()
+        evaluator, began = self._supervisor.ready(EVALUATOR), self._runtime.now()
         if not evaluator or evaluator.busy_with("evaluate") or began < self._evaluation_due:
             return
         if self._index.latest_is_evaluated:
@@ -215,9 +268,10 @@ class Coordinator:
 
         def evaluated(rows: list[Row]) -> None:
             self._index.add_results(rows, self._job.checkpoints.keep)
-            self._gauges.set({row["metric"]: row["value"] for row in self._run.headline_results(rows)})
+            for row in self._run.headline_results(rows):
+                self._runtime.set_gauges(figures(row))
             if not self._job.evaluator.cpus:
-                worked = time.monotonic() - began - _TICK_SECONDS
-                self._evaluation_due = time.monotonic() + _EVALUATOR_REST * worked
+                now = self._runtime.now()
+                self._evaluation_due = now + _EVALUATOR_REST * (now - began)
 
         evaluator.call("evaluate", self._index.begin_evaluation(), then=evaluated)

@@ -4,56 +4,40 @@ import json
 import signal
 import sys
 from dataclasses import asdict
-from types import FrameType
+from functools import partial
 
 from cluster.runs.control import RunLease
 from cluster.runs.status import Status
 from cluster.service.connection import ray_session
+from cluster.service.coordinator import Coordinator
 from cluster.service.ending import explain
 from cluster.service.journal import Journal
 from cluster.service.progress import ProgressView
+from cluster.service.terminal import StopSignals, survive_closed_output
 from selfplay.errors import InputError
-
-
-class _Signals:
-    """Ctrl-C and SIGTERM ask for an orderly stop. A second Ctrl-C does not wait for it."""
-
-    def __init__(self) -> None:
-        self._received: set[int] = set()
-        self.listen()
-
-    def listen(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._receive)
-
-    def received(self) -> bool:
-        return bool(self._received)
-
-    def _receive(self, number: int, _: FrameType | None) -> None:
-        if number == signal.SIGINT and number in self._received:
-            raise KeyboardInterrupt
-        self._received.add(number)
 
 
 def drive(lease: RunLease, address: str | None) -> Status:
     """Coordinate the run in this process until it ends. Takes over the process's signals and its Ray."""
     run = lease.open()
-    with ProgressView() as view:
-        signals = _Signals()
+    survive_closed_output()
+    with ProgressView() as view, StopSignals() as signals:
         journal = Journal(run, lease.attempt, view.show, view.say)
         try:
             journal.open()
             verb = "Starting" if lease.attempt == 1 else "Resuming"
             where = "the Ray cluster" if address == "auto" else address or "an embedded Ray"
             journal.log("start", f"{verb} {run.name} on {where}.")
-            with ray_session(address):
+            with ray_session(address, partial(journal.log, "start")) as fault:
                 signals.listen()  # Ray has put in a handler of its own
-                from cluster.service.coordinator import Coordinator
+                from cluster.service.ray_runtime import RayRuntime
 
-                ending = Coordinator(run, lease, journal, signals.received).run()
-        except (KeyboardInterrupt, SystemExit):
-            return journal.close("stopped", "Stopped without waiting for a last checkpoint.")
-        except Exception as error:
+                runtime = RayRuntime(run.name, fault)
+                ending = Coordinator(runtime, run, lease, journal, signals.received).run()
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
+            # While it connects, Ray answers SIGTERM with an exit.
+            if isinstance(error, KeyboardInterrupt) or getattr(error, "code", None) == signal.SIGTERM:
+                return journal.close("stopped", "Stopped without waiting for a last checkpoint.")
             return journal.close("failed", explain(error), bad_input=isinstance(error, InputError))
         return journal.close(*ending)
 

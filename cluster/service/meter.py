@@ -1,6 +1,5 @@
 """From the learner's counters to rates, the bottleneck and the time left."""
 
-import time
 from collections import deque
 from typing import Any
 
@@ -22,8 +21,7 @@ class Meter:
     def __init__(self) -> None:
         self._reports: deque[tuple[float, LearnerReport]] = deque()
 
-    def add(self, report: LearnerReport) -> None:
-        now = time.monotonic()
+    def add(self, report: LearnerReport, now: float) -> None:
         self._reports.append((now, report))
         while len(self._reports) > 2 and now - self._reports[1][0] > _WINDOW_SECONDS:
             self._reports.popleft()

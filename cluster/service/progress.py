@@ -13,11 +13,10 @@ from cluster.runs.status import Status
 
 
 class ProgressView:
-    def __init__(self) -> None:
+    def __init__(self, redraw: bool = True) -> None:
         console = Console()
-        self._live = (
-            Live(console=console, auto_refresh=False, transient=True) if console.is_terminal else None
-        )
+        redraws = redraw and console.is_terminal
+        self._live = Live(console=console, auto_refresh=False, transient=True) if redraws else None
         self._last_line = ""
         self._next_line_due = 0.0
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from cluster.actors.checkpoint_evaluator import CheckpointEvaluator
-from cluster.actors.learner_loop import MOST_EXCHANGES_PER_SECOND, LearnerLoop
+from cluster.actors.learner_loop import GPU_PUBLISHING_SECONDS, MOST_EXCHANGES_PER_SECOND, LearnerLoop
 from cluster.actors.messages import Reply
 from cluster.actors.worker_loop import run_worker
 from cluster.jobs.job import Stop
@@ -95,13 +95,10 @@ def test_a_new_learner_goes_on_with_everything_and_hands_out_the_restored_weight
 
 
 @pytest.mark.parametrize(("key", "limit"), [("seconds", 100), ("games", 2000)])
-def test_a_limit_counts_across_a_resume_and_halts_the_learner(run, monkeypatch, key, limit):
-    now = [1.0]
-    monkeypatch.setattr("cluster.actors.learner_loop.time", SimpleNamespace(monotonic=lambda: now[0]))
-
+def test_a_limit_counts_across_a_resume_and_halts_the_learner(run, now, key, limit):
     async def train_until(bench, amount):
         def tick():
-            now[0] += 0.125
+            now.seconds += 0.125
             return getattr(bench.loop.progress(), key) >= amount
 
         await bench.feed(tick)
@@ -113,6 +110,7 @@ def test_a_limit_counts_across_a_resume_and_halts_the_learner(run, monkeypatch, 
         new = Bench(run, **{key: limit})
         assert (new.loop.progress(), new.stop.limit_met(saved)) == (saved, None)
         await train_until(new, limit)
+        await new.feed(lambda: new.loop.report(new.stop, [0], False).halted)
         ended, turns = new.loop.progress(), iter(range(50))
         await new.feed(lambda: next(turns, None) is None)
         assert new.stop.limit_met(ended) == key
@@ -121,12 +119,53 @@ def test_a_limit_counts_across_a_resume_and_halts_the_learner(run, monkeypatch, 
     asyncio.run(scenario())
 
 
-def test_weights_leave_a_gpu_at_intervals_not_at_every_step(run, monkeypatch):
-    monkeypatch.setattr("cluster.actors.learner_loop.time", SimpleNamespace(monotonic=lambda: 1.0))
-    bench = Bench(run)
-    bench.trainer.device = "cuda"
-    asyncio.run(bench.train_to(20))
-    assert bench.published == [0]
+@pytest.fixture
+def now(monkeypatch):
+    """The learner's clock, which moves only when the test moves it."""
+    clock = SimpleNamespace(seconds=1.0)
+    monkeypatch.setattr("cluster.actors.learner_loop.time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    return clock
+
+
+def test_weights_leave_a_gpu_at_intervals_not_at_every_step(run, now):
+    async def scenario():
+        bench, handed_out = Bench(run), []
+        bench.trainer.device = "cuda"
+        for step in (5, 10, 15):
+            await bench.train_to(step)
+            now.seconds += GPU_PUBLISHING_SECONDS / 2
+            assert (await bench.loop.exchange(0, [], None)).weights.version < step
+            now.seconds += GPU_PUBLISHING_SECONDS
+            handed_out.append((await bench.loop.exchange(0, [], None)).weights.version)
+            assert handed_out[-1] == bench.trainer.step
+        assert bench.published == [0, *handed_out]
+
+    asyncio.run(scenario())
+
+
+def test_a_limit_of_games_keeps_the_updates_that_they_earned(run):
+    async def scenario():
+        bench = Bench(run, games=1000)
+        await bench.feed(lambda: bench.loop.report(bench.stop, [0], False).halted)
+        assert bench.trainer.games >= 1000
+        assert bench.trainer.step > 0
+        assert not bench.trainer.can_update
+
+    asyncio.run(scenario())
+
+
+def test_the_clock_stands_still_with_no_workers(run, now):
+    async def scenario():
+        bench = Bench(run, seconds=10)
+        for workers, seconds in [([0], 2), ([], 2), ([0], 4)]:
+            if workers:
+                await bench.loop.exchange(0, [Experience(0, 0, 0, {"replay": {"reward": np.zeros(0)}})], None)
+            bench.loop.report(bench.stop, workers, False)
+            now.seconds += 2 if workers else 100
+            report = bench.loop.report(bench.stop, workers, False)
+            assert (report.progress.seconds, report.halted) == (seconds, False)
+
+    asyncio.run(scenario())
 
 
 def test_a_warm_up_shows_its_progress_and_survives_a_stop(run):

@@ -1,0 +1,229 @@
+"""A cluster with no Ray and no real time, for the coordinator to run a job on."""
+
+import random
+from concurrent.futures import Future
+
+import pyarrow as pa
+import pytest
+
+from cluster.actors.messages import LearnerReport, Location
+from cluster.errors import RunFailed
+from cluster.runs.reader import Run
+from cluster.runs.status import LiveActor, Progress
+from cluster.runs.tables import SCHEMAS
+from cluster.service.failures import ActorFailure
+from cluster.service.placement import Node
+
+GAMES_PER_SECOND, GAMES_PER_STEP, WARM_UP_GAMES = 40, 4, 20
+LONGEST_SECONDS = 3000
+
+
+def nash_conv(step):
+    return 1 / (1 + step / 50)
+
+
+class MemoryCheckpoints(dict):
+    def steps(self):
+        return sorted(self)
+
+    manifest = dict.__getitem__
+    delete = dict.__delitem__
+
+
+class SimulatedRun(Run):
+    """Commands, status and events are in real storage. Checkpoints and results are in memory."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.checkpoints, self.rows = MemoryCheckpoints(), []
+
+    def results(self):
+        return pa.Table.from_pylist(self.rows, SCHEMAS["results"])
+
+
+class Simulation:
+    """A `Runtime`. `events` holds (time, function) pairs, and `on_wait` is called as time passes."""
+
+    def __init__(self, run, nodes, seed=0):
+        self.run, self.totals, self.rng = run, dict(nodes), random.Random(seed)
+        self.time, self.events, self.on_wait = 0.0, [], lambda: None
+        self.actors, self.learners, self.launched = [], [], 0
+        self.fault = None
+        self.start_seconds, self.haste = 2.0, 1
+        self.always = {}
+        """From (role, method) to the error that every such call raises, or to None if none ever returns."""
+
+    def now(self):
+        return self.time
+
+    def wait(self, seconds):
+        passed = self.haste * seconds * self.rng.uniform(0.5, 1)
+        self.time += passed
+        if self.time > LONGEST_SECONDS:
+            pytest.fail("The run did not end.")
+        self.on_wait()
+        for event in sorted((event for event in self.events if event[0] <= self.time), key=lambda it: it[0]):
+            self.events.remove(event)
+            event[1]()
+        if self.fault:
+            raise RunFailed(self.fault)
+        for actor in self.rng.sample(self.actors, len(self.actors)):
+            actor.advance(passed)
+
+    def after(self, seconds, event):
+        self.events.append((self.time + seconds, event))
+
+    def nodes(self):
+        nodes = {name: Node(name, total, dict(total)) for name, total in self.totals.items()}
+        for actor in self.actors:
+            if actor.place:
+                nodes[actor.place].take(actor.request)
+        return list(nodes.values())
+
+    def launch(self, role, request, node):
+        assert role == "worker" or not self.of(role), f"There would be two of the {role}."
+        self.launched += 1
+        self.actors.append(actor := SimulatedActor(self, role, request, node and node.id))
+        actor.advance(0)
+        return actor
+
+    def set_gauges(self, values):
+        pass
+
+    def of(self, role):
+        return [actor for actor in self.actors if actor.role == role]
+
+    def remove_node(self, name):
+        del self.totals[name]
+        for actor in self.actors:
+            if actor.place == name:
+                actor.die("Its node is gone.")
+
+
+class SimulatedActor:
+    """Takes the node that it is sent to, or else any with room, or else waits. Each call takes a random time."""
+
+    def __init__(self, simulation, role, request, node):
+        self.simulation, self.role, self.request, self.wanted = simulation, role, request, node
+        self.handle, self.pid = self, simulation.launched
+        self.place = self.death = self.up_at = self.stop = None
+        self.frozen = self.halted = self.harmed = False
+        self.calls, self.hung = [], set()
+        self.games, self.seconds, self.heard = 0.0, 0.0, {}
+
+    def submit(self, method, *arguments):
+        longest = {"start": 3, "save": 1, "evaluate": 3}.get(method, 0.1)
+        self.calls.append([method, arguments, Future(), self.simulation.rng.uniform(0, longest)])
+        return self.calls[-1][2]
+
+    def kill(self, unresponsive):
+        assert not unresponsive or self.harmed, f"A sound {self.role} was taken for dead."
+        self.simulation.actors.remove(self)
+        self.place, self.death = None, self.death or ActorFailure("Killed.")
+
+    def die(self, cause="Its process died."):
+        self.place, self.death, self.harmed = None, ActorFailure(cause), True
+
+    def freeze(self):
+        self.frozen = self.harmed = True
+
+    def hang(self, method):
+        self.hung.add(method)
+        self.harmed = True
+
+    def raise_error(self, error):
+        """From its newest call, if it is at work."""
+        if self.calls and self.place and not self.frozen:
+            self.harmed = True
+            self.calls.pop()[2].set_exception(error)
+
+    def advance(self, seconds):
+        simulation = self.simulation
+        if self.death:
+            while self.calls:
+                self.calls.pop()[2].set_exception(self.death)
+            return
+        if self.place is None:
+            roomy = [node.id for node in simulation.nodes() if node.has_room(self.request)]
+            self.place = self.wanted if self.wanted in roomy else next(iter(roomy), None)
+            self.up_at = simulation.time + simulation.start_seconds
+        if self.place is None or self.frozen or simulation.time < self.up_at:
+            return
+        if self.heard and not self.halted:
+            self.seconds += seconds
+        for call in list(self.calls):
+            call[3] -= seconds
+            if call[3] <= 0:
+                self._work_on(call, seconds)
+
+    def _work_on(self, call, seconds):
+        method, arguments, future, _ = call
+        always = self.simulation.always
+        if method in self.hung or (self.role, method) in always:
+            self.harmed = True
+            if error := always.get((self.role, method)):
+                self.calls.remove(call)
+                future.set_exception(error)
+        elif method == "play" and not arguments[0].death:
+            arguments[0].exchange(arguments[1], seconds)
+        elif method != "train":
+            self.calls.remove(call)
+            future.set_result(None if method == "play" else getattr(self, method)(*arguments))
+
+    def locate(self):
+        return Location(LiveActor(role=self.role, node=self.place, host="", pid=self.pid), "", 0.0)
+
+    def start(self, lease, job, seed):
+        if self.role != "learner" or self.simulation.run is None:
+            return "Started."
+        self.simulation.learners.append(self)
+        self.stop, stored = job.stop, self.simulation.run.checkpoints
+        if stored:
+            self.games, self.seconds = stored[max(stored)].games, stored[max(stored)].seconds
+        self.save(True, False, False)
+        return "cpu", []
+
+    def progress(self):
+        step = max(0, int(self.games) - WARM_UP_GAMES) // GAMES_PER_STEP
+        step = min(step, self.stop.steps or step) if not self.halted else self.last_step
+        self.last_step = step
+        return Progress(step=step, games=int(self.games), seconds=self.seconds)
+
+    def exchange(self, worker, seconds):
+        if self.frozen or self.stop is None:
+            return
+        self.heard[worker] = self.simulation.time
+        if not self.halted:
+            self.games += GAMES_PER_SECOND * seconds
+            self.halted = bool(self.stop.limit_met(self.progress()))
+
+    def report(self, stop, workers, with_metrics):
+        if stop != self.stop:
+            self.stop, self.halted = stop, False
+        progress = self.progress()
+        self.halted |= bool(stop.limit_met(progress))
+        self.heard = {worker: at for worker, at in self.heard.items() if worker in workers}
+        return LearnerReport(
+            progress=progress,
+            moves=progress.games,
+            warm_up=min(1.0, progress.games / WARM_UP_GAMES),
+            idle_seconds=0.0,
+            silences={worker: self.simulation.time - at for worker, at in self.heard.items()},
+            metrics={"loss": 1.0} if with_metrics and progress.step else {},
+            halted=self.halted,
+        )
+
+    def save(self, checkpoint, replay, halt):
+        progress = self.progress()
+        self.halted |= halt
+        if checkpoint:
+            self.simulation.run.checkpoints.setdefault(progress.step, progress)
+        return progress
+
+    def evaluate(self, step):
+        run = self.simulation.run
+        assert step in run.checkpoints, "A checkpoint was deleted while it was evaluated."
+        if not any(row["step"] == step for row in run.rows):
+            figure = {"metric": "nash_conv", "policy": run.record.headline, "value": nash_conv(step)}
+            run.rows.append(run.checkpoints[step].model_dump() | figure | {"exact": True})
+        return [row for row in run.rows if row["step"] == step]
