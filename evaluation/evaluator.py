@@ -155,12 +155,12 @@ class Evaluator:
         )
         # Not the count of earlier checkpoints, which stops growing once old ones are deleted.
         seed = self._seed + max((checkpoint.step + 1 for checkpoint in earlier), default=0)
-        encounters = play_opponents(self._policy(lambda: model), opponents, self._settings, seed)
-        rating = fit_elo(encounters) if in_elo else fit_stakes(encounters)
+        played = play_opponents(self._policy(lambda: model), opponents, self._settings, seed)
+        rating = fit_elo(played) if in_elo else fit_stakes(played)
         results = [Result(self.plan.metric, name, rating.value, False, rating.interval)]
         return results + [
             Result("stakes/random", name, match.mean_return.value, False, match.return_interval)
-            for _, match, against_random in encounters
+            for _, match, against_random in played
             if against_random and not in_elo
         ]
 

@@ -26,7 +26,7 @@ class Rated(NamedTuple):
     load: Callable[[], Policy]
 
 
-class Encounter(NamedTuple):
+class RatedMatch(NamedTuple):
     rating: float
     """The opponent's."""
     match: Match
@@ -50,27 +50,27 @@ def choose_opponents(earlier: Sequence[Rated], count: int, within: float = math.
 
 def play_opponents(
     policy: Policy, opponents: Sequence[Rated], settings: EvaluationSettings, seed: int
-) -> list[Encounter]:
+) -> list[RatedMatch]:
     """Play these and random play, while time allows."""
     random_play = Rated(0.0, lambda: UniformPolicy(policy.game))
-    deadline, rng, encounters = time.monotonic() + settings.seconds, np.random.default_rng(seed), []
+    deadline, rng, played = time.monotonic() + settings.seconds, np.random.default_rng(seed), []
     # The first is the nearest in strength, and tells most if there is time for only one match.
     for opponent in [*opponents[:1], random_play, *opponents[1:]]:
         match = play_match(policy, opponent.load(), settings.games, int(rng.integers(2**31)))
-        encounters.append(Encounter(opponent.rating, match, opponent is random_play))
+        played.append(RatedMatch(opponent.rating, match, opponent is random_play))
         if time.monotonic() > deadline:
             break
-    return encounters
+    return played
 
 
-def fit_elo(encounters: Sequence[Encounter]) -> Figure:
+def fit_elo(played: Sequence[RatedMatch]) -> Figure:
     """The rating whose expected points equal those won. A win counts by its size, where sizes differ."""
     from scipy.optimize import brentq  # slow to import, and only evaluators come here
     from scipy.special import expit
 
-    ratings = np.array([encounter.rating for encounter in encounters]) / ELO_PER_LOGIT
-    scores, score_errors = np.array([encounter.match.weighted_score for encounter in encounters]).T
-    games = np.array([encounter.match.games for encounter in encounters])
+    ratings = np.array([each.rating for each in played]) / ELO_PER_LOGIT
+    scores, score_errors = np.array([each.match.weighted_score for each in played]).T
+    games = np.array([each.match.games for each in played])
     # One pretend draw, shared out among the matches, keeps a sweep finite.
     points = games @ scores + 0.5
     weights = games * (1 + 1 / games.sum())
@@ -82,14 +82,14 @@ def fit_elo(encounters: Sequence[Encounter]) -> Figure:
     binomial = weights @ (expit(rating - ratings) * expit(ratings - rating))
     dispersion = (np.square(games * score_errors).sum() + 2) / (binomial + 2)
     # Wilson's interval, which is symmetric in logits.
-    reach = 2 * math.asinh(Z_95 * math.sqrt(dispersion / binomial) / 2)
+    half_width = 2 * math.asinh(Z_95 * math.sqrt(dispersion / binomial) / 2)
     return Figure(
-        rating * ELO_PER_LOGIT, ((rating - reach) * ELO_PER_LOGIT, (rating + reach) * ELO_PER_LOGIT)
+        rating * ELO_PER_LOGIT, ((rating - half_width) * ELO_PER_LOGIT, (rating + half_width) * ELO_PER_LOGIT)
     )
 
 
-def fit_stakes(encounters: Sequence[Encounter]) -> Figure:
+def fit_stakes(played: Sequence[RatedMatch]) -> Figure:
     """The opponents' mean rating, plus what was won from them per game."""
-    value = float(np.mean([encounter.rating + encounter.match.lead.value for encounter in encounters]))
-    errors = [np.ptp(encounter.match.lead_interval) / (2 * Z_95) for encounter in encounters]
-    return Figure(value, Estimate(value, math.hypot(*errors) / len(encounters)).interval)
+    value = float(np.mean([each.rating + each.match.lead.value for each in played]))
+    errors = [np.ptp(each.match.lead_interval) / (2 * Z_95) for each in played]
+    return Figure(value, Estimate(value, math.hypot(*errors) / len(played)).interval)

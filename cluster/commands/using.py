@@ -14,7 +14,7 @@ from cluster.commands.output import print_json, print_table
 from selfplay.errors import InputError
 
 if TYPE_CHECKING:
-    from cluster.dashboard.sitting import Opinion, View
+    from cluster.dashboard.play_session import PositionAnalysis, View
 
 commands = typer.Typer()
 
@@ -32,14 +32,14 @@ def play(
     seed: Annotated[int | None, typer.Option(min=0, help="For a repeatable deal.")] = None,
 ) -> None:
     """Play a game against a checkpoint in the terminal."""
-    from cluster.dashboard.sitting import Sitting
+    from cluster.dashboard.play_session import PlaySession
     from cluster.runs.reader import open_checkpoint
 
     policy = open_checkpoint(checkpoint).policy()
-    sitting = Sitting(policy, seat, simulations, secrets.randbits(63) if seed is None else seed)
+    session = PlaySession(policy, seat, simulations, secrets.randbits(63) if seed is None else seed)
     told = 0
     while True:
-        view = sitting.view()
+        view = session.view()
         _print_position(view, told)
         told = len(view.moves)
         if view.advice is None:
@@ -47,7 +47,7 @@ def play(
             return
         _print_options(view.advice, advice)
         try:
-            sitting.play(_ask(view.advice))
+            session.play(_ask(view.advice))
         except EOFError:
             print("\nYou left the game.")
             return
@@ -60,28 +60,28 @@ def _print_position(view: View, told: int) -> None:
     print(f"\n{view.text.rstrip()}\n")
 
 
-def _print_options(opinion: Opinion, with_advice: bool) -> None:
+def _print_options(analysis: PositionAnalysis, with_advice: bool) -> None:
     measures = ["prior", "search", "action_value"] if with_advice else []
-    measures = [name for name in measures if getattr(opinion.options[0], name) is not None]
+    measures = [name for name in measures if getattr(analysis.options[0], name) is not None]
     rows = (
         [str(option.action), option.name, *(f"{getattr(option, name):.3f}" for name in measures)]
-        for option in opinion.options
+        for option in analysis.options
     )
-    first = 1 if _names_look_like_ids(opinion) else 0
+    first = 1 if _names_look_like_ids(analysis) else 0
     print_table(["action", "move", *measures][first:], (row[first:] for row in rows))
-    if with_advice and opinion.value is not None:
-        print(f"Value for you: {opinion.value:+.3f}")
+    if with_advice and analysis.value is not None:
+        print(f"Value for you: {analysis.value:+.3f}")
 
 
-def _names_look_like_ids(opinion: Opinion) -> bool:
+def _names_look_like_ids(analysis: PositionAnalysis) -> bool:
     """As where action 0 is called 1. Only the names are then shown and taken."""
-    return any(option.name.isdecimal() and option.name != str(option.action) for option in opinion.options)
+    return any(option.name.isdecimal() and option.name != str(option.action) for option in analysis.options)
 
 
-def _ask(opinion: Opinion) -> int | None:
-    known = {option.name.lower(): option.action for option in opinion.options}
-    if not _names_look_like_ids(opinion):
-        known |= {str(option.action): option.action for option in opinion.options}
+def _ask(analysis: PositionAnalysis) -> int | None:
+    known = {option.name.lower(): option.action for option in analysis.options}
+    if not _names_look_like_ids(analysis):
+        known |= {str(option.action): option.action for option in analysis.options}
     while typed := input("Your action or move (Enter for its choice, Ctrl-D to leave): ").strip():
         if typed.lower() in known:
             return known[typed.lower()]

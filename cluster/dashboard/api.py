@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 from cluster.dashboard.charts import Axis, Window, charts, event_marks
 from cluster.dashboard.comparison import group_runs
-from cluster.dashboard.context import CurrentSite
-from cluster.dashboard.sitting import Sitting, View
-from cluster.dashboard.sql import Answer, Limits, run_query
+from cluster.dashboard.context import CurrentContext
+from cluster.dashboard.play_session import PlaySession, View
+from cluster.dashboard.sql import Limits, QueryResult, run_query
 from cluster.runs.reader import Row
 from selfplay import export
 
@@ -32,14 +32,14 @@ def _download(content: str | bytes, media_type: str, file: str) -> Response:
 
 
 @router.get("/runs")
-def runs(site: CurrentSite) -> list[Row]:
+def runs(context: CurrentContext) -> list[Row]:
     """The same as `selfplay runs --json`."""
-    return site.catalog.summaries()
+    return context.catalog.summaries()
 
 
 @router.get("/runs/{name}")
-def one_run(site: CurrentSite, name: str) -> Row:
-    run = site.catalog.run(name)
+def one_run(context: CurrentContext, name: str) -> Row:
+    run = context.catalog.run(name)
     return {
         "name": name,
         "status": run.status().as_json(),
@@ -50,25 +50,25 @@ def one_run(site: CurrentSite, name: str) -> Row:
 
 @router.get("/runs/{name}/{table}")
 def run_table(
-    site: CurrentSite,
+    context: CurrentContext,
     name: str,
     table: Literal["metrics", "results", "events"],
     offset: Annotated[int, Query(ge=0, lt=2**62)] = 0,
     limit: Annotated[int, Query(ge=1, le=_MOST_ROWS)] = _MOST_ROWS,
 ) -> list[Row]:
-    rows: pa.Table = getattr(site.catalog.run(name), table)()
+    rows: pa.Table = getattr(context.catalog.run(name), table)()
     return rows.slice(offset, limit).to_pylist()
 
 
 @router.get("/runs/{name}/checkpoints/{which}/{file_format}")
 def checkpoint_file(
-    site: CurrentSite, name: str, which: str, file_format: Literal["safetensors", "onnx"]
+    context: CurrentContext, name: str, which: str, file_format: Literal["safetensors", "onnx"]
 ) -> Response:
     """`which` is a step, `latest` or `best`."""
-    checkpoint = site.catalog.run(name).checkpoint(which)
+    checkpoint = context.catalog.run(name).checkpoint(which)
     if file_format == "onnx":
-        with site.models.lock:
-            policy = site.models.policy(checkpoint)
+        with context.models.lock:
+            policy = context.models.policy(checkpoint)
             content = export.to_onnx(
                 policy, {"run": name, "step": checkpoint.step, **export.describe(policy)}
             )
@@ -79,7 +79,7 @@ def checkpoint_file(
 
 @router.get("/charts", include_in_schema=False)  # for the pages alone
 def run_charts(
-    site: CurrentSite,
+    context: CurrentContext,
     run: Annotated[list[str], Query()],
     x: Axis = "seconds",
     start: float | None = None,
@@ -87,7 +87,7 @@ def run_charts(
     seeds: Literal["joined", "apart"] = "joined",
 ) -> Response:
     """Thinned series of one run or of several."""
-    found, _ = site.readable(run)
+    found, _ = context.readable(run)
     start, end = sorted([-math.inf if start is None else start, math.inf if end is None else end])
     drawn = charts(group_runs(found, seeds == "joined"), Window(x, start, end))
     marks = event_marks(found[0], x) if len(found) == 1 else []
@@ -96,12 +96,12 @@ def run_charts(
 
 @router.get("/query")
 def query(
-    site: CurrentSite,
+    context: CurrentContext,
     sql: str,
     output: Annotated[Literal["json", "csv"], Query(alias="format")] = "json",
 ) -> Response:
     """SQL over `runs`, `metrics` and `results`."""
-    answer = _answer(site, sql)
+    answer = _answer(context, sql)
     return (
         _download(answer.csv(), "text/csv", "query.csv")
         if output == "csv"
@@ -110,15 +110,15 @@ def query(
 
 
 @router.get("/query/preview", include_in_schema=False)  # for the pages alone
-def query_preview(site: CurrentSite, sql: str) -> Response:
-    answer = _answer(site, sql)
+def query_preview(context: CurrentContext, sql: str) -> Response:
+    answer = _answer(context, sql)
     rows = answer.rows[:_ROWS_PREVIEWED]
     return JSONResponse(answer._asdict() | {"rows": rows, "total": len(answer.rows)})
 
 
-def _answer(site: CurrentSite, sql: str) -> Answer:
+def _answer(context: CurrentContext, sql: str) -> QueryResult:
     with _one_query_at_a_time:
-        return run_query(site.catalog, sql, Limits())
+        return run_query(context.catalog, sql, Limits())
 
 
 class NewGame(BaseModel, extra="forbid"):
@@ -129,13 +129,13 @@ class NewGame(BaseModel, extra="forbid"):
 
 
 @router.post("/games")
-def start_game(site: CurrentSite, wanted: NewGame) -> dict[str, Any]:
-    checkpoint = site.catalog.run(wanted.run).checkpoint(wanted.checkpoint)
-    with site.models.lock:
-        sitting = Sitting(
-            site.models.policy(checkpoint), wanted.seat, wanted.simulations, secrets.randbits(63)
+def start_game(context: CurrentContext, wanted: NewGame) -> dict[str, Any]:
+    checkpoint = context.catalog.run(wanted.run).checkpoint(wanted.checkpoint)
+    with context.models.lock:
+        session = PlaySession(
+            context.models.policy(checkpoint), wanted.seat, wanted.simulations, secrets.randbits(63)
         )
-        return {"id": site.models.seat(sitting), "step": checkpoint.step, "view": sitting.view()}
+        return {"id": context.models.add_session(session), "step": checkpoint.step, "view": session.view()}
 
 
 class NewMove(BaseModel, extra="forbid"):
@@ -143,9 +143,9 @@ class NewMove(BaseModel, extra="forbid"):
 
 
 @router.post("/games/{key}/moves")
-def make_move(site: CurrentSite, key: str, wanted: NewMove) -> View:
+def make_move(context: CurrentContext, key: str, wanted: NewMove) -> View:
     """With a null action, the checkpoint chooses for you."""
-    with site.models.lock:
-        sitting = site.models.sitting(key)
-        sitting.play(wanted.action)
-        return sitting.view()
+    with context.models.lock:
+        session = context.models.session(key)
+        session.play(wanted.action)
+        return session.view()

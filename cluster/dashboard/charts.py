@@ -25,7 +25,7 @@ _MOST_MARKS = 100
 _MARKED_EVENTS = {"scale": "scale", "restart": "restart", "change": "change", "start": "resume"}
 
 
-class Look(NamedTuple):
+class ChartStyle(NamedTuple):
     section: str
     title: str
     unit: str
@@ -33,27 +33,27 @@ class Look(NamedTuple):
 
 
 # In the order shown. Any other metric follows under its own name.
-_LOOKS = {
-    "return": Look("Results", "Mean return", "return per episode"),
-    "nash_conv": Look("Results", "NashConv", "utility per game", "log"),
-    "elo": Look("Results", "Rating", "Elo, random play = 0"),
-    "stakes": Look("Results", "Rating in stakes", "return per game, random play = 0"),
-    "error_rate": Look("Results", "Errors on solved positions", "share of positions", "from_zero"),
-    "loss": Look("Learning", "Loss", "loss"),
-    "policy_loss": Look("Learning", "Policy loss", "loss"),
-    "value_loss": Look("Learning", "Value loss", "loss"),
-    "q_loss": Look("Learning", "Q loss", "loss"),
-    "critic_loss": Look("Learning", "Critic loss", "loss"),
-    "average_loss": Look("Learning", "Average policy's loss", "loss"),
-    "entropy": Look("Learning", "Policy entropy", "nats"),
-    "first_player_return": Look("Learning", "First player's return in self-play", "return per game"),
-    "mean_q": Look("Learning", "Mean Q", "action value"),
-    "games_per_second": Look("Throughput", "Games", "games / s", "from_zero"),
-    "moves_per_second": Look("Throughput", "Moves", "moves / s", "from_zero"),
-    "steps_per_second": Look("Throughput", "Updates", "steps / s", "from_zero"),
-    "learner_idle": Look("Throughput", "Learner waiting for games", "share of time", "from_zero"),
-    "weights_lag": Look("Throughput", "Age of the workers' weights", "steps behind", "from_zero"),
-    "workers": Look("Throughput", "Workers", "live workers", "from_zero"),
+_STYLES = {
+    "return": ChartStyle("Results", "Mean return", "return per episode"),
+    "nash_conv": ChartStyle("Results", "NashConv", "utility per game", "log"),
+    "elo": ChartStyle("Results", "Rating", "Elo, random play = 0"),
+    "stakes": ChartStyle("Results", "Rating in stakes", "return per game, random play = 0"),
+    "error_rate": ChartStyle("Results", "Errors on solved positions", "share of positions", "from_zero"),
+    "loss": ChartStyle("Learning", "Loss", "loss"),
+    "policy_loss": ChartStyle("Learning", "Policy loss", "loss"),
+    "value_loss": ChartStyle("Learning", "Value loss", "loss"),
+    "q_loss": ChartStyle("Learning", "Q loss", "loss"),
+    "critic_loss": ChartStyle("Learning", "Critic loss", "loss"),
+    "average_loss": ChartStyle("Learning", "Average policy's loss", "loss"),
+    "entropy": ChartStyle("Learning", "Policy entropy", "nats"),
+    "first_player_return": ChartStyle("Learning", "First player's return in self-play", "return per game"),
+    "mean_q": ChartStyle("Learning", "Mean Q", "action value"),
+    "games_per_second": ChartStyle("Throughput", "Games", "games / s", "from_zero"),
+    "moves_per_second": ChartStyle("Throughput", "Moves", "moves / s", "from_zero"),
+    "steps_per_second": ChartStyle("Throughput", "Updates", "steps / s", "from_zero"),
+    "learner_idle": ChartStyle("Throughput", "Learner waiting for games", "share of time", "from_zero"),
+    "weights_lag": ChartStyle("Throughput", "Age of the workers' weights", "steps behind", "from_zero"),
+    "workers": ChartStyle("Throughput", "Workers", "live workers", "from_zero"),
 }
 _SECTIONS = ["Results", "Learning", "Throughput"]
 
@@ -72,11 +72,11 @@ class _Source(NamedTuple):
     kind: Kind
 
 
-def _look(metric: str, is_result: bool) -> Look:
-    if metric in _LOOKS:
-        return _LOOKS[metric]
+def _style(metric: str, is_result: bool) -> ChartStyle:
+    if metric in _STYLES:
+        return _STYLES[metric]
     words = metric.replace("_", " ")
-    return Look("Results" if is_result else "Learning", words.capitalize(), words)
+    return ChartStyle("Results" if is_result else "Learning", words.capitalize(), words)
 
 
 def _split(table: pa.Table, keys: pa.ChunkedArray, axis: Axis) -> Iterator[tuple[int, Curve]]:
@@ -161,10 +161,10 @@ def charts(groups: Sequence[Group], window: Window) -> list[dict[str, Any]]:
                 }
             )
     drawn = [
-        {"metric": metric, **_look(metric, each[0]["kind"] != "metric")._asdict(), "lines": each}
+        {"metric": metric, **_style(metric, each[0]["kind"] != "metric")._asdict(), "lines": each}
         for metric, each in lines.items()
     ]
-    rank = {metric: place for place, metric in enumerate(_LOOKS)}
+    rank = {metric: place for place, metric in enumerate(_STYLES)}
     return sorted(
         drawn, key=lambda chart: (_SECTIONS.index(chart["section"]), rank.get(chart["metric"], len(rank)))
     )

@@ -12,7 +12,7 @@ from cluster.runs.reader import Run
 
 
 @dataclass(frozen=True)
-class Site:
+class Context:
     catalog: Catalog
     models: Models
 
@@ -30,8 +30,8 @@ class Site:
         return runs, damaged
 
 
-def _current_site(request: Request) -> Site:
-    return request.app.state.site
+def _current_context(request: Request) -> Context:
+    return request.app.state.context
 
 
-CurrentSite = Annotated[Site, Depends(_current_site)]
+CurrentContext = Annotated[Context, Depends(_current_context)]

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
-from cluster.dashboard.sitting import Sitting
+from cluster.dashboard.play_session import PlaySession
 from cluster.dashboard.strategy import Strategy
 from cluster.runs.reader import Checkpoint, Run
 from selfplay.errors import InputError
@@ -27,7 +27,7 @@ def needs_code(run: Run) -> bool:
     return bool(run.record.code or FILE_NAME.fullmatch(game) or imports_module)
 
 
-class _Recent(OrderedDict[Hashable, T], Generic[T]):
+class _LruCache(OrderedDict[Hashable, T], Generic[T]):
     """Forgets the entry that was used longest ago."""
 
     def __init__(self, size: int) -> None:
@@ -49,9 +49,9 @@ class Models:
     def __init__(self, trust_code: bool) -> None:
         self.lock = threading.Lock()
         self._trust_code = trust_code
-        self._policies: _Recent[NetworkPolicy] = _Recent(4)
-        self._strategies: _Recent[Strategy] = _Recent(2)
-        self._sittings: _Recent[Sitting] = _Recent(32)
+        self._policies: _LruCache[NetworkPolicy] = _LruCache(4)
+        self._strategies: _LruCache[Strategy] = _LruCache(2)
+        self._sessions: _LruCache[PlaySession] = _LruCache(32)
 
     def may_load(self, run: Run) -> bool:
         return self._trust_code or not needs_code(run)
@@ -68,14 +68,14 @@ class Models:
         policy = self.policy(checkpoint, kind)
         return self._strategies.use(policy, lambda: Strategy(policy))
 
-    def seat(self, sitting: Sitting) -> str:
+    def add_session(self, session: PlaySession) -> str:
         """Games stay on the server, because a history would show the other players' cards."""
         key = secrets.token_urlsafe(16)
-        self._sittings.use(key, lambda: sitting)
+        self._sessions.use(key, lambda: session)
         return key
 
-    def sitting(self, key: str) -> Sitting:
-        def forgotten() -> Sitting:
+    def session(self, key: str) -> PlaySession:
+        def expired() -> PlaySession:
             raise InputError("The server no longer holds this game. Start a new one.")
 
-        return self._sittings.use(key, forgotten)
+        return self._sessions.use(key, expired)

@@ -19,8 +19,8 @@ from cluster import wording
 from cluster.commands.output import cell
 from cluster.dashboard import run_list, sql
 from cluster.dashboard.comparison import Group, differences, group_runs
-from cluster.dashboard.context import CurrentSite
-from cluster.dashboard.sitting import DEFAULT_SIMULATIONS, MOST_SIMULATIONS, can_search
+from cluster.dashboard.context import CurrentContext
+from cluster.dashboard.play_session import DEFAULT_SIMULATIONS, MOST_SIMULATIONS, can_search
 from cluster.runs.reader import Row, best_result
 
 router = APIRouter(include_in_schema=False)
@@ -63,7 +63,7 @@ def render(request: Request, template: str, status_code: int = 200, **values: An
     def link(**changes: Any) -> str:
         return "?" + request.url.include_query_params(**changes).query
 
-    storage = request.app.state.site.catalog.as_typed
+    storage = request.app.state.context.catalog.as_typed
     return _templates.TemplateResponse(
         request, template, values | {"link": link, "storage": storage}, status_code
     )
@@ -72,25 +72,25 @@ def render(request: Request, template: str, status_code: int = 200, **values: An
 @router.get("/")
 def runs_page(
     request: Request,
-    site: CurrentSite,
+    context: CurrentContext,
     q: str = "",
     state: str = "",
     sort: Column = "created",
     order: Literal["ascending", "descending"] = "descending",
 ) -> Response:
-    every = run_list.all_rows(site.catalog)
+    every = run_list.all_rows(context.catalog)
     rows = run_list.arrange(every, q, state, sort, order == "descending")
     counts = Counter(row["state"] for row in every)
     first_run = shlex.join(
-        ["selfplay", "train", "tic_tac_toe-alphazero", "--set", f"storage={site.catalog.root.location}"]
+        ["selfplay", "train", "tic_tac_toe-alphazero", "--set", f"storage={context.catalog.root.location}"]
     )
     view: dict[str, Any] = {"q": q, "state": state, "sort": sort, "order": order}
     return render(request, "runs.html", rows=rows, counts=counts, first_run=first_run, **view)
 
 
 @router.get("/runs/{name}")
-def run_page(request: Request, site: CurrentSite, name: str) -> Response:
-    run = site.catalog.run(name)
+def run_page(request: Request, context: CurrentContext, name: str) -> Response:
+    run = context.catalog.run(name)
     run.metrics()  # a damaged table is reported here, not left as an empty chart
     job, steps = run.job(), run.checkpoints.steps()
     results = {row["step"]: row for row in run.headline_results()}
@@ -105,7 +105,7 @@ def run_page(request: Request, site: CurrentSite, name: str) -> Response:
         results=results,
         best=best_result(results[step] for step in steps if step in results),
         events=run.events().to_pylist()[::-1][:_EVENTS_LISTED],
-        loadable=site.models.may_load(run),
+        loadable=context.models.may_load(run),
     )
 
 
@@ -120,11 +120,11 @@ def _latest(group: Group) -> Row | None:
 @router.get("/compare")
 def compare_page(
     request: Request,
-    site: CurrentSite,
+    context: CurrentContext,
     run: Annotated[list[str] | None, Query()] = None,
     seeds: Literal["joined", "apart"] = "joined",
 ) -> Response:
-    runs, damaged = site.readable(run or [])
+    runs, damaged = context.readable(run or [])
     groups = group_runs(runs, seeds == "joined")
     return render(
         request,
@@ -148,15 +148,15 @@ def query_page(request: Request, text: Annotated[str, Query(alias="sql")] = "") 
 @router.get("/runs/{name}/play")
 def play_page(
     request: Request,
-    site: CurrentSite,
+    context: CurrentContext,
     name: str,
     checkpoint: str = "latest",
     seat: int = 0,
     simulations: int = DEFAULT_SIMULATIONS,
 ) -> Response:
-    run = site.catalog.run(name)
-    with site.models.lock:
-        policy = site.models.policy(run.checkpoint(checkpoint))
+    run = context.catalog.run(name)
+    with context.models.lock:
+        policy = context.models.policy(run.checkpoint(checkpoint))
         searches = can_search(policy)
     return render(
         request,
@@ -175,7 +175,7 @@ def play_page(
 @router.get("/runs/{name}/strategy")
 def strategy_page(
     request: Request,
-    site: CurrentSite,
+    context: CurrentContext,
     name: str,
     checkpoint: str = "latest",
     policy: Literal["greedy", "network"] | None = None,
@@ -184,10 +184,10 @@ def strategy_page(
     q: str = "",
     page: Annotated[int, Query(ge=1)] = 1,
 ) -> Response:
-    run = site.catalog.run(name)
+    run = context.catalog.run(name)
     chosen = run.checkpoint(checkpoint)
-    with site.models.lock:
-        strategy = site.models.strategy(chosen, policy)
+    with context.models.lock:
+        strategy = context.models.strategy(chosen, policy)
         rows = strategy.rows(order == "cost", int(player) if player else None, q)
         first = min((page - 1) * _DECISIONS_PER_PAGE, len(rows))
         return render(

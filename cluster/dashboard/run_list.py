@@ -1,21 +1,21 @@
-"""The rows of the runs page: filtered, sorted, each with a sketch of its headline result."""
+"""The rows of the runs page: filtered, sorted, each with a sparkline of its headline result."""
 
 import numpy as np
 
 from cluster.runs.catalog import Catalog, Damaged
 from cluster.runs.reader import Row, Run
 
-_SKETCH_POINTS = 24
+_SPARKLINE_POINTS = 24
 _SEARCHED = ("name", "game", "algorithm", "state")
 
 
-def _sketch(results: list[Row]) -> str:
+def _sparkline(results: list[Row]) -> str:
     """The points of an SVG line in a box of 100 by 20."""
     values = np.array([row["value"] for row in results], float)
     values = values[np.isfinite(values)]
     if len(values) < 2:
         return ""
-    values = values[np.linspace(0, len(values) - 1, min(len(values), _SKETCH_POINTS)).round().astype(int)]
+    values = values[np.linspace(0, len(values) - 1, min(len(values), _SPARKLINE_POINTS)).round().astype(int)]
     heights = 20 * (values.max() - values) / (np.ptp(values) or 1)
     return " ".join(
         f"{x:.0f},{y:.1f}" for x, y in zip(np.linspace(0, 100, len(values)), heights, strict=True)
@@ -24,7 +24,7 @@ def _sketch(results: list[Row]) -> str:
 
 def _row(run: Run) -> Row:
     results = run.results().select(["step", "metric", "policy", "value"]).to_pylist()
-    return run.summary() | {"sketch": _sketch(run.headline_results(results))}
+    return run.summary() | {"sparkline": _sparkline(run.headline_results(results))}
 
 
 def all_rows(catalog: Catalog) -> list[Row]:

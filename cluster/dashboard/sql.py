@@ -87,7 +87,7 @@ class Limits:
     answer_mebibytes: int = 32
 
 
-class Answer(NamedTuple):
+class QueryResult(NamedTuple):
     columns: list[str]
     rows: list[list[Any]]
     warnings: list[str]
@@ -110,7 +110,7 @@ def _csv_cell(value: Any) -> Any:
     return value
 
 
-def run_query(catalog: Catalog, sql: str, limits: Limits) -> Answer:
+def run_query(catalog: Catalog, sql: str, limits: Limits) -> QueryResult:
     with ExitStack() as stack:
         # Files without names, so that nothing is left behind even when this process is killed.
         request_file, reply_file, *table_files = (
@@ -131,7 +131,7 @@ def run_query(catalog: Catalog, sql: str, limits: Limits) -> Answer:
     if "error" in reply:
         raise InputError(reply["error"])
     warnings = [f"{name} could not be read, so its rows are missing: {reason}" for name, reason in damaged]
-    return Answer(**reply, warnings=warnings)
+    return QueryResult(**reply, warnings=warnings)
 
 
 def _write_tables(catalog: Catalog, files: dict[str, IO[bytes]], with_metrics: bool) -> list[Damaged]:

@@ -10,8 +10,8 @@ from evaluation.matches import play_match
 from evaluation.ratings import (
     ELO_PER_LOGIT,
     INFORMATIVE_ELO_GAP,
-    Encounter,
     Rated,
+    RatedMatch,
     choose_opponents,
     fit_elo,
     fit_stakes,
@@ -71,7 +71,7 @@ def simulated_run(seed):
     for strength in STRENGTHS:
         opponents = [Rated(0.0, lambda: 0.0), *choose_opponents(rated, 3, INFORMATIVE_ELO_GAP)]
         value, (low, high) = fit_elo(
-            [Encounter(each.rating, simulated_match(strength - each.load(), rng)) for each in opponents]
+            [RatedMatch(each.rating, simulated_match(strength - each.load(), rng)) for each in opponents]
         )
         rated.append(Rated(value, lambda strength=strength: strength))
         figures.append((value, (high - low) / 2))
@@ -79,27 +79,31 @@ def simulated_run(seed):
 
 
 def test_intervals_rank_neighbours_honestly_and_stay_narrow_after_sweeps():
-    values, reaches = np.array([simulated_run(seed) for seed in range(30)]).transpose(2, 0, 1)
-    assert np.delete(reaches, SWEEPS, axis=1).max() < 70
-    assert reaches[:, SWEEPS].min() > 200, "a sweep does not say by how much"
+    values, half_widths = np.array([simulated_run(seed) for seed in range(30)]).transpose(2, 0, 1)
+    assert np.delete(half_widths, SWEEPS, axis=1).max() < 70
+    assert half_widths[:, SWEEPS].min() > 200, "a sweep does not say by how much"
     for apart, coverage in [(1, 0.94), (5, 0.9)]:
         later = np.array([i for i in range(apart, 50) if not set(SWEEPS) & set(range(i - apart, i + 1))])
         errors = values - STRENGTHS
         wrong_by = np.abs(errors[:, later] - errors[:, later - apart])
-        assert coverage < np.mean(wrong_by < np.hypot(reaches[:, later], reaches[:, later - apart])) < 0.995
+        assert (
+            coverage
+            < np.mean(wrong_by < np.hypot(half_widths[:, later], half_widths[:, later - apart]))
+            < 0.995
+        )
 
 
 @pytest.mark.parametrize("gap", [0, 300, 700])
 def test_an_interval_covers_the_true_gap_to_an_opponent(gap):
     rng = np.random.default_rng(gap)
-    intervals = [fit_elo([Encounter(0.0, simulated_match(gap, rng))]).interval for _ in range(600)]
+    intervals = [fit_elo([RatedMatch(0.0, simulated_match(gap, rng))]).interval for _ in range(600)]
     assert 0.925 < np.mean([low < gap < high for low, high in intervals]) < 0.985
 
 
 def test_a_rating_is_elo_s_formula_and_finite_after_a_sweep():
     def rating(score):
         match = SimpleNamespace(games=100_000, weighted_score=Estimate(score, 0.001))
-        return fit_elo([Encounter(100, match)]).value
+        return fit_elo([RatedMatch(100, match)]).value
 
     assert rating(0.75) == pytest.approx(100 + ELO_PER_LOGIT * np.log(3), abs=0.01)
     assert rating(0.999) < rating(1) < 3000
@@ -122,8 +126,8 @@ def test_winning_most_games_and_losing_money_lowers_every_rating():
     game = load_game("bets.py:Bets", source=STAKES_GAME)
     matches = [play_match(Always(game, 2), Always(game, 1), 400, seed) for seed in range(100)]
     assert min(match.interval[0] for match in matches) > 0.5
-    assert max(fit_elo([Encounter(0.0, match)]).interval[1] for match in matches) < 0
-    intervals = [fit_stakes([Encounter(5.0, match)]).interval for match in matches]
+    assert max(fit_elo([RatedMatch(0.0, match)]).interval[1] for match in matches) < 0
+    intervals = [fit_stakes([RatedMatch(5.0, match)]).interval for match in matches]
     assert np.mean([low < 4 < high for low, high in intervals]) >= 0.9
     assert np.ptp(intervals, axis=1).max() < 1.2
 

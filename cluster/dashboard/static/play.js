@@ -65,7 +65,7 @@ function drawBoard({ kind, cells, actions }, options, lastAction) {
   return board;
 }
 
-function drawOpinion(title, { options, value }, className, played) {
+function drawAnalysis(title, { options, value }, className, played) {
   const measures = MEASURES.filter(([key]) => options[0][key] !== null);
   const listed = options.toSorted((a, b) => strength(b) - strength(a)).slice(0, MOST_OPTIONS_LISTED);
   const columns = (option) => measures.flatMap(([key]) => {
@@ -109,8 +109,8 @@ function show() {
     element("small", {}, player === seat ? "you" : `player ${player}`), name ?? "unseen")));
   const replied = moves.findLast(({ player }) => player !== seat)?.action;
   $("#opinions").replaceChildren(...[
-    advice && drawOpinion("Its advice to you", advice, "advice"),
-    reply && drawOpinion("Its last move", reply, "", replied),
+    advice && drawAnalysis("Its advice to you", advice, "advice"),
+    reply && drawAnalysis("Its last move", reply, "", replied),
     element("p", { className: "hint" }, `You are playing the checkpoint of step ${formatNumber(game.step)}.`),
   ].filter(Boolean));
   if (hadFocus) (document.getElementById(focusedId) ?? $("#game button")).focus();

@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 
-from cluster.dashboard.sitting import Sitting
+from cluster.dashboard.play_session import PlaySession
 from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.policy import NetworkPolicy
@@ -31,30 +31,30 @@ def policy_for(name, head="policy_value", backend="auto"):
     ],
 )
 def test_every_shape_of_game_plays_to_its_end(name, head, seat, simulations):
-    sitting = Sitting(policy_for(name, head), seat, simulations, seed=0)
-    while advice := sitting.view().advice:
+    session = PlaySession(policy_for(name, head), seat, simulations, seed=0)
+    while advice := session.view().advice:
         assert sum(option.played for option in advice.options) == pytest.approx(1)
         assert (advice.options[0].search is not None) == bool(simulations)
         assert (advice.value is None) == (head == "policy")
-        sitting.play(None)
-    view = sitting.view()
+        session.play(None)
+    view = session.view()
     assert f"Your return is {view.returns[seat]:g}." in view.outcome
     with pytest.raises(InputError, match="over"):
-        sitting.play(0)
+        session.play(0)
 
 
 @pytest.mark.parametrize("backend", ["native", "openspiel"])
 def test_a_disc_is_drawn_at_the_bottom_of_its_column(backend):
-    sitting = Sitting(policy_for("connect_four", backend=backend), 0, 0, seed=0)
-    sitting.play(2)
-    board = sitting.view().board
+    session = PlaySession(policy_for("connect_four", backend=backend), 0, 0, seed=0)
+    session.play(2)
+    board = session.view().board
     assert (board.cells[-1][2], board.actions[-1][2], board.actions[0][2]) == (1, 2, 2)
     assert np.count_nonzero(board.cells) == 2
 
 
 def test_the_value_is_for_the_persons_seat():
     policy = policy_for("tic_tac_toe")
-    reply = Sitting(policy, 1, 0, seed=0).view().last_reply
+    reply = PlaySession(policy, 1, 0, seed=0).view().last_reply
     first = policy.game.openspiel.features_of([policy.game.openspiel.rules.new_initial_state()])
     assert reply.value == pytest.approx(policy.inference(first).values[0, 1])
 
@@ -62,14 +62,15 @@ def test_the_value_is_for_the_persons_seat():
 def test_a_view_depends_only_on_the_players_own_card_and_the_bets():
     policy, views = policy_for("kuhn_poker"), {}
     for seed in range(40):
-        view = Sitting(policy, 1, 0, seed).view()
+        view = PlaySession(policy, 1, 0, seed).view()
         assert views.setdefault((view.text[0], view.moves[0].action), view) == view
     assert len(views) > 3
 
 
 def test_universal_poker_shows_the_board():
     assert (
-        "[Public: " in Sitting(policy_for("universal_poker", "policy", "openspiel"), 0, 0, seed=0).view().text
+        "[Public: "
+        in PlaySession(policy_for("universal_poker", "policy", "openspiel"), 0, 0, seed=0).view().text
     )
 
 
@@ -82,7 +83,7 @@ def test_a_move_named_by_a_number_is_taken_by_its_name(tmp_path, monkeypatch):
 
 def test_a_sealed_bid_is_not_shown():
     policy = policy_for("goofspiel(num_cards=3,imp_info=True,points_order=descending)", "policy")
-    first, *others = (Sitting(policy, 1, 0, seed).view() for seed in range(10))
+    first, *others = (PlaySession(policy, 1, 0, seed).view() for seed in range(10))
     assert all(view == first for view in others)
     assert [(move.action, move.name) for move in first.moves] == [(None, None)]
 

@@ -28,7 +28,7 @@ class Option:
 
 
 @dataclass(frozen=True)
-class Opinion:
+class PositionAnalysis:
     """What the checkpoint makes of a position, from what the mover can see."""
 
     options: list[Option]
@@ -52,9 +52,9 @@ class View:
     text: str
     board: Board | None
     moves: list[Move]
-    advice: Opinion | None
+    advice: PositionAnalysis | None
     """On the person's move. None once the game is over."""
-    last_reply: Opinion | None
+    last_reply: PositionAnalysis | None
     """On the checkpoint's own last move, unless that would give away what it holds."""
     returns: list[float] | None
     outcome: str | None
@@ -64,7 +64,7 @@ def can_search(policy: NetworkPolicy) -> bool:
     return policy.model.architecture.head == "policy_value" and policy.game.search_obstacle() is None
 
 
-class Sitting:
+class PlaySession:
     def __init__(self, policy: NetworkPolicy, seat: int, simulations: int | None, seed: int) -> None:
         self._spec = spec = policy.game.spec
         if not 0 <= seat < spec.players:
@@ -79,7 +79,7 @@ class Sitting:
         self._rng = np.random.default_rng([seed, 1])
         self._position = new_position(policy.game, seed)
         self._moves: list[Move] = []
-        self._last_reply: Opinion | None = None
+        self._last_reply: PositionAnalysis | None = None
         self._let_checkpoint_move()
 
     def play(self, action: int | None) -> None:
@@ -109,13 +109,13 @@ class Sitting:
 
     def _let_checkpoint_move(self) -> None:
         while self._position.player not in (self._seat, TERMINAL):
-            self._last_reply = self._consider()
+            self._last_reply = self._analyze()
             self._make(self._choose(self._last_reply))
-        self._advice = self._consider() if self._position.player == self._seat else None
+        self._advice = self._analyze() if self._position.player == self._seat else None
 
-    def _choose(self, opinion: Opinion) -> int:
-        weights = np.array([[option.played for option in opinion.options]])
-        return opinion.options[sample_actions(weights, self._rng)[0]].action
+    def _choose(self, analysis: PositionAnalysis) -> int:
+        weights = np.array([[option.played for option in analysis.options]])
+        return analysis.options[sample_actions(weights, self._rng)[0]].action
 
     def _make(self, action: int) -> None:
         position = self._position
@@ -126,7 +126,7 @@ class Sitting:
             self._moves.append(Move(position.player, None, None))
         position.play(action)
 
-    def _consider(self) -> Opinion:
+    def _analyze(self) -> PositionAnalysis:
         spec, states = self._spec, self._position.states()
         seen = states.observe(SLOT)
         scores, values = self._policy.inference(seen.features)
@@ -163,7 +163,7 @@ class Sitting:
             )
             for action in np.flatnonzero(seen.mask[0]).tolist()
         ]
-        return Opinion(options, None if value is None else float(value))
+        return PositionAnalysis(options, None if value is None else float(value))
 
     def _outcome(self, returns: list[float]) -> str:
         own = returns[self._seat]
