@@ -29,8 +29,7 @@ SHORTER = {
 def what_the_pages_take_as_given(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.stdin", io.StringIO("\n" * 100))
-    for name in ("my-run", "nim"):
-        shutil.copytree(STORED_RUNS / "format-1/alphazero", f"runs/{name}")
+    shutil.copytree(STORED_RUNS / "format-1/alphazero", "runs/my-run")  # tic-tac-toe, as the README trains it
     Path("job.yaml").write_text("game: connect_four\n")
     Path("solved.tsv").write_text("history\tbest\n0 3 1 4\t2\n")
     tree = evaluation.GameTree.from_game("kuhn_poker")
@@ -38,12 +37,16 @@ def what_the_pages_take_as_given(tmp_path, monkeypatch):
     Path("policy.json").write_text(f"{{{', '.join(rows)}}}")
 
 
-def try_command(line):
+def try_command(line, page):
     name, *words = shlex.split(line.partition(" > ")[0], comments=True)
     if name in ONLY_VALIDATED:
-        given = typer.main.get_command(build_app()).commands[name].make_context(name, words).params
+        given = typer.main.get_command(build_app()).commands[name].make_context(name, list(words)).params
         if "job" in given:
-            assert load_job(given["job"], given["settings"]).job.name
+            run = f"runs/{load_job(given['job'], given['settings']).job.name}"
+            if name == "train" and run in (ROOT / page).read_text() and not Path(run).exists():
+                # The page goes on to use this run, so it is trained: in this process, for one update.
+                outcome = selfplay(name, *words, "--local", "--set", "stop.steps=1")
+                assert outcome.code == 0, (line, outcome)
     else:
         outcome = selfplay(name, *words, *SHORTER.get(name, ()))
         assert outcome.code == 0 and outcome.out, (line, outcome)
@@ -65,11 +68,11 @@ def test_commands_and_snippets_work(page):
             exec(code, names)
         elif language == "sh":
             for line in re.findall(r"(?:^|-- |bin/)selfplay (.*)", code, flags=re.MULTILINE):
-                try_command(line)
+                try_command(line, page)
     for line in re.findall(
         r"^\|.*\| `selfplay (.* job\.\w+.*)` \|$", "".join(parts[::3]), flags=re.MULTILINE
     ):
-        try_command(line)
+        try_command(line, page)
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -1,6 +1,7 @@
 """`interface.txt` lists all that programs may rely on. Add a line for each new name, and never remove one."""
 
 import inspect
+import re
 import shutil
 from pathlib import Path
 
@@ -142,4 +143,11 @@ def test_the_interface_is_the_pinned_one(kind, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(STORED_RUNS / "format-1/alphazero", RUN)
     pinned = {line.removeprefix(f"{kind} ") for line in PINNED if line.startswith(f"{kind} ")}
-    assert set(KINDS[kind]()) == pinned
+    # A signature keeps its line when a later line adds optional parameters to it.
+    extended = {
+        old
+        for old in pinned
+        if old.endswith(")")
+        and any(re.fullmatch(re.escape(old[:-1]) + r"(, \w+=)+\)", new) for new in pinned)
+    }
+    assert set(KINDS[kind]()) == pinned - extended
