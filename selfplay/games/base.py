@@ -21,6 +21,10 @@ TERMINAL = -1
 """The player to move once a game is over."""
 
 
+class EnvironmentFailure(InputError):
+    """A Gymnasium environment raised an error. It may depend on the world outside, so a new one may not."""
+
+
 @dataclass(frozen=True)
 class GameSpec:
     """What is true of a game whichever back end plays it."""
@@ -45,6 +49,8 @@ class GameSpec:
     """No reward comes earlier, so the utility bounds also bound what is still to come."""
     connect: int = 0
     """Stones in a row that win, where the features are two planes of stones that fall to row 0."""
+    files_digest: str = ""
+    """Of the texts of the files that the name points to, where they are known."""
 
     @property
     def features(self) -> int:
@@ -56,6 +62,13 @@ class GameSpec:
         """Dividing a return by this puts it in [-1, 1], where the game has bounds."""
         largest = max(abs(self.min_utility), abs(self.max_utility))
         return largest if 0 < largest < math.inf else 1.0
+
+    def check_same_files(self, other: GameSpec) -> None:
+        """Two games of one name still differ if the file that it points to was edited in between."""
+        if self.files_digest and other.files_digest and self.files_digest != other.files_digest:
+            raise InputError(
+                f"These are two different games: the file of {self.name} is not the same in both."
+            )
 
 
 class Observation(NamedTuple):

@@ -23,7 +23,7 @@ def check_game(game: Game, games: int = 100, seed: int = 0) -> None:
             checker.play_one_game()
         except InputError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise checker.fault(f"{type(error).__name__}: {error}") from error
         moves += len(checker.moves)
         if moves > MOST_MOVES:

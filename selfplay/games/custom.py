@@ -199,7 +199,7 @@ class CustomState(pyspiel.State):
 
     def __str__(self) -> str:
         """Everything that the position holds, so that equal texts have equal futures."""
-        return repr(_plain(self.position))
+        return self._guard(lambda: repr(_plain(self.position)))
 
     def tensor(self, player: int, shape: tuple[int, ...] | None = None) -> np.ndarray:
         seen = self._guard(lambda: np.asarray(self.position.observe(player), dtype=np.float32))
@@ -237,7 +237,7 @@ class CustomState(pyspiel.State):
     def _guard(self, call: Callable[[], T], pending: tuple[int, ...] = ()) -> T:
         try:
             return call()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise InputError(self.get_game().file.blame(error) + self._history_line(pending)) from error
 
     def _fault(self, problem: str, pending: tuple[int, ...] = ()) -> InputError:

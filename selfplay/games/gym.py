@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import math
 import re
+import sys
+import traceback
 import weakref
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Self
 
 import gymnasium
@@ -13,13 +18,14 @@ import numpy as np
 from gymnasium import spaces
 
 from selfplay.errors import InputError
-from selfplay.games.base import TERMINAL, Game, GameSpec, Observation, States, Step
+from selfplay.games.base import TERMINAL, EnvironmentFailure, Game, GameSpec, Observation, States, Step
 
 DEFAULT_TIME_LIMIT = 10_000
 """For environments that set none: a policy that walks in circles must not hold its slot for ever."""
 
 NAME = re.compile(r"\s*gym:\s*(?P<id>[^()]+?)\s*(?:\((?P<arguments>.*)\))?\s*", re.DOTALL)
 WORDS = {"true": True, "false": False, "none": None, "null": None}
+_NOT_TO_BLAME = {"selfplay", "gymnasium", "numpy", *sys.stdlib_module_names}
 
 
 class GymGame(Game):
@@ -35,15 +41,17 @@ class GymGame(Game):
         self._arguments = _parse_arguments(parts["arguments"] or "")
         if self._arguments:
             label += f"({','.join(f'{key}={value!r}' for key, value in sorted(self._arguments.items()))})"
-        with self.make() as environment:
+        with _blaming(f"gym:{label}"), self.make() as environment:
             self.spec = _describe(f"gym:{label}", environment)
         self.state_bytes = 4096 + 8 * self.spec.features
 
     def make(self) -> gymnasium.Env:
         try:
             environment = gymnasium.make(self._id, **self._arguments)
-        except Exception as error:
-            raise InputError(f"Cannot make the Gymnasium environment '{self._id}': {error}") from error
+        except (Exception, SystemExit) as error:
+            raise InputError(
+                f"Cannot make the Gymnasium environment '{self._id}': {_blame(error)}"
+            ) from error
         if environment.spec is None or environment.spec.max_episode_steps is None:
             environment = gymnasium.wrappers.TimeLimit(environment, DEFAULT_TIME_LIMIT)
         return environment
@@ -73,10 +81,11 @@ class GymStates(States):
             self._is_image = _is_image(self._space)
 
     def reset(self, slots: np.ndarray) -> None:
-        for slot in slots.tolist():
-            # Only the first reset is seeded: later episodes go on with the environment's own generator.
-            seed, self._seeds[slot] = self._seeds[slot], None
-            self._record(slot, *self._environments[slot].reset(seed=seed))
+        with _blaming(self.game.spec.name):
+            for slot in slots.tolist():
+                # Only the first reset is seeded: later episodes go on with the environment's own generator.
+                seed, self._seeds[slot] = self._seeds[slot], None
+                self._record(slot, *self._environments[slot].reset(seed=seed))
 
     def step(self, slots: np.ndarray, actions: np.ndarray, into: np.ndarray | None = None) -> Step:
         if into is not None:
@@ -84,14 +93,15 @@ class GymStates(States):
         rewards = np.empty((len(slots), 1), np.float32)
         player = np.zeros(len(slots), np.int64)
         truncated = np.zeros(len(slots), np.bool_)
-        for row, (slot, action) in enumerate(zip(slots.tolist(), actions.tolist(), strict=True)):
-            seen, reward, over, cut_off, info = self._environments[slot].step(self._first_action + action)
-            rewards[row] = reward
-            if over:
-                player[row] = TERMINAL
-            else:
-                truncated[row] = cut_off
-                self._record(slot, seen, info)
+        with _blaming(self.game.spec.name):
+            for row, (slot, action) in enumerate(zip(slots.tolist(), actions.tolist(), strict=True)):
+                seen, reward, over, cut_off, info = self._environments[slot].step(self._first_action + action)
+                rewards[row] = reward
+                if over:
+                    player[row] = TERMINAL
+                else:
+                    truncated[row] = cut_off
+                    self._record(slot, seen, info)
         return Step(rewards, player, np.zeros(len(slots), np.int64), truncated)
 
     def observe(self, slots: np.ndarray) -> Observation:
@@ -115,6 +125,27 @@ class GymStates(States):
                 f"{self.game.spec.name} gave the action_mask {mask}. "
                 f"It must have {self.game.spec.actions} entries and allow at least one action."
             )
+
+
+@contextlib.contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    """`sys.exit` counts as an error too: it would end the command as a success."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise EnvironmentFailure(f"{name}: {_blame(error)}") from error
+
+
+def _blame(error: BaseException) -> str:
+    """The error, after the environment's last line that led to it."""
+    places = [
+        f"{Path(frame.f_code.co_filename).name}, line {line}: "
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_TO_BLAME
+    ]
+    return f"{''.join(places[-1:])}{type(error).__name__}: {error}"
 
 
 def _parse_arguments(text: str) -> dict[str, Any]:

@@ -115,3 +115,23 @@ def test_environments_are_closed_with_their_pool(monkeypatch):
     monkeypatch.setattr("gymnasium.envs.classic_control.CartPoleEnv.close", lambda self: closed.append(self))
     game.states(3)
     assert len(closed) == 3
+
+
+@pytest.mark.parametrize("method", ["__init__", "reset", "step", "close"])
+@pytest.mark.parametrize(
+    ("statement", "error"), [("exit(0)", "SystemExit: 0"), ("1 / 0", "ZeroDivisionError")]
+)
+def test_an_environment_s_exit_or_error_is_blamed_on_its_line(
+    tmp_path, monkeypatch, method, statement, error
+):
+    name = f"quits_{method.strip('_')}_{error[:4]}"
+    source = DIAL.replace("Dial", name).replace(
+        "\ngymnasium.register",
+        f"    def {method}(self, action=0, seed=0, options=0): {statement}\n\ngymnasium.register",
+    )
+    (tmp_path / f"{name}.py").write_text(
+        source.replace("import numpy as np", "import numpy as np; from sys import exit")
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(InputError, match=f"{name}.py, line 15: {error}"):
+        started(load_game(f"gym:{name}:{name}-v0")).step(SLOT, SLOT)

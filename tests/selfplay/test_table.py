@@ -5,6 +5,7 @@ import pyspiel
 import pytest
 
 from selfplay.cache import Refusal
+from selfplay.errors import InputError
 from selfplay.games import TERMINAL, enumeration, load_game
 from selfplay.games.table import table_game
 from selfplay.masks import sample_actions
@@ -126,3 +127,10 @@ def test_a_user_s_game_merges_its_billions_of_histories():
     assert len(game.table.player) == len(
         {(moves, taken) for moves in range(41) for taken in range(moves, min(3 * moves, 40) + 1)}
     )
+
+
+@pytest.mark.parametrize("method", ["__init__", "to_move", "legal_actions", "play", "returns", "observe"])
+def test_an_exit_in_a_user_s_game_is_blamed_on_its_line(method):
+    source = TAKE_AWAY + f"    def {method}(self, *_): raise SystemExit(0)\n"
+    with pytest.raises(InputError, match=r"take_away.py, line 22: SystemExit: 0"):
+        load_game("take_away.py:TakeAway", source=source)
