@@ -17,6 +17,9 @@ from selfplay.errors import InputError, did_you_mean
 MAX_FILE_BYTES = 256 * 2**20
 MAX_NAMES_TO_SUGGEST_FROM = 2000
 
+_WHOSE_TURN = re.compile(r"Current player: \d+\n")
+"""What OpenSpiel puts before an information state when it makes simultaneous moves turn-based."""
+
 
 class DependsOnHistory(InputError):
     def __init__(self, tree: GameTree, row: int, history: str) -> None:
@@ -48,10 +51,19 @@ def mapping_of_table(tree: GameTree, table: np.ndarray) -> dict[str, dict[int, f
     }
 
 
+def key_in(policy: Mapping, name: str) -> str:
+    """An information state's own name or, failing that, its name in the simultaneous game, which players may share."""
+    turn = _WHOSE_TURN.match(name)
+    return name[turn.end() :] if turn and name not in policy else name
+
+
 def table_of_mapping(tree: GameTree, policy: Mapping) -> np.ndarray:
     rows_named: dict[str, list[int]] = {}
     for row in range(len(tree)):
         rows_named.setdefault(tree.name(row), []).append(row)
+    for name, rows in list(rows_named.items()):
+        if (key := key_in(policy, name)) != name:
+            rows_named.setdefault(key, []).extend(rows)
     table, given = np.zeros(tree.mask.shape), np.zeros(len(tree), np.bool_)
     for name, entry in policy.items():
         probabilities = as_row(entry, tree.mask.shape[1], f"The entry for information state {name!r}")

@@ -12,7 +12,7 @@ from numba import njit
 
 from evaluation.arrays import Array, NumPy
 from evaluation.form import Response
-from selfplay.cache import Refusal
+from selfplay.cache import Refusal, TensorRefusal
 from selfplay.games.base import TERMINAL
 from selfplay.games.table import Table, chance_reach
 
@@ -129,7 +129,7 @@ def _check_recall(game: Table, last_cells: np.ndarray) -> None:
             " a player cannot tell which moves of their own led there"
         )
     if count != len(game.name):
-        raise Refusal("its tensor or legal moves differ between histories of one information state")
+        raise TensorRefusal("its tensor or legal moves differ between histories of one information state")
 
 
 @njit(cache=True)

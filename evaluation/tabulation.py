@@ -10,9 +10,10 @@ from open_spiel.python import policy as openspiel_policy
 
 from evaluation.policy_files import DependsOnHistory, as_row, read_policy_file, table_of_mapping
 from evaluation.position_graph import PositionGraph
-from evaluation.tree import GameTree
+from evaluation.tree import GameTree, NoExactValue
 from selfplay.errors import InputError
-from selfplay.policy import Policy
+from selfplay.games import Game
+from selfplay.policy import Policy, UniformPolicy
 
 StateFunction = Callable[[pyspiel.State], Any]
 """Gives `{action: probability}`, or a probability for every action."""
@@ -24,6 +25,16 @@ AnyPolicy: TypeAlias = (
 BATCH = 8192
 
 
+def tree_and_table(game: Game, policy: AnyPolicy) -> tuple[GameTree, np.ndarray]:
+    """Over positions where the policy allows it, and else over histories."""
+    tree = GameTree.from_game(game)
+    try:
+        return tree, tree.tabulate(policy)
+    except DependsOnHistory:
+        tree = GameTree.from_game(game, merge=False)
+        return tree, tree.tabulate(policy)
+
+
 def tabulate(tree: GameTree, policy: AnyPolicy) -> np.ndarray:
     if isinstance(policy, Policy):
         return _table_of_policy(tree, policy)
@@ -31,12 +42,21 @@ def tabulate(tree: GameTree, policy: AnyPolicy) -> np.ndarray:
         return table_of_mapping(tree, read_policy_file(policy))
     if isinstance(policy, Mapping):
         return table_of_mapping(tree, policy)
+    if tree.game.spec.simultaneous and isinstance(policy, openspiel_policy.TabularPolicy):
+        return table_of_mapping(tree, policy.to_dict())  # it may not know the states of the turn-based form
+    if tree.game.spec.simultaneous and isinstance(policy, pyspiel.TabularPolicy):
+        return table_of_mapping(tree, policy.policy_table())
     return _table_of_function(tree, getattr(policy, "action_probabilities", policy))
 
 
 def _table_of_policy(tree: GameTree, policy: Policy) -> np.ndarray:
     if policy.game.spec.name != tree.game.spec.name:
         raise InputError(f"The policy plays {policy.game.spec.name}, not {tree.game.spec.name}.")
+    policy.game.spec.check_same_files(tree.game.spec)
+    if isinstance(policy, UniformPolicy):
+        return tree.uniform_policy()
+    if tree.network_obstacle:
+        raise NoExactValue(tree.game, tree.network_obstacle)
     table = np.empty(tree.mask.shape)
     for start in range(0, len(tree), BATCH):
         rows = np.arange(start, min(start + BATCH, len(tree)))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,12 +16,14 @@ from evaluation.form import Form
 from evaluation.position_graph import PositionGraph
 from evaluation.sequence_form import SequenceForm
 from evaluation.untrainable import load_any_game
-from selfplay.cache import Refusal
+from selfplay.cache import Refusal, TensorRefusal
 from selfplay.errors import InputError
 from selfplay.games import Game, States
 from selfplay.games.enumeration import enumerate_game, merges_positions
 from selfplay.games.native import NativeGame
+from selfplay.games.openspiel import OpenSpielGame
 from selfplay.games.table import TableGame
+from selfplay.games.well_formed import MalformedGame
 
 if TYPE_CHECKING:
     from evaluation.tabulation import AnyPolicy
@@ -29,10 +33,11 @@ SUM_TOLERANCE = 1e-5
 
 
 class NoExactValue(InputError):
-    def __init__(self, game: Game, cause: str) -> None:
+    def __init__(self, game: str | Game, cause: str) -> None:
+        name = game if isinstance(game, str) else game.spec.name
         self.cause = f"{cause}."
         super().__init__(
-            f"{game.spec.name} has no exact NashConv: {cause}. What can be had: a lower bound from"
+            f"{name} has no exact NashConv: {cause}. What can be had: a lower bound from"
             " `selfplay exploit`, and strength from `selfplay match` or `selfplay evaluate --positions`."
         )
 
@@ -50,6 +55,8 @@ class GameTree(ABC):
     """A row is a position, however it was reached."""
     size: str
     """In words."""
+    network_obstacle: str | None = None
+    """Why a network cannot be judged over this tree, if it cannot."""
 
     @staticmethod
     def from_game(game: str | Game, merge: bool = True) -> GameTree:
@@ -58,15 +65,26 @@ class GameTree(ABC):
         Where the rules give a complete key for a position, its histories share a row. `merge=False` keeps them
         apart, for a policy that depends on the order of the moves.
         """
-        game = load_any_game(game) if isinstance(game, str) else game
-        try:
-            if game.backend == "gymnasium":
-                raise Refusal("an environment does not list its states")
-            if merge and isinstance(game, NativeGame):
-                return _BoardTree(game)
-            return _TableTree(TableGame(game.openspiel, enumerate_game(game.openspiel, merge)), merge)
-        except Refusal as refusal:
-            raise NoExactValue(game, str(refusal)) from None
+        with _explaining_refusals(game):
+            game = load_any_game(game) if isinstance(game, str) else game
+            try:
+                return _compile(game, merge, patient=True)
+            except TensorRefusal as refusal:
+                if not game.openspiel.has_tensor:
+                    raise
+                # Only a network needs the tensor.
+                try:
+                    tree = _TableTree(game.openspiel.without_tensor(), merge, patient=True)
+                except Refusal:
+                    raise refusal from None
+                tree.network_obstacle = str(refusal)
+                return tree
+
+    @staticmethod
+    def for_networks(game: Game) -> GameTree:
+        """Likewise, but only a tree over which a network can be judged, and that a run need not wait long for."""
+        with _explaining_refusals(game):
+            return _compile(game, merge=True, patient=False)
 
     def __len__(self) -> int:
         return len(self.mask)
@@ -87,7 +105,7 @@ class GameTree(ABC):
 
     def name(self, row: int) -> str:
         """OpenSpiel's information-state string; in a game without those, the actions that lead there."""
-        if self.game.openspiel.rules.get_type().provides_information_state_string:
+        if self.game.openspiel.has_information_strings:
             return self.state(row).information_state_string()
         return ", ".join(map(str, self.history(row)))
 
@@ -120,16 +138,34 @@ class GameTree(ABC):
         raise InputError(f"Row {row} of the policy, for information state {self.name(row)!r}, {fault}.")
 
 
+@contextlib.contextmanager
+def _explaining_refusals(game: str | Game) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise NoExactValue(game, str(refusal)) from None
+    except MalformedGame as fault:
+        raise NoExactValue(game, fault.cause) from None
+
+
+def _compile(game: Game, merge: bool, patient: bool) -> GameTree:
+    if game.backend == "gymnasium":
+        raise Refusal("an environment does not list its states")
+    if merge and isinstance(game, NativeGame):
+        return _BoardTree(game)
+    return _TableTree(game.openspiel, merge, patient)
+
+
 class _TableTree(GameTree):
     game: TableGame
 
-    def __init__(self, game: TableGame, merge: bool) -> None:
-        table = game.table
-        self.game = game
+    def __init__(self, game: OpenSpielGame, merge: bool, patient: bool) -> None:
+        table = enumerate_game(game, merge, patient)
+        self.game = TableGame(game, table)
         self.form = SequenceForm(table) if game.spec.hidden else PositionGraph.from_table(table)
         self.mask = table.mask
         self.player = table.player[table.first_node]
-        self.merged = merge and merges_positions(game.openspiel)
+        self.merged = merge and merges_positions(game)
         self.size = f"{len(table.player):,} positions" if self.merged else f"{len(self):,} information states"
 
     def history(self, row: int) -> list[int]:

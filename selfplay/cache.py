@@ -25,6 +25,10 @@ class Refusal(InputError):
     """What was asked cannot be built. The cache remembers this as it would a result."""
 
 
+class TensorRefusal(Refusal):
+    """The cause may lie in the game's tensor, which only a network needs."""
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("SELFPLAY_CACHE") or platformdirs.user_cache_dir("selfplay"))
 
@@ -33,10 +37,13 @@ def cached(record: type[Record], key: str, build: Callable[[], Record]) -> Recor
     """A named tuple of arrays, built once for each key, then mapped into memory so that processes share it."""
     identity = repr((FORMAT, version("open_spiel"), record._fields, key))
     entry = cache_folder() / f"{record.__name__.lower()}-{hashlib.sha256(identity.encode()).hexdigest()[:24]}"
-    if (entry / "refusal.npy").exists():
-        raise Refusal(str(_read(entry / "refusal.npy")[0]))
     try:
+        for kind in (Refusal, TensorRefusal):
+            if (file := entry / f"{kind.__name__.lower()}.npy").exists():
+                raise kind(str(_read(file)[0]))
         return record._make(_read(entry / f"{field}.npy") for field in record._fields)
+    except Refusal:
+        raise
     except (OSError, ValueError, EOFError):
         damaged = entry.exists()
     if damaged:
@@ -44,7 +51,7 @@ def cached(record: type[Record], key: str, build: Callable[[], Record]) -> Recor
     try:
         built = build()
     except Refusal as refusal:
-        _write(entry, {"refusal": np.array([str(refusal)])})
+        _write(entry, {type(refusal).__name__.lower(): np.array([str(refusal)])})
         raise
     _write(entry, built._asdict())
     return built

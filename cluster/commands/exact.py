@@ -36,18 +36,13 @@ def nashconv(
 ) -> None:
     """Compute exactly how much a policy can be exploited."""
     from cluster.commands.subjects import Subject
-    from evaluation import Explanation, GameTree, gains
-    from evaluation.policy_files import DependsOnHistory
+    from evaluation import Explanation, gains
+    from evaluation.tabulation import tree_and_table
 
     subject = Subject.open(target)
     kind = policy or ("search" if simulations else subject.default_kind)
     chosen = subject.policy_or_file(kind, simulations)
-    tree = GameTree.from_game(subject.game)
-    try:
-        table = tree.tabulate(chosen)
-    except DependsOnHistory:
-        tree = GameTree.from_game(subject.game, merge=False)
-        table = tree.tabulate(chosen)
+    tree, table = tree_and_table(subject.game, chosen)
     gained = gains(tree, table).tolist()
     report = {
         "game": tree.game.spec.name,

@@ -56,7 +56,7 @@ class LoadedJob:
         if self.positions is not None or stop.nash_conv is not None or stop.mean_return is not None:
             plan = self.plan
             for key, metric in (("nash_conv", "nash_conv"), ("mean_return", "return")):
-                if getattr(stop, key) is not None and plan.metric != metric:
+                if getattr(stop, key) is not None and metric not in (plan.metric, *plan.also):
                     raise InputError(
                         f"stop.{key} can never be met, because it is not measured. {plan.description}"
                     )
@@ -80,7 +80,7 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
         validate(document)
     assert isinstance(game_name, str), "validation refuses a job without a game"
     code = _here_or_beside(path, lambda: GameCode.collect(game_name))
-    game = code.load_game(game_name, backend)
+    game = code.load_game(game_name, backend, strict=True)
 
     named = "name" in values
     section = values.setdefault("algorithm", {})
@@ -113,7 +113,7 @@ def _find(source: str) -> Path:
 def _here_or_beside(job_file: Path, read: Callable[[], T]) -> T:
     """A file that a job names is looked for in the current folder, and then in the job file's."""
     with contextlib.suppress(InputError):
-        if found := read():
+        if (found := read()) not in (None, GameCode()):
             return found
     with contextlib.chdir(job_file.parent):
         return read()

@@ -1,21 +1,18 @@
-"""The user's own code for a game, stored with the run so that every node and every resume has it."""
+"""The user's own code and files for a game, stored with the run so that every node and every resume has them."""
 
 from __future__ import annotations
 
-import atexit
-import functools
 import importlib.util
 import os
-import shutil
 import sys
 import sysconfig
-import tempfile
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from cluster.runs.stored_modules import make_importable, stored_files
 from selfplay.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,6 +26,8 @@ class GameCode(BaseModel):
     """The file of a `./my_game.py:MyGame` game."""
     modules: dict[str, str] = {}
     """Path to text, for the module or package of a `gym:module:Id` game that pip did not install."""
+    files: dict[str, str] = {}
+    """Path to text, for the files that an OpenSpiel game's parameters name. Older runs read them where they were."""
 
     @classmethod
     def collect(cls, game: str) -> GameCode:
@@ -40,23 +39,32 @@ class GameCode(BaseModel):
             spec = PathFinder.find_spec(parts[0].strip().partition(".")[0], [os.getcwd(), *sys.path])
             if spec and not _root(spec).is_relative_to(sysconfig.get_path("purelib")):
                 return cls(modules=_module_files(spec))
-        return cls(source=source)
+        return cls(source=source, files={} if source is not None or scheme == "gym" else _data_files(game))
 
     def __bool__(self) -> bool:
+        """Whether there is code to run. `files` are only data."""
         return self.source is not None or bool(self.modules)
 
-    def load_game(self, game: str, backend: Any = "auto") -> Game:
+    def load_game(self, game: str, backend: Any = "auto", strict: bool = False) -> Game:
         from selfplay.games import load_game
 
         if self.modules:
-            _make_importable(tuple(self.modules.items()))
+            make_importable(tuple(self.modules.items()))
             name = Path(next(iter(self.modules))).parts[0].removesuffix(".py")
-            if (spec := importlib.util.find_spec(name)) and _module_files(spec) != self.modules:
+            spec = importlib.util.find_spec(name)
+            if spec and (stored_files(spec) or _module_files(spec)) != self.modules:
                 raise InputError(
                     f"This run's module {name} differs from {_root(spec)}, which this process would import. "
                     "Use a new process, with no other module of that name on its path."
                 )
-        return load_game(game, backend=backend, source=self.source)
+        return load_game(game, backend=backend, source=self.source, files=self.files, strict=strict)
+
+
+def _data_files(game: str) -> dict[str, str]:
+    from selfplay.games.game_files import read_game_files
+    from selfplay.games.game_strings import parse_game
+
+    return read_game_files(parse_game(game))
 
 
 def _root(spec: ModuleSpec) -> Path:
@@ -72,17 +80,3 @@ def _module_files(spec: ModuleSpec) -> dict[str, str]:
         return {file.relative_to(root.parent).as_posix(): file.read_text("utf-8") for file in files}
     except UnicodeDecodeError:
         raise InputError(f"{root} holds code that is not saved as UTF-8.") from None
-
-
-@functools.cache
-def _make_importable(files: tuple[tuple[str, str], ...]) -> None:
-    """The folder holds only the game's module and comes last, so it shadows nothing."""
-    folder = Path(tempfile.mkdtemp(prefix="selfplay-game-")).resolve()
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    for name, text in files:
-        path = (folder / name).resolve()
-        if not path.is_relative_to(folder):
-            raise InputError(f"The stored module path {name!r} leaves its folder.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, "utf-8")
-    sys.path.append(str(folder))

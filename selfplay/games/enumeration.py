@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import random
+import re
 from array import array
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyspiel
 
-from selfplay.cache import Refusal, cached
+from selfplay.cache import Refusal, TensorRefusal, cached
 from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL
 from selfplay.games.custom import CustomRules
+from selfplay.games.openspiel import OpenSpielGame
 from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
-
-if TYPE_CHECKING:
-    from selfplay.games.openspiel import OpenSpielGame
+from selfplay.games.well_formed import CHANCE_TOLERANCE, checked_actions, checked_outcomes, checked_returns
 
 CHANCE = -2
 
 MAX_HISTORIES = 2_500_000
 MAX_PYTHON_MOVES = 100_000
 """For rules written in Python, which take tens of times longer per move."""
+MAX_PATIENT_PYTHON_MOVES = 1_000_000
+"""When the table is itself what was asked for, and so worth some minutes."""
 MAX_ROW_BYTES = 256 * 2**20
 """For the features and a policy's probabilities at all information states."""
 
@@ -51,24 +53,27 @@ class Table(NamedTuple):
     name: np.ndarray  # int32 [rows]: equal for one player's rows with one information-state string
 
 
-def enumerate_game(game: OpenSpielGame, merge: bool = True) -> Table:
+def enumerate_game(game: OpenSpielGame, merge: bool = True, patient: bool = False) -> Table:
     """The game's table, from the cache after the first time. Raises `Refusal` if it has none."""
     if game.sampled_chance:
         raise Refusal("it samples its chance events and does not list them")
     merge = merge and merges_positions(game)
+    most_in_python = (
+        MAX_PATIENT_PYTHON_MOVES if patient and _in_python(game) and not merge else MAX_PYTHON_MOVES
+    )
 
     def build() -> Table:
         try:
             with quiet_openspiel():
-                return _build(game, merge)
+                return _build(game, merge, _most_moves(game, merge, most_in_python))
         except (InputError, MemoryError):
             raise
         except OPENSPIEL_ERRORS as error:
-            raise Refusal(f"OpenSpiel fails in one of its states: {first_line(error)}") from None
+            raise TensorRefusal(f"OpenSpiel fails in one of its states: {first_line(error)}") from None
 
-    if "filename=" in game.spec.name:  # the name says nothing of what the file holds today
-        return build()
-    key = (game.spec, merge, MAX_HISTORIES, MAX_PYTHON_MOVES, MAX_ROW_BYTES)
+    if re.search("(filename|_file|_root)=", game.spec.name) and not game.spec.files_digest:
+        return build()  # the name says nothing of what the file holds today
+    key = (game.spec, merge, MAX_HISTORIES, most_in_python, MAX_ROW_BYTES, CHANCE_TOLERANCE)
     return cached(Table, repr(key), build)
 
 
@@ -93,14 +98,17 @@ def estimate_histories(rules: pyspiel.Game, stop_at: float) -> float:
     return total
 
 
-def _most_moves(game: OpenSpielGame, merge: bool) -> int:
+def _in_python(game: OpenSpielGame) -> bool:
+    return "python_" in game.spec.name or hasattr(game.rules, "make_py_observer")
+
+
+def _most_moves(game: OpenSpielGame, merge: bool, most_in_python: int) -> int:
     """How many moves enumeration may make. Refuses at once a game that a sample shows to need more."""
     if merge:
         # No sample tells how many histories merge, so a vast tree still gets a short try.
         vast = estimate_histories(game.rules, MAX_HISTORIES) > MAX_HISTORIES
         return MAX_PYTHON_MOVES // 10 if vast else MAX_PYTHON_MOVES
-    in_python = "python_" in game.spec.name or hasattr(game.rules, "make_py_observer")
-    limit = MAX_PYTHON_MOVES if in_python else MAX_HISTORIES
+    limit = most_in_python if _in_python(game) else MAX_HISTORIES
     if estimate_histories(game.rules, limit) > limit:
         raise Refusal(f"it has more than {limit:,} histories")
     return limit
@@ -109,13 +117,13 @@ def _most_moves(game: OpenSpielGame, merge: bool) -> int:
 def looks_enumerable(game: OpenSpielGame) -> bool:
     """Whether the game will have a table, as far as a quick sample of its tree can tell."""
     try:
-        return not game.sampled_chance and _most_moves(game, merge=False) > 0
+        return not game.sampled_chance and _most_moves(game, False, MAX_PYTHON_MOVES) > 0
     except Refusal:
         return False
 
 
-def _build(game: OpenSpielGame, merge: bool) -> Table:
-    limit, rows = _most_moves(game, merge), _Rows(game)
+def _build(game: OpenSpielGame, merge: bool, limit: int) -> Table:
+    rows = _Rows(game)
     players, returns = array("i"), array("d")
     # Every move made, and first a pretend one that leads to the root.
     sources, actions, targets, probabilities = array("i"), array("i"), array("i"), array("d")
@@ -137,13 +145,13 @@ def _build(game: OpenSpielGame, merge: bool) -> Table:
         player = state.current_player()
         if player >= 0:
             earned = state.returns() if game.rewards_along_the_way else earned
-            legal = state.legal_actions()
+            legal = checked_actions(game.spec, state)
             rows.add(node, state, player, legal)
             stack += [(state.child(move), node, move, 1.0, earned) for move in reversed(legal)]
         elif state.is_terminal():
-            player, earned = TERMINAL, state.returns()
+            player, earned = TERMINAL, checked_returns(game.spec, state)
         else:
-            player, outcomes = CHANCE, reversed(state.chance_outcomes())
+            player, outcomes = CHANCE, reversed(checked_outcomes(game.spec, state))
             stack += [(state.child(draw), node, draw, odds, earned) for draw, odds in outcomes if odds > 0]
         players.append(player)
         returns.extend(earned)
@@ -174,7 +182,7 @@ class _Rows:
     def __init__(self, game: OpenSpielGame) -> None:
         self._game = game
         self._hidden = game.spec.hidden
-        self._has_strings = game.rules.get_type().provides_information_state_string
+        self._has_strings = game.has_information_strings
         if self._hidden and not self._has_strings and game.spec.features == game.spec.players:
             raise Refusal("OpenSpiel does not say what its players know")
         self._max_rows = MAX_ROW_BYTES // (4 * game.spec.features + 8 * game.spec.actions)
@@ -201,7 +209,7 @@ class _Rows:
             self._decision_rows.append(self._rows.setdefault((name, seen, tuple(legal)), len(self._rows)))
         self._waiting.clear()
         if len(self._rows) > self._max_rows:
-            raise Refusal(f"its information states take more than {MAX_ROW_BYTES // 2**20} MiB")
+            raise TensorRefusal(f"its information states take more than {MAX_ROW_BYTES // 2**20} MiB")
 
     def finish(self, nodes: int) -> dict[str, np.ndarray]:
         if self._waiting:

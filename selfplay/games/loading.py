@@ -1,21 +1,37 @@
 """From a game's name to the fastest back end that plays it."""
 
+import hashlib
+from collections.abc import Mapping
 from typing import Literal
 
 from selfplay.errors import InputError
 from selfplay.games.base import Game
 from selfplay.games.custom import load_custom
+from selfplay.games.game_files import read_game_files
+from selfplay.games.game_strings import parse_game
 from selfplay.games.native import native_game
 from selfplay.games.openspiel import OpenSpielGame
 from selfplay.games.openspiel_names import load_rules
 from selfplay.games.table import table_game
+from selfplay.games.well_formed import MalformedGame
 from selfplay.user_code import game_source
 
 Backend = Literal["auto", "native", "table", "openspiel"]
 
 
-def load_game(name: str, backend: Backend = "auto", source: str | None = None) -> Game:
-    """An OpenSpiel string, `gym:Id`, or `file.py:Class`, whose text is `source` or else read from the file."""
+def load_game(
+    name: str,
+    backend: Backend = "auto",
+    source: str | None = None,
+    files: Mapping[str, str] | None = None,
+    strict: bool = True,
+) -> Game:
+    """An OpenSpiel string, `gym:Id`, or `file.py:Class`.
+
+    `source` is the text of that Python file, and `files` has, by path, the texts of those that an OpenSpiel string
+    names. By default they are read now. Only a stored run's game is not `strict`: the run must open even if the
+    game's tree is malformed.
+    """
     if name.startswith("gym:"):
         from selfplay.games.gym import GymGame
 
@@ -28,10 +44,7 @@ def load_game(name: str, backend: Backend = "auto", source: str | None = None) -
     if source is not None:
         game = load_custom(name, source)
     else:
-        rules, full_name = load_rules(name)
-        game = OpenSpielGame(rules, full_name)
-        if "(" in full_name:
-            game.check_start()
+        game = load_openspiel(name, files)
         native = native_game(game)
 
     if backend == "native" and native is None:
@@ -40,9 +53,24 @@ def load_game(name: str, backend: Backend = "auto", source: str | None = None) -
         if backend in ("auto", "native"):
             return native
         game = native.openspiel
-    if backend == "openspiel":
+    try:
+        table = None if backend == "openspiel" else table_game(game)
+    except MalformedGame:
+        if strict:
+            raise
         return game
-    table = table_game(game)
+    if strict and table is None and "(" in game.spec.name:
+        game.check_play()
     if backend == "table" and table is None:
         raise InputError(f"{name} cannot be enumerated into a table. Leave backend on 'auto'.")
     return table or game
+
+
+def load_openspiel(name: str, files: Mapping[str, str] | None = None, tensor: bool = True) -> OpenSpielGame:
+    files = read_game_files(parse_game(name)) if files is None else files
+    rules, full_name = load_rules(name, files)
+    digest = hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()[:12] if files else ""
+    game = OpenSpielGame(rules, full_name, digest, tensor)
+    if "(" in full_name:
+        game.check_start()
+    return game

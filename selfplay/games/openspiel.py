@@ -3,14 +3,18 @@
 import functools
 import random
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyspiel
 
 from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL, Game, GameSpec, Observation, States, Step
+from selfplay.games.game_strings import game_type, games_within
 from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
+from selfplay.games.well_formed import check_random_play
+
+T = TypeVar("T")
 
 _CHANCE = int(pyspiel.PlayerId.CHANCE)
 _Type = pyspiel.GameType
@@ -28,15 +32,16 @@ class NoTensor(InputError):
 
 class OpenSpielGame(Game):
     backend = "openspiel"
-    needs_tensor = True
 
-    def __init__(self, rules: pyspiel.Game, name: str) -> None:
+    def __init__(self, rules: pyspiel.Game, name: str, files_digest: str = "", tensor: bool = True) -> None:
+        """Without `tensor`, the features say only who moves: enough to judge any policy but a network's."""
         kind = rules.get_type()
         if kind.dynamics == _Type.Dynamics.MEAN_FIELD:
             raise InputError(f"{name} is a mean-field game: it has a population, not players who take turns.")
-        has_tensor = kind.provides_observation_tensor or kind.provides_information_state_tensor
-        if self.needs_tensor and not has_tensor:
+        if tensor and not (kind.provides_observation_tensor or kind.provides_information_state_tensor):
             raise NoTensor(f"{name} has no observation or information-state tensor for a network to read.")
+        self.has_tensor = tensor
+        self._given_rules = rules
         simultaneous = kind.dynamics == _Type.Dynamics.SIMULTANEOUS
         hidden = simultaneous or kind.information != _Type.Information.PERFECT_INFORMATION
         self.sampled_chance = kind.chance_mode == _Type.ChanceMode.SAMPLED_STOCHASTIC
@@ -47,17 +52,11 @@ class OpenSpielGame(Game):
         try:
             with quiet_openspiel():
                 self.rules = rules = pyspiel.convert_to_turn_based(rules) if simultaneous else rules
-                shape = (
-                    rules.information_state_tensor_shape()
-                    if self.reads_information_state
-                    else rules.observation_tensor_shape()
-                    if has_tensor
-                    else [0]
-                )
+                shape = self._tensor_shape(name) if tensor else [0]
                 self.spec = GameSpec(
                     name=name,
                     players=rules.num_players(),
-                    actions=rules.num_distinct_actions(),
+                    actions=self._count_actions(),
                     tensor_shape=tuple(shape),
                     min_utility=rules.min_utility(),
                     max_utility=rules.max_utility(),
@@ -67,21 +66,55 @@ class OpenSpielGame(Game):
                     simultaneous=simultaneous,
                     zero_sum=kind.utility == _Type.Utility.ZERO_SUM,
                     rewards_at_end=not self.rewards_along_the_way,
+                    files_digest=files_digest,
                 )
         except InputError:
             raise
         except OPENSPIEL_ERRORS as error:
             raise InputError(f"OpenSpiel cannot describe {name}: {first_line(error)}") from None
         self._tensor_size = int(np.prod(shape))
-        if (
-            min(self.spec.players, self.spec.actions, self.spec.max_length, *(shape if has_tensor else ()))
-            < 1
-        ):
+        if min(self.spec.players, self.spec.actions, self.spec.max_length, *(shape if tensor else ())) < 1:
             raise InputError(f"{name} leaves no room for a move. Check its parameters.")
         if max(self._tensor_size, self.spec.actions) > MOST_FEATURES_OR_ACTIONS:
-            raise InputError(f"{name} is past the limit of {MOST_FEATURES_OR_ACTIONS:,} features or actions.")
+            refusal = NoTensor if self._tensor_size > self.spec.actions else InputError
+            raise refusal(f"{name} is past the limit of {MOST_FEATURES_OR_ACTIONS:,} features or actions.")
         # A state carries its history, and some games keep a table of past positions beside it.
         self.state_bytes = 1024 + 4 * self._tensor_size + 48 * min(self.spec.max_length, 1000)
+
+    def _tensor_shape(self, name: str) -> list[int]:
+        try:
+            if self.reads_information_state:
+                return self.rules.information_state_tensor_shape()
+            return self.rules.observation_tensor_shape()
+        except OPENSPIEL_ERRORS as error:
+            raise NoTensor(f"OpenSpiel cannot describe {name}: {first_line(error)}") from None
+
+    def _count_actions(self) -> int:
+        if self._given_rules.get_type().short_name == "chat_game":  # it states 2, however many it has
+            return len(self._past_first_chance().legal_actions())
+        return self.rules.num_distinct_actions()
+
+    def _past_first_chance(self) -> pyspiel.State:
+        state = self.rules.new_initial_state()
+        while state.is_chance_node():
+            state.apply_action(state.legal_actions()[0])
+        return state
+
+    def without_tensor(self) -> "OpenSpielGame":
+        return OpenSpielGame(self._given_rules, self.spec.name, self.spec.files_digest, tensor=False)
+
+    @functools.cached_property
+    def has_information_strings(self) -> bool:
+        """Some games have them without saying so."""
+        if self.rules.get_type().provides_information_state_string:
+            return True
+        try:
+            with quiet_openspiel():
+                state = self._past_first_chance()
+                state.information_state_string(max(state.current_player(), 0))
+        except OPENSPIEL_ERRORS:
+            return False
+        return True
 
     def check_start(self) -> None:
         """OpenSpiel checks many parameters only once a game is under way."""
@@ -96,6 +129,16 @@ class OpenSpielGame(Game):
             raise InputError(
                 f"OpenSpiel cannot start {self.spec.name}: {first_line(error)}. Check its parameters."
             ) from None
+
+    def check_play(self) -> None:
+        """Refuses parameters that make the tree malformed, or OpenSpiel fail, in some random moves."""
+        try:
+            with quiet_openspiel():
+                check_random_play(self.spec, self.rules)
+        except InputError:
+            raise
+        except OPENSPIEL_ERRORS as error:
+            raise InputError(f"OpenSpiel fails in {self.spec.name}: {first_line(error)}") from None
 
     @property
     def openspiel(self) -> "OpenSpielGame":
@@ -119,6 +162,8 @@ class OpenSpielGame(Game):
 
     @functools.cached_property
     def _tensor_of(self) -> Callable[[pyspiel.State, int], Any]:
+        if not self.has_tensor:
+            return lambda state, player: ()
         if self.reads_information_state:
             return lambda state, player: state.information_state_tensor(player)
         if hasattr(self.rules, "make_py_observer"):
@@ -152,6 +197,19 @@ class OpenSpielGame(Game):
         return None
 
 
+def _reporting_failures(method: Callable[..., T]) -> Callable[..., T]:
+    """OpenSpiel finds some faults of a game's parameters, and of a wrapper around it, only in the middle of play."""
+
+    @functools.wraps(method)
+    def reporting(states: "OpenSpielStates", *arguments: Any, **keywords: Any) -> T:
+        try:
+            return method(states, *arguments, **keywords)
+        except pyspiel.SpielError as error:
+            raise InputError(f"OpenSpiel fails in {states.game.spec.name}: {first_line(error)}") from None
+
+    return reporting
+
+
 class OpenSpielStates(States):
     """A held state is never changed, only replaced, so copies can share it."""
 
@@ -165,14 +223,17 @@ class OpenSpielStates(States):
     @functools.cached_property
     def _dealer(self) -> pyspiel.Game:
         """A game that samples its own chance would deal every worker the same hands, from a fixed seed."""
-        rules, kind = self.game.rules, self.game.rules.get_type()
-        seeds_itself = self.game.sampled_chance and "rng_seed" in kind.parameter_specification
-        if not seeds_itself or "rng_seed" in self.game.spec.name:
+        rules = self.game.rules
+        if not self.game.sampled_chance or "rng_seed" in self.game.spec.name:
             return rules
-        return pyspiel.load_game(
-            kind.short_name, rules.get_parameters() | {"rng_seed": self._random.getrandbits(30)}
-        )
+        parameters = rules.get_parameters() | {"name": rules.get_type().short_name}
+        for game in games_within(parameters):
+            if "rng_seed" in game_type(game["name"]).parameter_specification:
+                game["rng_seed"] = self._random.getrandbits(30)
+                return pyspiel.load_game(parameters.pop("name"), parameters)
+        return rules
 
+    @_reporting_failures
     def reset(self, slots: np.ndarray) -> None:
         for slot in slots.tolist():
             self.held[slot] = self._first_decision()
@@ -201,6 +262,7 @@ class OpenSpielStates(States):
         # A game that samples its own chance never says what it drew, so no two draws count as the same.
         return (self._random.getrandbits(62) if self.game.sampled_chance else hash(tuple(actions))) or 1
 
+    @_reporting_failures
     def step(self, slots: np.ndarray, actions: np.ndarray, into: np.ndarray | None = None) -> Step:
         held, count = self.held, len(slots)
         along_the_way = self.game.rewards_along_the_way
@@ -224,6 +286,7 @@ class OpenSpielStates(States):
             players.append(player if player >= 0 else TERMINAL)
         return Step(rewards, np.array(players, np.int64), outcomes, np.zeros(count, np.bool_))
 
+    @_reporting_failures
     def observe(self, slots: np.ndarray) -> Observation:
         states = [self.held[slot] for slot in slots.tolist()]
         legal = [state.legal_actions() for state in states]
@@ -237,6 +300,7 @@ class OpenSpielStates(States):
         for slot, source_slot in zip(slots.tolist(), source_slots.tolist(), strict=True):
             self.held[slot] = source.held[source_slot]
 
+    @_reporting_failures
     def resample(self, slots: np.ndarray, into: np.ndarray) -> np.ndarray:
         keys = np.empty(len(slots), np.int64)
         sampler = pyspiel.UniformProbabilitySampler(self._random.getrandbits(31), 0.0, 1.0)

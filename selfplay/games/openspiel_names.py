@@ -1,17 +1,15 @@
-"""Reading OpenSpiel game strings, with errors that say what to change."""
+"""Loading an OpenSpiel game by name, with errors that say what to change."""
 
 import contextlib
-import functools
-import importlib
 import os
-import re
 import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import pyspiel
 
-from selfplay.errors import InputError, did_you_mean
+from selfplay.errors import InputError
+from selfplay.games.game_files import handed_over, read_game_files
+from selfplay.games.game_strings import Parameters, game_type, parse_game
 
 # What C++ exceptions, and the assertions of Python-defined games, arrive as.
 OPENSPIEL_ERRORS = (
@@ -39,24 +37,17 @@ def quiet_openspiel() -> Iterator[None]:
         os.close(saved)
 
 
-@functools.cache
-def game_types() -> dict[str, pyspiel.GameType]:
-    """Every registered game, the Python-defined ones included."""
-    importlib.import_module("open_spiel.python.games")
-    return {kind.short_name: kind for kind in pyspiel.registered_games()}
+def load_rules(name: str, files: Mapping[str, str] | None = None) -> tuple[pyspiel.Game, str]:
+    """The game, and its name with the parameters sorted and those left at their defaults dropped.
 
-
-def load_rules(name: str) -> tuple[pyspiel.Game, str]:
-    """The game, and its name with the parameters sorted and those left at their defaults dropped."""
+    `files` has the texts of the files that it names. By default they are read now.
+    """
     try:
         with quiet_openspiel():
-            parameters = pyspiel.game_parameters_from_string(re.sub(r"\s*([(),=])\s*", r"\1", name.strip()))
-            parameters = _checked(parameters)
-            short_name = parameters.pop("name")
-            rules = pyspiel.load_game(short_name, parameters)
-            return rules, pyspiel.game_parameters_to_string({"name": short_name, **parameters}).removesuffix(
-                "()"
-            )
+            parameters = parse_game(name)
+            files = read_game_files(parameters) if files is None else files
+            parameters = _without_defaults(parameters, files)
+            return _load(parameters, files), pyspiel.game_parameters_to_string(parameters).removesuffix("()")
     except InputError:
         raise
     except OPENSPIEL_ERRORS as error:
@@ -67,37 +58,27 @@ def first_line(error: Exception) -> str:
     return str(error).strip().split("\n")[0] or type(error).__name__
 
 
-def _checked(parameters: dict[str, Any]) -> dict[str, Any]:
-    name = parameters.get("name", "")
-    compiled = {kind.short_name: kind for kind in pyspiel.registered_games()}
-    kind = compiled.get(name) or game_types().get(name)
-    if kind is None:
-        hint = did_you_mean(name.lower(), game_types())
-        raise InputError(f"There is no game called '{name}'.{hint} `selfplay games` lists them all.")
+def _load(parameters: Parameters, files: Mapping[str, str]) -> pyspiel.Game:
+    with handed_over(parameters, files) as arguments:
+        return pyspiel.load_game(arguments.pop("name"), arguments)
 
+
+def _without_defaults(parameters: Parameters, files: Mapping[str, str]) -> Parameters:
+    kind = game_type(parameters["name"])
+    given = {
+        key: _without_defaults(value, files) if isinstance(value, dict) else value
+        for key, value in parameters.items()
+    }
+    if not kind.default_loadable:
+        return given
     defaults = kind.parameter_specification
-    given, changed = {}, {}
-    for key, value in parameters.items():
-        if key == "name":
-            continue
-        if key not in defaults:
-            known = ", ".join(sorted(defaults)) or "none"
-            raise InputError(
-                f"{name} has no parameter '{key}'.{did_you_mean(key, defaults)} It takes: {known}."
-            )
-        if isinstance(value, dict):
-            value = _checked(value)
-        elif isinstance(defaults[key], float) and type(value) is int:
-            value = float(value)
-        given[key] = value
-        if type(value) is not type(defaults[key]) or value != defaults[key] or not kind.default_loadable:
-            changed[key] = value
-    if changed and changed != given:
+    changed = {key: value for key, value in given.items() if value != defaults.get(key)}
+    if len(changed) > 1 and changed != given:
         # Some defaults follow another parameter: hex's num_rows is listed as 11, but is the board_size.
-        implied = pyspiel.load_game(name, changed).get_parameters()
+        implied = _load(changed, files).get_parameters()
         changed |= {
             key: given[key]
             for key in given.keys() - changed.keys()
             if implied.get(key, given[key]) != given[key]
         }
-    return {"name": name, **changed}
+    return changed

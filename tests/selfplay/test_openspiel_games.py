@@ -115,3 +115,39 @@ def test_dice_are_rolled_fairly_and_equal_rolls_share_a_key():
 )
 def test_hidden_games_are_searched_only_where_states_can_be_resampled(name, searchable):
     assert (load_game(name).search_obstacle() is None) == searchable
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "misere(game=negotiation())",
+        "zerosum(game=misere(game=negotiation))",
+        "add_noise(epsilon=1,seed=1,game=negotiation(num_items=2))",
+    ],
+)
+def test_a_wrapped_game_that_samples_its_own_chance_follows_our_seed(name):
+    test_a_game_that_samples_its_own_chance_follows_our_seed(name)
+
+
+def test_a_failure_inside_openspiel_names_the_game():
+    states = load_game("misere(game=connect_four())").states(1)
+    states.reset(np.arange(1))
+    with pytest.raises(InputError, match=r"OpenSpiel fails in misere\(game=connect_four"):
+        for _ in range(7):
+            states.step(np.arange(1), np.arange(1))
+
+
+@pytest.mark.parametrize(
+    ("name", "full_name"),
+    [
+        ("nim(pile_sizes=3)", "nim(pile_sizes=3)"),
+        ("start_at(game=kuhn_poker, history=0)", "start_at(game=kuhn_poker(),history=0)"),
+        (
+            "lewis_signaling(payoffs=1,0,0,0,1,0,0,0,2, num_messages=2,)",
+            "lewis_signaling(num_messages=2,payoffs=1,0,0,0,1,0,0,0,2)",
+        ),
+        ("bargaining(prob_end=1e-1,discount=1)", "bargaining(prob_end=0.1)"),
+    ],
+)
+def test_a_value_is_read_as_its_parameter_s_type(name, full_name):
+    assert load_game(name, "openspiel").spec.name == full_name
