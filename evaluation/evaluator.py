@@ -103,7 +103,7 @@ class Evaluator:
         cooperative = is_cooperative(game)
         if self._settings.exact:
             try:
-                tree = GameTree.from_game(game)
+                tree = GameTree.for_networks(game)
             except NoExactValue as refusal:
                 obstacle = refusal.cause
             else:

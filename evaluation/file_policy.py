@@ -1,12 +1,14 @@
 """A policy file as a player in a match."""
 
 import os
+from contextlib import suppress
 
 import numpy as np
 import pyspiel
 
-from evaluation.policy_files import DependsOnHistory, as_row, read_policy_file
+from evaluation.policy_files import as_row, key_in, read_policy_file
 from evaluation.position_graph import PositionGraph
+from evaluation.tabulation import tree_and_table
 from evaluation.tree import SUM_TOLERANCE, GameTree, NoExactValue
 from selfplay.errors import InputError
 from selfplay.games import Game, States
@@ -22,17 +24,8 @@ class FilePolicy(Policy):
         self.game, self._path = game.openspiel, path
         self._entries = read_policy_file(path)
         self._tree: GameTree | None = None
-        try:
-            try:
-                self._tabulate(GameTree.from_game(game))
-            except DependsOnHistory:
-                self._tabulate(GameTree.from_game(game, merge=False))
-        except NoExactValue:
-            pass
-
-    def _tabulate(self, tree: GameTree) -> None:
-        self._table = tree.tabulate(self._entries)
-        self._tree = tree
+        with suppress(NoExactValue):
+            self._tree, self._table = tree_and_table(game, self._entries)
 
     def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
         if not isinstance(states, OpenSpielStates):
@@ -46,8 +39,9 @@ class FilePolicy(Policy):
         return self._table[tree.game.table.information_state[tree.game.hold(held).nodes]]
 
     def _look_up(self, state: pyspiel.State) -> np.ndarray:
-        named = self.game.openspiel.rules.get_type().provides_information_state_string
+        named = self.game.openspiel.has_information_strings
         name = state.information_state_string() if named else ", ".join(map(str, state.history()))
+        name = key_in(self._entries, name)
         if name not in self._entries:
             raise InputError(f"{self._path} leaves out information state {name!r}, which the match reached.")
         subject = f"The entry for information state {name!r}"

@@ -71,6 +71,7 @@ def play_match(
     game, spec = first.game, first.game.spec
     if second.game.spec.name != spec.name:
         raise InputError(f"One side plays {spec.name} and the other {second.game.spec.name}.")
+    spec.check_same_files(second.game.spec)
     if spec.players == 1:
         raise InputError(
             f"{spec.name} has one player, so no opponent. `selfplay evaluate` gives its mean return."

@@ -67,6 +67,8 @@ def match(
         raise InputError("Neither side is a checkpoint, so name the game with --game.")
     if len(names := dict.fromkeys(each.spec.name for each in named)) > 1:
         raise InputError(f"A match needs one game, and these differ: {' and '.join(names)}.")
+    for other in named[1:]:
+        named[0].spec.check_same_files(other.spec)
 
     def player(side: str, seed: int) -> Policy:
         if side == "random":

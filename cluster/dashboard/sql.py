@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -134,7 +135,7 @@ def run_query(catalog: Catalog, sql: str, limits: Limits) -> QueryResult:
     return QueryResult(**reply, warnings=warnings)
 
 
-def _write_tables(catalog: Catalog, files: dict[str, IO[bytes]], with_metrics: bool) -> list[Damaged]:
+def _write_tables(catalog: Catalog, files: Mapping[str, IO[bytes]], with_metrics: bool) -> list[Damaged]:
     """Gives the runs that it had to leave out."""
 
     def read(run: Run) -> tuple[Row, dict[str, pa.Table]]:

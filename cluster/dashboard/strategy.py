@@ -20,7 +20,7 @@ class Strategy:
         game = policy.game
         if isinstance(game, NativeGame) and game.rows * game.columns > _MOST_CELLS:
             raise InputError(f"{game.spec.name} has too many positions to browse.")
-        self.tree = GameTree.from_game(game)
+        self.tree = GameTree.for_networks(game)
         self.explanation = Explanation(self.tree, self.tree.tabulate(policy))
         self.searchable = len(self.tree) <= _MOST_ROWS_SEARCHED
         self._by_cost = np.argsort(-self.explanation.costs.round(12), kind="stable")
