@@ -2,19 +2,23 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import evaluation
+from cluster.jobs.job import Stop
 from cluster.runs.reader import open_run
 from cluster.runs.status import Progress
+from cluster.runs.tables import TableWriter
+from evaluation.policy_files import mapping_of_table
 from selfplay.search import SearchPolicy, SearchSettings
 from tests.cluster.helpers import assert_refused, create_run, selfplay
-from tests.evaluation.policies import random_openspiel_policy, tree_of, untrained_model
+from tests.evaluation.policies import random_openspiel_policy, random_table, tree_of, untrained_model
 from tests.evaluation.test_positions import CLEAN, UNIFORM_RATES
 
 
-def stored_run(name, game, algorithm="alphazero"):
-    create_run(f"name={name}", f"game={game}", f"algorithm.kind={algorithm}")
+def stored_run(name, game, algorithm="alphazero", *settings):
+    create_run(f"name={name}", f"game={game}", f"algorithm.kind={algorithm}", *settings)
     run = open_run(f"runs/{name}")
     for step in (1, 2):
         run.checkpoints.publish(Progress(step=step), untrained_model(run.game, seed=step), {})
@@ -76,6 +80,7 @@ def test_explain_shows_costs_and_a_winning_line():
         (["match", "random", "random"], "--game"),
         (["match", "random", "mtcs", "--game", "hex"], "'mtcs' is not a checkpoint"),
         (["match", "random", "mcts", "--game", "kuhn_poker"], "hides"),
+        (["match", "absent.json", "random", "--game", "kuhn_poker"], "No such file"),
         (["evaluate", "kuhn_poker"], "is a game"),
         (["evaluate", "tic_tac_toe", "--positions", "absent.tsv"], "No such file"),
         (["exploit", "coordinated_mp"], "no tensor"),
@@ -131,3 +136,74 @@ def test_a_learned_bound_is_labelled_as_one_everywhere(workspace):
     exact = selfplay("nashconv", "runs/cards", "--json").json["nash_conv"]
     assert not row["exact"]
     assert exact / 2 < row["low"] < exact
+
+
+def store(run, metric, *values):
+    rows = [{"step": step, "metric": metric, "value": value} for step, value in enumerate(values, 1)]
+    TableWriter(run.folder, "results").append([row | {"policy": run.record.headline} for row in rows])
+
+
+def test_a_cooperative_run_is_headlined_by_the_team_s_exact_return(workspace):
+    run = stored_run("team", "tiny_hanabi", "policy_gradient", "stop.nash_conv=0", "stop.mean_return=10")
+    assert selfplay("evaluate", "runs/team", "--all").code == 0
+    tree, latest = tree_of("tiny_hanabi"), run.headline_results()[-1]
+    table = tree.tabulate(run.policy())
+    assert (latest["metric"], latest["exact"]) == ("return", True)
+    assert latest["value"] == pytest.approx(evaluation.expected_returns(tree, table)[0])
+    assert Stop(mean_return=latest["value"]).target_met(latest) == "mean_return"
+    assert Stop(nash_conv=evaluation.nash_conv(tree, table)).target_met(latest) == "nash_conv"
+    assert Stop(nash_conv=0, mean_return=10).target_met(latest) is None
+
+
+@pytest.mark.parametrize(("stored_before", "best"), [(False, 2), (True, 1)])
+def test_a_poor_convention_is_best_only_in_a_run_that_was_judged_by_nash_conv(workspace, stored_before, best):
+    run = stored_run("team", "tiny_hanabi", "policy_gradient")
+    if stored_before:
+        (workspace / "runs/team/run.json").write_text(run.record.model_dump_json(exclude={"cooperative"}))
+    store(run, "nash_conv", 0.0, 0.5)
+    store(run, "return", 8.0, 9.5)
+    assert open_run("runs/team").checkpoint("best").step == best
+
+
+def test_a_run_for_stakes_is_rated_in_stakes_unless_it_has_elo_ratings(workspace):
+    new, old = (stored_run(name, "leduc_poker", "policy_gradient", "evaluator.exact=false") for name in "ab")
+    store(old, "elo", 100.0)
+    for run, metric in [(new, "stakes"), (old, "elo")]:
+        assert selfplay("evaluate", run.location, "--all").code == 0
+        assert [row["metric"] for row in run.headline_results()] == [metric] * 2
+        assert run.checkpoint("best").step == max(stored(run, metric), key=lambda row: row["value"])["step"]
+
+
+def test_a_cooperative_match_reports_the_teams_returns():
+    arguments = ["match", "random", "random", "--game", "tiny_hanabi"]
+    report = selfplay(*arguments, "--json").json
+    assert report["draws"] < report["games"] / 2
+    assert [team["value"] for team in report["team_returns"]] == pytest.approx([3.72] * 2, abs=0.7)
+    assert "own team" in selfplay(*arguments).out
+
+
+@pytest.mark.parametrize(
+    ("game", "merge"), [("kuhn_poker", True), ("matrix_rps", True), ("hex(num_rows=2,num_cols=3)", False)]
+)
+def test_a_policy_file_earns_its_exact_return_in_a_match(workspace, game, merge):
+    tree = evaluation.GameTree.from_game(game, merge)
+    other = random_table(tree, 0)
+    best = evaluation.best_response(tree, other)
+    for file, table in [("best.json", best.policy), ("other.json", other)]:
+        (workspace / file).write_text(json.dumps(mapping_of_table(tree, table)))
+    options = ["--game", game, "--games", 2000, "--opening-moves", 0, "--json"]
+    report = selfplay("match", "best.json", "./other.json", *options).json
+    assert report["mean_return"] == pytest.approx(np.mean(best.values), abs=0.08)
+    assert report["better"] == "A"
+
+
+def test_a_policy_file_plays_a_game_too_large_to_enumerate(workspace):
+    # The first player fills column 0, and the second column 1.
+    histories = [", ".join("0101010"[:length]) for length in range(7)]
+    entries = {history: {str(length % 2): 1} for length, history in enumerate(histories)}
+    options = ["--game", "connect_four", "--games", 4, "--opening-moves", 0]
+    (workspace / "line.json").write_text(json.dumps(entries))
+    assert selfplay("match", "line.json", "line.json", *options, "--json").json["distinct_games"] == 1
+    assert_refused(selfplay("match", "line.json", "random", *options), "leaves out information state")
+    (workspace / "line.json").write_text(json.dumps(entries | {"0": {"1": 0.5}}))
+    assert_refused(selfplay("match", "line.json", "line.json", *options), "not a distribution")
