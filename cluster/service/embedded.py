@@ -127,6 +127,8 @@ def _fault(head: Node, folder: Path) -> str | None:
     for name, process in head.dead_processes():
         if name in _VITAL_PROCESSES:
             code = process.returncode
+            if code == -signal.SIGKILL:
+                return f"Ray's {name} was killed: by someone, or by the system for lack of memory."
             how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
             return f"Ray's {name} {how}.{_last_words(folder, name)}"
     return None

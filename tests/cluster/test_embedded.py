@@ -11,7 +11,9 @@ import psutil
 import pytest
 
 import cluster
-from tests.cluster.helpers import selfplay, selfplay_process, sets, wait_until
+from cluster.errors import RunFailed
+from tests.cluster.faults import InTerminal, Sandbox
+from tests.cluster.helpers import pids, selfplay, selfplay_process, sets, wait_until
 from tests.cluster.local_cluster import BIN, PATIENCE, is_alive, kill_tree, wait_for
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -58,6 +60,70 @@ def test_ctrl_c_leaves_a_readable_run_and_no_process_in_a_folder_with_clashing_m
     assert {"loss", "games_per_second"} <= set(run.metrics()["metric"].to_pylist())
     in_this_process = selfplay("nashconv", "runs/small", "--json").json["nash_conv"]
     assert in_this_process == pytest.approx(run.headline_results()[-1]["value"], abs=1e-9)
+
+
+@pytest.fixture
+def sandbox(workspace):
+    with contextlib.closing(Sandbox(workspace)) as sandbox:
+        yield sandbox
+
+
+def test_a_run_outlasts_errors_a_freeze_and_its_terminal_and_fails_cleanly_without_its_raylet(sandbox):
+    training = InTerminal(
+        sandbox, "train", "job.yaml", *sets("workers.count=2", "recovery.frozen_seconds=12")
+    )
+    wait_for(lambda: Path("runs/small/run.json").exists() or training.process.poll() is not None, "the run")
+    run = cluster.open_run("runs/small")
+    before = wait_until(run, lambda now: now.all_started and now.step > 20, "training")
+    exiting, frozen = map(psutil.Process, pids(before, "worker"))
+    sandbox.inject(exiting.pid, "worker", "exit")
+    sandbox.inject(*pids(before, "evaluator"), "evaluator", "raise")
+    frozen.suspend()
+
+    def restarts():
+        return "".join(row["message"] for row in run.events().to_pylist() if row["kind"] == "restart")
+
+    causes = ("SystemExit: 0", "LookupError: An injected error", "frozen")
+    wait_until(run, lambda _: all(cause in restarts() for cause in causes), "three restarts")
+    after = wait_until(run, lambda now: now.all_started and frozen.pid not in pids(now, "worker"), "workers")
+    assert not is_alive(frozen)
+
+    training.hang_up()
+    assert training.process.wait(PATIENCE) == 0
+    stopped = run.status()
+    assert (stopped.state, stopped.step) == ("stopped", run.checkpoint().step)
+    assert stopped.result["step"] == stopped.step >= after.step
+    sandbox.assert_nothing_is_left()
+
+    resumed = InTerminal(sandbox, "resume", "runs/small", *sets("recovery.frozen_seconds=60"), nohup=True)
+    wait_until(run, lambda now: now.phase == "training", "the resumed run")
+    resumed.hang_up()
+    seconds = run.status().seconds
+    wait_until(run, lambda now: now.seconds > seconds + 3 and now.phase == "training", "more training")
+    sandbox.kill_raylet()
+    assert resumed.process.wait(PATIENCE) == 1
+    assert (run.status().state, "raylet" in run.status().reason) == ("failed", True)
+    sandbox.assert_nothing_is_left()
+
+
+@pytest.mark.parametrize("failures", [1, 3])
+def test_a_ray_that_does_not_start_is_tried_again(monkeypatch, failures):
+    from cluster.service import embedded
+
+    folders, said = [], []
+
+    def start(folder):
+        folders.append(folder)
+        if len(folders) <= failures:
+            raise Exception("The current node timed out during startup.")
+
+    monkeypatch.setattr(embedded, "_start", start)
+    monkeypatch.setenv("RAY_TMPDIR", "/too-long-for-a-socket" * 5)
+    refusal = pytest.raises(RunFailed, match="did not start in 3 tries")
+    with refusal if failures == 3 else contextlib.nullcontext(), embedded.embedded_ray(said.append):
+        assert [folder.exists() for folder in folders] == [False, True]
+    assert len(said) == len(folders) - 1 == min(failures, 2)
+    assert not any(folder.exists() for folder in folders)
 
 
 def test_a_run_on_s3_trains_to_its_target_resumes_and_is_read_back(s3_storage):
