@@ -35,7 +35,10 @@ def ends_the_run(error: BaseException) -> bool:
     from cluster.runs.control import Superseded
     from cluster.storage import StorageError
     from learner.trainer import TrainingError
+    from selfplay.games.base import EnvironmentFailure
 
+    if isinstance(error, EnvironmentFailure):  # a simulator may well fail now and then
+        return False
     return isinstance(error, InputError | TrainingError | StorageError | Superseded)
 
 
