@@ -7,12 +7,9 @@ evaluate, which leaves training as it was.
 import bdb
 import contextlib
 import random
-import signal
-import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from types import FrameType
 
 import numpy as np
 import torch
@@ -32,6 +29,8 @@ from cluster.service.ending import STOPPED, Ending, at_condition, explain
 from cluster.service.journal import Journal
 from cluster.service.meter import Meter, record_gap
 from cluster.service.progress import ProgressView
+from cluster.service.supervisor import actor_seed
+from cluster.service.terminal import StopSignals
 from learner.algorithms import build_algorithm
 from learner.trainer import Trainer
 from selfplay.errors import InputError
@@ -63,9 +62,7 @@ class _LocalRun:
         self._run, self._attempt, self._journal, self._view = run, attempt, journal, view
         revision = run.revision()
         self._job = job = Job.model_validate(run.job(revision))
-        learner_seed, player_seed = (
-            np.random.SeedSequence([job.seed, attempt]).generate_state(2) >> 1
-        ).tolist()
+        learner_seed, player_seed = (actor_seed(job.seed, attempt, number) for number in range(2))
         torch.set_num_threads(job.learner.cpus)
         self._evaluator = CheckpointEvaluator(run, job)
         _seed_global_generators(learner_seed)
@@ -90,8 +87,8 @@ class _LocalRun:
 
     def run(self, interrupted: Callable[[], bool]) -> Ending:
         self._save(replay=False)
-        self._report()
         self._evaluate()
+        self._report()
         while not (self._target_met() or self._limit_met() or interrupted() or self._read_commands()):
             tick = time.monotonic() + _TICK_SECONDS
             while time.monotonic() < tick and not self._limit_met():
@@ -146,11 +143,10 @@ class _LocalRun:
         trainer, journal, progress = self._trainer, self._journal, self._progress()
         since = progress.seconds - self._measured_at
         measuring = since > 0 if last else since >= record_gap(progress.seconds, _LONGEST_METRICS_GAP)
-        self._meter.add(
-            LearnerReport(progress, trainer.moves, trainer.warm_up, self._playing_seconds, {}, {})
-        )
+        report = LearnerReport(progress, trainer.moves, trainer.warm_up, self._playing_seconds, {}, {})
+        self._meter.add(report, now=progress.seconds)
         journal.update(**self._meter.status_fields(self._job.stop))
-        journal.update(phase="stopping" if last else "warming up" if trainer.warm_up < 1 else "training")
+        journal.update(phase="warming up" if trainer.warm_up < 1 else "training")
         if measuring:
             self._measured_at = progress.seconds
             values = trainer.take_metrics() | self._meter.rates() | {"workers": 1}
@@ -195,6 +191,7 @@ class _LocalRun:
 
     def _finish(self) -> Ending:
         self._report(last=True)
+        self._journal.update(phase="stopping")
         key = self._target_met()
         self._save(replay=True, checkpoint=not key)
         if key and (result := self._index.newest_result):
@@ -223,36 +220,18 @@ def _global_generators_kept() -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
-@contextlib.contextmanager
-def _stop_signals() -> Iterator[set[int]]:
-    """Those received. A second Ctrl-C does not wait, and one at a debugger's prompt is the debugger's."""
-    received: set[int] = set()
-
-    def receive(number: int, frame: FrameType | None) -> None:
-        debugging = any(each.f_globals.get("__name__") == "bdb" for each, _ in traceback.walk_stack(frame))
-        if number == signal.SIGINT and (debugging or number in received):
-            raise KeyboardInterrupt
-        received.add(number)
-
-    with contextlib.ExitStack() as restoring:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                restoring.callback(signal.signal, number, signal.signal(number, receive))
-        yield received
-
-
 def train_locally(lease: RunLease) -> Status:
     """Train in this process until the run ends. An error is recorded and then raised, for a debugger."""
-    run, view, threads = lease.open(), ProgressView(), torch.get_num_threads()
+    run, view, threads = lease.open(), ProgressView(redraw=False), torch.get_num_threads()
     # The loop shows progress itself, so that nothing is printed over a debugger's prompt.
     journal = Journal(run, lease.attempt, lambda _: None, view.say)
     try:
-        with _stop_signals() as received, _global_generators_kept():
+        with StopSignals() as signals, _global_generators_kept():
             journal.open()
             journal.log(
                 "start", f"{'Starting' if lease.attempt == 1 else 'Resuming'} {run.name} in one process."
             )
-            ending = _LocalRun(run, lease.attempt, journal, view).run(lambda: bool(received))
+            ending = _LocalRun(run, lease.attempt, journal, view).run(signals.received)
     except KeyboardInterrupt:
         return journal.close("stopped", "Stopped without waiting for a last checkpoint.")
     except (Exception, SystemExit) as error:

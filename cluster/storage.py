@@ -181,7 +181,7 @@ class Folder:
 
     def _write_then_rename(self, path: str, data: bytes | pa.Buffer) -> None:
         folder, unfinished = os.path.dirname(path), f"{path}.{uuid.uuid4().hex[:8]}{_UNFINISHED}"
-        new_folders = [each for each in Path(path).parents if not each.exists()]
+        new_folders = [str(each) for each in Path(path).parents if not each.exists()]
         self.filesystem.create_dir(folder)
         try:
             self._put(unfinished, data)
@@ -192,8 +192,8 @@ class Folder:
             with suppress(OSError):
                 self.filesystem.delete_file(unfinished)
             raise
-        for changed in (folder, *(each.parent for each in new_folders)):
-            _sync(os.fspath(changed))
+        for changed in (folder, *map(os.path.dirname, new_folders)):
+            _sync(changed)
 
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):

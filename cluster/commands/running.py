@@ -45,7 +45,9 @@ def train(
         from cluster.jobs.loading import load_job
         from cluster.service.driver import drive
         from cluster.service.submission import jobs_api
+        from cluster.service.terminal import survive_closed_output
 
+    survive_closed_output()
     if local:
         _say_where(operations.train(job, settings or (), address, local=True))
         return
@@ -84,7 +86,9 @@ def resume(
     from cluster.runs.reader import open_run
     from cluster.service.driver import drive
     from cluster.service.submission import jobs_api
+    from cluster.service.terminal import survive_closed_output
 
+    survive_closed_output()
     opened = open_run(run)
     if local:
         from cluster.local import users_own_errors
