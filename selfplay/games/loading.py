@@ -59,7 +59,7 @@ def load_game(
         if strict:
             raise
         return game
-    if strict and table is None and "(" in game.spec.name:
+    if strict and table is None and "(" in game.spec.name and not game.sampled_chance:
         game.check_play()
     if backend == "table" and table is None:
         raise InputError(f"{name} cannot be enumerated into a table. Leave backend on 'auto'.")

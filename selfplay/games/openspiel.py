@@ -10,7 +10,7 @@ import pyspiel
 
 from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL, Game, GameSpec, Observation, States, Step
-from selfplay.games.game_strings import game_type, games_within
+from selfplay.games.game_strings import game_type, games_within, parse_game
 from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
 from selfplay.games.well_formed import check_random_play
 
@@ -105,9 +105,10 @@ class OpenSpielGame(Game):
 
     @functools.cached_property
     def has_information_strings(self) -> bool:
-        """Some games have them without saying so."""
-        if self.rules.get_type().provides_information_state_string:
-            return True
+        """Some games written in Python have them without saying so."""
+        declared = self.rules.get_type().provides_information_state_string
+        if declared or "python_" not in self.spec.name:
+            return declared
         try:
             with quiet_openspiel():
                 state = self._past_first_chance()
@@ -226,11 +227,11 @@ class OpenSpielStates(States):
         rules = self.game.rules
         if not self.game.sampled_chance or "rng_seed" in self.game.spec.name:
             return rules
-        parameters = rules.get_parameters() | {"name": rules.get_type().short_name}
+        parameters = parse_game(self.game.spec.name)
         for game in games_within(parameters):
             if "rng_seed" in game_type(game["name"]).parameter_specification:
                 game["rng_seed"] = self._random.getrandbits(30)
-                return pyspiel.load_game(parameters.pop("name"), parameters)
+                return pyspiel.load_game_as_turn_based(parameters.pop("name"), parameters)
         return rules
 
     @_reporting_failures

@@ -1,6 +1,7 @@
 """Loading an OpenSpiel game by name, with errors that say what to change."""
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -9,7 +10,8 @@ import pyspiel
 
 from selfplay.errors import InputError
 from selfplay.games.game_files import handed_over, read_game_files
-from selfplay.games.game_strings import Parameters, game_type, parse_game
+from selfplay.games.game_strings import Parameters, game_type, games_within, parse_game
+from selfplay.games.wrappers import check_wrapped
 
 # What C++ exceptions, and the assertions of Python-defined games, arrive as.
 OPENSPIEL_ERRORS = (
@@ -46,6 +48,9 @@ def load_rules(name: str, files: Mapping[str, str] | None = None) -> tuple[pyspi
         with quiet_openspiel():
             parameters = parse_game(name)
             files = read_game_files(parameters) if files is None else files
+            for game in reversed(list(games_within(parameters))):
+                if inner := game.get("game") or game.get("stage_game"):
+                    check_wrapped(game["name"], inner["name"], functools.partial(_load, inner, files))
             parameters = _without_defaults(parameters, files)
             return _load(parameters, files), pyspiel.game_parameters_to_string(parameters).removesuffix("()")
     except InputError:

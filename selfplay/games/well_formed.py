@@ -25,13 +25,13 @@ class MalformedGame(InputError):
 
 
 def check_random_play(spec: GameSpec, rules: pyspiel.Game) -> None:
-    """For a game too large to be checked at every node."""
+    """One game, of a tree too large to be checked at every node."""
     rng, state = random.Random(0), rules.new_initial_state()
     for _ in range(_MOVES_TRIED):
         if state.is_terminal():
             checked_returns(spec, state)
-            state = rules.new_initial_state()
-        elif state.is_chance_node():
+            return
+        if state.is_chance_node():
             actions, odds = zip(*checked_outcomes(spec, state), strict=True)
             state.apply_action(rng.choices(actions, odds)[0])
         else:

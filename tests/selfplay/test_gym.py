@@ -127,7 +127,7 @@ def test_an_environment_s_exit_or_error_is_blamed_on_its_line(
     name = f"quits_{method.strip('_')}_{error[:4]}"
     source = DIAL.replace("Dial", name).replace(
         "\ngymnasium.register",
-        f"    def {method}(self, action=0, seed=0, options=0): {statement}\n\ngymnasium.register",
+        f"    def {method}(self, action=0, seed=None, options=None): {statement}\n\ngymnasium.register",
     )
     (tmp_path / f"{name}.py").write_text(
         source.replace("import numpy as np", "import numpy as np; from sys import exit")

@@ -58,6 +58,11 @@ def test_a_game_that_samples_its_own_chance_follows_our_seed(name):
         ("mfg_crowd_modelling", "mean-field"),
         ("morpion_solitaire", "no observation or information-state tensor"),
         ("", "no game called"),
+        ("connect_four(4)", "key=value"),
+        ("connect_four(rows=99999999999)", "whole number"),
+        ("coop_to_1p(game=pig())", "one deal to each player"),
+        ("repeated_game(stage_game=kuhn_poker(),num_repetitions=2)", "one simultaneous move"),
+        ("misere(game=turn_based_simultaneous_game(game=nim()))", "nim is not one"),
     ],
 )
 def test_a_bad_name_gets_one_message(name, cause, capfd):
