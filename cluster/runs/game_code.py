@@ -45,6 +45,10 @@ class GameCode(BaseModel):
         """Whether there is code to run. `files` are only data."""
         return self.source is not None or bool(self.modules)
 
+    def differs_from(self, stored: GameCode) -> bool:
+        """An older run stored no `files`, so there is nothing to compare them with."""
+        return self != stored.model_copy(update={"files": stored.files or self.files})
+
     def load_game(self, game: str, backend: Any = "auto", strict: bool = False) -> Game:
         from selfplay.games import load_game
 

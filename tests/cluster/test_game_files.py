@@ -79,6 +79,7 @@ def test_a_run_stored_without_its_file_reads_it_as_it_did(workspace, file, actio
     del fields["code"]["files"]
     record.write_text(json.dumps(fields))
 
+    assert not load_job("job.yaml").code.differs_from(open_run(record.parent).record.code)
     game, slot = open_run(record.parent).game, np.arange(1)
     states = game.states(1)
     states.reset(slot)
