@@ -40,7 +40,8 @@ def metric_name(metric: str) -> str:
 
 
 def figure(result: Mapping[str, Any]) -> str:
-    return f"{metric_name(result['metric'])} {result['value']:.4g}"
+    beside = f" (NashConv {result['nash_conv']:.4g})" if "nash_conv" in result else ""
+    return f"{metric_name(result['metric'])} {result['value']:.4g}{beside}"
 
 
 def progress_line(status: Status) -> str:

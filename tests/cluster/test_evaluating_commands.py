@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import evaluation
+from cluster import wording
 from cluster.jobs.job import Stop
 from cluster.runs.reader import open_run
 from cluster.runs.status import Progress
@@ -153,6 +154,7 @@ def test_a_cooperative_run_is_headlined_by_the_team_s_exact_return(workspace):
     assert Stop(mean_return=latest["value"]).target_met(latest) == "mean_return"
     assert Stop(nash_conv=evaluation.nash_conv(tree, table)).target_met(latest) == "nash_conv"
     assert Stop(nash_conv=0, mean_return=10).target_met(latest) is None
+    assert wording.figure(latest).startswith(f"mean return {latest['value']:.4g} (NashConv ")
 
 
 @pytest.mark.parametrize(("stored_before", "best"), [(False, 2), (True, 1)])
