@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 import ray
-from ray._private.state import available_resources_per_node
+from ray._private.state import actors, available_resources_per_node
 from ray.exceptions import ActorUnavailableError, OutOfMemoryError, RayError, RayTaskError
 from ray.util.metrics import Gauge
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -90,6 +90,10 @@ class _RayActor:
 
         getattr(self.handle, method).remote(*arguments).future().add_done_callback(pass_on)
         return answer
+
+    def node(self) -> str | None:
+        record = actors(self.handle._actor_id.hex())
+        return record["Address"]["NodeID"] if record.get("Pid") else None
 
     def kill(self, unresponsive: bool) -> None:
         """Ray asks the process to end itself, which a frozen one cannot do, so that gets SIGKILL too."""

@@ -29,7 +29,8 @@ class RemoteActor:
         self.request = request
         self.node = node.id if node else None
         """Where it is or is headed. None while it waits for room."""
-        self.headed_since = runtime.now()
+        self.headed_since = self.looked_for_at = runtime.now()
+        self.has_process = False
         self.live: LiveActor | None = None
         self.ready = False
         self.process = runtime.launch(role, request, node)
@@ -37,7 +38,8 @@ class RemoteActor:
         self._calls: dict[str, _Call] = {}
 
     def head_for(self, node: str) -> None:
-        self.node, self.headed_since = node, self._now()
+        self.node = node
+        self.headed_since = self.looked_for_at = self._now()
 
     def call(self, method: str, *arguments: Any, then: Callable[[Any], None] | None = None) -> None:
         """Does nothing while an earlier call of this method is unanswered."""

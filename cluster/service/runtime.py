@@ -15,6 +15,9 @@ class ActorProcess(Protocol):
     def submit(self, method: str, *arguments: Any) -> Future[Any]:
         """The future raises `ActorFailure`, or an error that ends the run."""
 
+    def node(self) -> str | None:
+        """Where it has a process, which may not have answered yet."""
+
     def kill(self, unresponsive: bool) -> None: ...
 
 

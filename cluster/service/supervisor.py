@@ -161,8 +161,17 @@ class Supervisor:
 
     def _needs_a_node(self, actor: RemoteActor) -> bool:
         """It waits for room, or is so slow to come up that something else may have taken its place."""
-        overdue = self._runtime.now() - actor.headed_since > _PLACING_SECONDS
-        return actor.live is None and (actor.node is None or overdue)
+        now = self._runtime.now()
+        if actor.live or actor.has_process:
+            return False
+        if now - actor.looked_for_at < _PLACING_SECONDS:
+            return actor.node is None
+        actor.looked_for_at = now
+        if node := actor.process.node():  # so the room that seems to be taken is its own
+            if actor.node is None:
+                actor.head_for(node)
+            actor.has_process = True
+        return not actor.has_process
 
     def _preempt_workers_for(self, actor: RemoteActor) -> bool:
         """Workers are no use without a learner, so they give up their place to it, and wait in turn."""
@@ -220,7 +229,7 @@ class Supervisor:
     def _check_responsive(self, actor: RemoteActor, allowed: float) -> None:
         slow, now = allowed * SLOW_CALL_FACTOR, self._runtime.now()
         if actor.live is None:
-            # By then `_fill` has seen whether it lacks room.
+            # By then `_needs_a_node` has seen whether it lacks room.
             if actor.node and (seconds := now - actor.headed_since) > 2 * _PLACING_SECONDS + slow:
                 raise ActorFailure(f"Its process did not come up in {seconds:.0f} s.", "timed out")
             return

@@ -109,12 +109,15 @@ class SimulatedActor:
         self.place = self.death = self.up_at = self.stop = None
         self.frozen = self.halted = self.harmed = False
         self.calls, self.hung = [], set()
-        self.games, self.seconds, self.heard = 0.0, 0.0, {}
+        self.step, self.games, self.seconds, self.heard = 0, 0.0, 0.0, {}
 
     def submit(self, method, *arguments):
         longest = {"start": 3, "save": 1, "evaluate": 3}.get(method, 0.1)
         self.calls.append([method, arguments, Future(), self.simulation.rng.uniform(0, longest)])
         return self.calls[-1][2]
+
+    def node(self):
+        return self.place if self.place and self.simulation.time >= self.up_at else None
 
     def kill(self, unresponsive):
         assert not unresponsive or self.harmed, f"A sound {self.role} was taken for dead."
@@ -179,15 +182,16 @@ class SimulatedActor:
         self.simulation.learners.append(self)
         self.stop, stored = job.stop, self.simulation.run.checkpoints
         if stored:
-            self.games, self.seconds = stored[max(stored)].games, stored[max(stored)].seconds
+            latest = stored[max(stored)]
+            self.step, self.games, self.seconds = latest.step, latest.games, latest.seconds
         self.save(True, False, False)
         return "cpu", []
 
     def progress(self):
-        step = max(0, int(self.games) - WARM_UP_GAMES) // GAMES_PER_STEP
-        step = min(step, self.stop.steps or step) if not self.halted else self.last_step
-        self.last_step = step
-        return Progress(step=step, games=int(self.games), seconds=self.seconds)
+        if not self.halted:
+            earned = (int(self.games) - WARM_UP_GAMES) // GAMES_PER_STEP
+            self.step = max(self.step, min(earned, self.stop.steps or earned))
+        return Progress(step=self.step, games=int(self.games), seconds=self.seconds)
 
     def exchange(self, worker, seconds):
         if self.frozen or self.stop is None:

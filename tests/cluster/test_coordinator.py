@@ -22,7 +22,7 @@ from tests.cluster.simulation import SimulatedRun, Simulation, nash_conv
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
-SEEDS = int(os.environ.get("SELFPLAY_TEST_SEEDS", 60))
+SEEDS = range(int(os.environ.get("SELFPLAY_TEST_SEEDS", 60)))
 WORK = {"worker": "play", "learner": "save", "evaluator": "evaluate"}
 ROLES = tuple(WORK)
 NODES = {"a": {"CPU": 2}, "b": {"CPU": 2}}
@@ -186,7 +186,7 @@ def check_truthful(scenario, status):
 def test_any_order_of_faults_and_commands_ends_with_a_truthful_status(job):
     stops = ["{steps: 100}", "{games: 400}", "{seconds: 8}", "{nash_conv: 0.4}", "{games: 2}"]
     endings = Counter()
-    for seed in range(SEEDS):
+    for seed in SEEDS:
         print("seed", seed)
         scenario = Scenario(job, f"stop={stops[seed % 5]}", f"workers.count={1 + seed % 3}", seed=seed)
         cluster, rng = scenario.cluster, scenario.cluster.rng
@@ -254,6 +254,13 @@ def test_a_slow_start_is_not_blamed_on_a_lack_of_cpus(job):
     scenario.cluster.start_seconds = 50
     assert scenario.play().state == "finished"
     assert not any("none is free" in line or "died" in line for line in scenario.said)
+
+
+def test_a_learner_that_hangs_on_the_last_cpu_is_not_taken_for_one_that_waits(job):
+    scenario = Scenario(job, "workers.count=3")
+    scenario.curse("learner", "locate", None)
+    assert "Its process did not come up" in scenario.play().reason
+    assert not any("Making room" in line for line in scenario.said)
 
 
 def test_a_run_with_no_update_fails_and_says_what_to_change(job):
