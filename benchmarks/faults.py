@@ -257,8 +257,9 @@ def shuffled_rounds(items, rng):
         yield from rng.sample(items, len(items))
 
 
-def survive_faults(sandbox, storage, count, target, rng):
-    kinds = shuffled_rounds(KINDS, rng)
+def survive_faults(sandbox, storage, options):
+    count, target, rng = options.faults, options.target, random.Random(options.seed)
+    kinds = shuffled_rounds(options.only or KINDS, rng)
     plan = [next(kinds) for _ in range(count)]
     on_cluster = [kind in CLUSTER_ONLY or (kind not in EMBEDDED_ONLY and rng.random() < 0.5) for kind in plan]
     began = time.monotonic()
