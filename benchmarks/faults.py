@@ -325,6 +325,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--faults", "--kills", type=int, default=100)
+    parser.add_argument("--only", nargs="+", choices=KINDS, metavar="KIND", help=", ".join(KINDS))
     parser.add_argument("--target", type=float, default=0.25, help="The NashConv to reach in the end.")
     parser.add_argument("--frozen-seconds", type=float, default=4, help="Raise it on a busy machine.")
     parser.add_argument("--full-disk", type=lambda text: Path(text).resolve(), metavar="FOLDER")
@@ -341,9 +342,7 @@ def main():
             with started_cluster(sandbox) as ray_cluster:
                 survive_a_full_disk(ray_cluster, options.full_disk)
         else:
-            survive_faults(
-                sandbox, Path(home, "runs"), options.faults, options.target, random.Random(options.seed)
-            )
+            survive_faults(sandbox, Path(home, "runs"), options)
 
 
 if __name__ == "__main__":

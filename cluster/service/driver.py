@@ -1,5 +1,7 @@
 """The coordinator's process, from its first heartbeat to its last word. A submitted job runs this module."""
 
+import atexit
+import gc
 import json
 import signal
 import sys
@@ -21,6 +23,7 @@ def drive(lease: RunLease, address: str | None) -> Status:
     """Coordinate the run in this process until it ends. Takes over the process's signals and its Ray."""
     run = lease.open()
     survive_closed_output()
+    atexit.register(gc.freeze)  # or Python spends most of a second on garbage as it exits
     with ProgressView() as view, StopSignals() as signals:
         journal = Journal(run, lease.attempt, view.show, view.say)
         try:
