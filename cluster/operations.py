@@ -166,8 +166,10 @@ def apply(loaded: LoadedJob) -> tuple[Run, list[Change]]:
             "The job has no name, so there is no run to apply it to. Add one, or --set name=NAME."
         )
     run = open_run((Folder.open(loaded.job.storage) / loaded.job.name).location)
-    if loaded.job.game == run.job()["game"] and loaded.code != run.record.code:
-        raise InputError("game cannot change in a live run, and its code is not what the run started with.")
+    if loaded.job.game == run.job()["game"] and loaded.code.differs_from(run.record.code):
+        raise InputError(
+            "game cannot change in a live run, and its code or file is not what the run started with."
+        )
     return run, _revise(run, lambda _: loaded.job)
 
 

@@ -43,7 +43,10 @@ def restore_latest(run: Run, trainer: Trainer) -> Restored:
         trainer.restore(replay.state, replay.buffers)
     elif latest:
         trainer.restore(checkpoints.state(latest.step), replay.buffers if replay else None)
-    latest = latest or Progress()
+    if latest is None:
+        # Results tell checkpoints of one step apart by their time, and these first weights are new ones.
+        untrained = checkpoints.evaluated.get(0)
+        latest = Progress(seconds=untrained.seconds + 0.001 if untrained else 0.0)
 
     for step in sorted(damage.keys() - with_state):
         if step >= latest.step:

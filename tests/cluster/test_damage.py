@@ -121,6 +121,18 @@ def test_a_lost_checkpoints_result_stays_until_other_weights_take_its_step(run, 
     assert run.results()["value"].to_pylist() == [1 / 2, 1 / 4, 0.9]
 
 
+def test_with_nothing_whole_it_starts_again_and_the_first_result_is_not_taken_over():
+    run = create_run(*QUICK).open()
+    add_result(run, save(run, training().trainer, seconds=0), 0.9)
+    for kind in ("policy.safetensors", "state.safetensors"):
+        cut(f"checkpoints/*.{kind}")
+    run, trainer = cluster.open_run("runs/small"), training(seed=1).trainer
+    restored = restore_latest(run, trainer)
+    assert "goes on from step 0" in restored.notes[0]
+    add_result(run, save(run, trainer, restored.progress.seconds), 0.8)
+    assert run.results()["value"].to_pylist() == [0.8]
+
+
 @every_cut
 def test_a_cut_replay_falls_back_on_the_one_before(run, how):
     cut("replay/*", how)
