@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 
-class StoredModules(MetaPathFinder, SourceLoader):
+class StoredModules(MetaPathFinder, SourceLoader):  # type: ignore[misc]  # typeshed's bases disagree
     ROOT = "/stored-with-the-run/"
     """Where tracebacks say that the files are."""
 

@@ -186,7 +186,7 @@ class _Rows:
         if self._hidden and not self._has_strings and game.spec.features == game.spec.players:
             raise Refusal("OpenSpiel does not say what its players know")
         self._max_rows = MAX_ROW_BYTES // (4 * game.spec.features + 8 * game.spec.actions)
-        self._batch = 1 + FEATURE_BATCH_BYTES // (4 * game.spec.features)
+        self._batch = 1 + min(FEATURE_BATCH_BYTES // (4 * game.spec.features), self._max_rows)
         self._waiting: list[tuple[int, pyspiel.State, int, list[int]]] = []
         self._names: dict[tuple[int, object], int] = {}
         self._rows: dict[tuple[int, bytes, tuple[int, ...]], int] = {}
