@@ -12,58 +12,72 @@ import numpy as np
 import torch
 
 from benchmarks.timing import machine, spread
-from learner.inputs import Inputs
-from learner.policy_value import PolicyValueLearning
-from selfplay.networks.model import Architecture
-from selfplay.networks.modules import has_bf16
+from learner.losses import policy_cross_entropy, value_cross_entropy
+from learner.observations import ObservationFormat
+from learner.optimizers import AdamW
+from learner.replay import Buffer, Column
+from learner.train_state import TrainState
+from selfplay.networks.definition import Definition, NetworkSpec
+from selfplay.networks.network import Network, has_bf16
 
 ROWS, COLUMNS, POSITIONS, ROUNDS, SECONDS = 6, 7, 100_000, 3, 1.0
-NETWORKS = [("mlp", 128, 2), ("resnet", 64, 3)]
+SPEC = NetworkSpec((2, ROWS, COLUMNS), players=2, actions=COLUMNS, binary_features=True)
+NETWORKS = {
+    "mlp": {"width": 128, "depth": 2, "first_width": 0, "layer_norm": False},
+    "resnet": {"width": 64, "depth": 3},
+}
 BATCHES = {"cpu": [512], "cuda": [512, 4096, 32_768]}
 
 
-def connect_four_inputs():
+def connect_four_observations():
     cells = np.arange(2 * ROWS * COLUMNS).reshape(-1, COLUMNS)
     sides = (cells, cells[:, ::-1])
     features = np.array([[*side.ravel(), cells.size, cells.size + 1] for side in sides])
-    spec = SimpleNamespace(binary_features=True, features=cells.size + 2, actions=COLUMNS)
-    return Inputs(SimpleNamespace(spec=spec, symmetries=(features, np.array([side[0] for side in sides]))))
-
-
-def filled_learning(shape, batch, device, mixed):
-    rng = np.random.default_rng(0)
-    settings = SimpleNamespace(
-        learning_rate=1e-3,
-        final_rate=1.0,
-        anneal_steps=1,
-        optimizer="adam",
-        weight_decay=0.05,
-        value_weight=1.0,
-        weight_averaging=0.01,
-        batch_size=batch,
-        replay_size=POSITIONS,
-        warm_up=POSITIONS,
+    return ObservationFormat(
+        SimpleNamespace(spec=SPEC, symmetries=(features, np.array([side[0] for side in sides])))
     )
-    learning = PolicyValueLearning(settings, shape, connect_four_inputs(), torch.device(device), rng)
-    learning.network.mixed_precision = mixed
-    learning.replay.add(
+
+
+def filled_state(kind, device, mixed):
+    rng, observations = np.random.default_rng(0), connect_four_observations()
+    state = TrainState(observations, torch.device(device), rng)
+    network = Network(Definition(kind, NETWORKS[kind], SPEC, {"policy": COLUMNS, "value": 2}))
+    network.mixed_precision = mixed
+    state.add_network("trained", network)
+    state.add_copy("exported", "trained")
+    state.add_optimizer("trained", AdamW(network.parameters(), 1e-3, weight_decay=0.05))
+    columns = observations.columns() | {"policy": Column.per_action(COLUMNS), "value": Column((2,))}
+    state.buffers["replay"] = Buffer(POSITIONS, columns, rng)
+    state.buffers["replay"].add(
         {
-            "features": np.uint8(rng.random((POSITIONS, shape.features)) < 0.25),
+            "features": np.uint8(rng.random((POSITIONS, SPEC.features)) < 0.25),
             "mask": np.ones((POSITIONS, COLUMNS), bool),
             "policy": np.float32(rng.dirichlet(np.ones(COLUMNS), POSITIONS)),
             "value": np.float32(rng.uniform(-1, 1, (POSITIONS, 2))),
         }
     )
-    return learning
+    return state
 
 
-def samples_per_second(learning):
-    learning.update(0)["loss"].item()
+def update(state, size):
+    """AlphaZero's, whose own class would bring in the games."""
+    batch = state.take("replay", state.buffers["replay"].draw(size), augment=True)
+    outputs = batch.observations().outputs(state.networks["trained"])
+    loss = policy_cross_entropy(outputs["policy"], batch["policy"]) + value_cross_entropy(
+        outputs["value"], batch["value"]
+    )
+    state.optimize("trained", loss)
+    state.move_towards("exported", "trained", 0.01)
+    return loss
+
+
+def samples_per_second(state, size):
+    update(state, size).item()
     updates, started = 0, time.perf_counter()
     while time.perf_counter() - started < SECONDS:
-        loss = learning.update(updates := updates + 1)["loss"]
+        loss, updates = update(state, size), updates + 1
     loss.item()  # waits for the GPU
-    return updates * learning.settings.batch_size / (time.perf_counter() - started)
+    return updates * size / (time.perf_counter() - started)
 
 
 def main():
@@ -71,13 +85,15 @@ def main():
     device = "cuda" if torch.cuda.is_available() else "cpu"
     print(torch.cuda.get_device_name() if device == "cuda" else "One core", "with", machine("torch"))
     print("| network | batch | precision | samples a second |\n| --- | --- | --- | --- |")
-    for kind, width, depth in NETWORKS:
-        shape = Architecture(kind, width, depth, "policy_value", (2, ROWS, COLUMNS), 2, COLUMNS, squash=False)
+    for kind, args in NETWORKS.items():
         for batch in BATCHES[device]:
             for precision in ["fp32"] + ["bf16"] * has_bf16(device):
-                learning = filled_learning(shape, batch, device, precision == "bf16")
-                rates = spread([samples_per_second(learning) for _ in range(ROUNDS)])
-                print(f"| {kind}, {depth} × {width} | {batch} | {precision} | {rates} |", flush=True)
+                state = filled_state(kind, device, precision == "bf16")
+                rates = spread([samples_per_second(state, batch) for _ in range(ROUNDS)])
+                print(
+                    f"| {kind}, {args['depth']} × {args['width']} | {batch} | {precision} | {rates} |",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

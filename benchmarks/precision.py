@@ -6,10 +6,10 @@ python benchmarks/precision.py CHECKPOINT [--precision auto]
 import argparse
 
 import cluster
+from cluster.jobs.job import Job
+from cluster.jobs.stored import algorithm_of
 from evaluation.matches import play_match
-from learner.algorithms.alphazero import AlphaZero, AlphaZeroSettings
 from selfplay.acting.experience import PlayerSettings, Weights
-from selfplay.networks.settings import NetworkSettings
 from selfplay.search import SearchPolicy
 
 GAMES = 2000
@@ -22,9 +22,9 @@ def main():
     options = parser.parse_args()
     checkpoint = cluster.open_checkpoint(options.checkpoint)
     job, game, model = checkpoint.run.job(), checkpoint.run.game, checkpoint.model()
-    settings = AlphaZeroSettings(**job["algorithm"])
-    workers = PlayerSettings(precision=options.precision)
-    player = AlphaZero(settings, NetworkSettings(**job["network"]), game).player(workers, 0)
+    job = Job.model_validate(job)
+    settings = job.algorithm
+    player = algorithm_of(checkpoint.run, job).player(PlayerSettings(precision=options.precision), 0)
     for _ in range(3 * player.plays_per_load):
         player.load(Weights(0, {"exported": model.weights}))
         player.play()

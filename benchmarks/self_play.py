@@ -10,6 +10,7 @@ of several batch sizes.
 import functools
 import itertools
 import sys
+from types import SimpleNamespace
 
 from timing import machine, per_cpu_second, spread, use_one_core
 
@@ -28,7 +29,8 @@ from learner.algorithms.alphazero import AlphaZero, AlphaZeroSettings
 from learner.bench import WarmPlayer
 from selfplay.acting.experience import PlayerSettings
 from selfplay.games import load_game
-from selfplay.networks.modules import Network
+from selfplay.networks.built_in import HEAD_CHANNELS
+from selfplay.networks.network import Network
 from selfplay.networks.settings import NetworkSettings
 
 SIMULATIONS, ROUNDS, SECONDS = 64, 5, 2.0
@@ -76,14 +78,15 @@ def jax_resnet(planes, shape):
         return jax.nn.relu(convolve(narrow, hidden))
 
     blocks = [untrained(3, 3, shape.width, shape.width)] * (2 * shape.depth)
-    stem, narrow = untrained(3, 3, planes[-1], shape.width), untrained(1, 1, shape.width, shape.head_channels)
+    stem, narrow = untrained(3, 3, planes[-1], shape.width), untrained(1, 1, shape.width, HEAD_CHANNELS)
     return trunk, [stem, *blocks, narrow]
 
 
 def pgx_mctx(game, shape, batch):
     env = pgx.make(game)
     trunk, layers = {"mlp": jax_mlp, "resnet": jax_resnet}[shape.kind](env.observation_shape, shape)
-    weights = layers, untrained(shape.trunk_outputs, env.num_actions + 1)
+    outputs = shape.width if shape.kind == "mlp" else HEAD_CHANNELS * np.prod(env.observation_shape[:2])
+    weights = layers, untrained(outputs, env.num_actions + 1)
 
     def evaluate(weights, state):
         outputs = 0.1 * dense(weights[1], trunk(weights[0], state.observation.astype(jnp.float32)))
@@ -120,7 +123,7 @@ def pgx_mctx(game, shape, batch):
 
 
 def best_pgx_mctx(game, algorithm):
-    shape = algorithm.architecture
+    shape = SimpleNamespace(**algorithm.architecture.describe())
     loops = {batch: pgx_mctx(game, shape, batch) for batch in PEER_BATCHES[shape.kind]}
     batch = max(loops, key=lambda batch: per_cpu_second(loops[batch], SECONDS))
     return f"pgx + mctx, batch {batch}", loops[batch]
@@ -128,7 +131,7 @@ def best_pgx_mctx(game, algorithm):
 
 def python_mcts(_, algorithm):
     """OpenSpiel's bot asks for a prior and a value apart, so the network's last answer is kept."""
-    game, network = algorithm.game.openspiel, Network(algorithm.architecture)
+    game, network = algorithm.game.openspiel, Network(algorithm.architecture.definition)
 
     class Evaluator(mcts.Evaluator):
         def __init__(self):
@@ -138,7 +141,8 @@ def python_mcts(_, algorithm):
         def ask(self, state):
             if (key := tuple(state.history())) not in self.answers:
                 planes = state.observation_tensor()[: game.spec.features]  # as many inputs as ours
-                logits, values = network(torch.tensor([planes]), torch.tensor([state.legal_actions_mask()]))
+                outputs = network(torch.tensor([planes]), torch.tensor([state.legal_actions_mask()]))
+                logits, values = outputs["policy"], outputs["value"]
                 self.answers[key] = logits.softmax(dim=1)[0].numpy(), values.tanh()[0].numpy()
             return self.answers[key]
 

@@ -18,6 +18,7 @@ from cluster.jobs.loading import load_job
 from evaluation.positions import SolvedPositions
 from learner.local import LocalTraining
 from learner.replay import Buffer
+from learner.schedule import Limits
 from selfplay.policy import NetworkPolicy
 from selfplay.search import SearchPolicy
 
@@ -33,17 +34,18 @@ SETTINGS = {
 }
 _draw = Buffer.draw
 PATCHES = {
-    "symmetries": patch("learner.inputs.Inputs.reflect", lambda self, batch, rng: batch),
+    "symmetries": patch("learner.algorithms.alphazero.AlphaZero.augment", False),
     "growing window": patch.object(Buffer, "draw", lambda self, count, newest: _draw(self, count)),
     "prediction cache": patch("learner.algorithms.alphazero.CHEAPEST_CACHED", math.inf),
 }
 
 
 def train(loaded, seconds):
-    training = LocalTraining(loaded.algorithm, loaded.job.seed, loaded.job.workers)
+    training = LocalTraining(loaded.algorithm, loaded.job.seed, loaded.job.workers, repeatable=False)
     while not training.trainer.step:  # compiles
         training.advance()
     started = time.process_time()
+    training.trainer.set_limits(Limits(seconds=seconds), lambda: time.process_time() - started)
     while time.process_time() - started < seconds:
         training.advance()
     return training.trainer

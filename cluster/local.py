@@ -8,7 +8,6 @@ import bdb
 import contextlib
 import random
 import time
-import traceback
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -18,6 +17,7 @@ from cluster.actors.checkpoint_evaluator import CheckpointEvaluator
 from cluster.actors.messages import LearnerReport
 from cluster.jobs.changes import differences
 from cluster.jobs.job import Job
+from cluster.jobs.stored import new_trainer
 from cluster.runs.control import RunLease, stop_requested
 from cluster.runs.reader import Run
 from cluster.runs.recovery import restore_latest
@@ -31,10 +31,8 @@ from cluster.service.meter import Meter, record_gap
 from cluster.service.progress import ProgressView
 from cluster.service.supervisor import actor_seed
 from cluster.service.terminal import StopSignals
-from learner.algorithms import build_algorithm
-from learner.trainer import Trainer
 from selfplay.errors import InputError
-from selfplay.user_code import UserFile
+from selfplay.user_code import users_line
 
 _TICK_SECONDS = 0.25
 _LONGEST_METRICS_GAP = 10.0
@@ -66,13 +64,12 @@ class _LocalRun:
         torch.set_num_threads(job.learner.cpus)
         self._evaluator = CheckpointEvaluator(run, job)
         _seed_global_generators(learner_seed)
-        algorithm = build_algorithm(job.algorithm, job.network, run.game)
-        self._trainer = Trainer(algorithm, job.learner, learner_seed)
+        self._trainer = new_trainer(run, job, learner_seed)
         restored = restore_latest(run, self._trainer)
-        precision = "fp32" if job.workers.precision == "auto" else job.workers.precision
-        self._player = algorithm.player(job.workers.model_copy(update={"precision": precision}), player_seed)
+        self._player = self._trainer.algorithm.player(job.workers, player_seed, repeatable=True)
         self._loaded_step: int | None = None
         self._clock = _Clock(restored.progress.seconds)
+        self._trainer.set_limits(job.stop.limits, lambda: self._clock.seconds)
         self._playing_seconds = 0.0
         self._index = CheckpointIndex(run)
         self._meter = Meter()
@@ -80,7 +77,7 @@ class _LocalRun:
         self._checkpointed_at = self._replay_saved_at = self._measured_at = self._clock.seconds
         self._evaluation_due = 0.0
         journal.update(revision=revision, device=self._trainer.device, all_started=True)
-        for note in restored.notes:
+        for note in (*run.record.notes, *restored.notes):
             journal.note(note)
         journal.note(f"Learner: {self._trainer.device_note}.")
         journal.note(f"Evaluator: {self._evaluator.plan.description}")
@@ -136,6 +133,7 @@ class _LocalRun:
             for change in differences(self._job, job):
                 self._journal.log("change", str(change))
             self._job = job
+            self._trainer.set_limits(job.stop.limits, lambda: self._clock.seconds)
             self._journal.update(revision=revision)
         return stop_requested(self._run, self._attempt)
 
@@ -251,11 +249,11 @@ def train_locally(lease: RunLease) -> Status:
 def _users_own(error: BaseException) -> BaseException | None:
     """The error in a user's file that an `InputError` reports."""
     cause = error.__cause__
-    if isinstance(error, InputError) and isinstance(cause, Exception):
-        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(cause.__traceback__))
-        if any(module.startswith(UserFile.MODULE_PREFIX) for module in modules):
-            return cause
-    return None
+    return (
+        cause
+        if isinstance(error, InputError) and isinstance(cause, Exception) and users_line(cause)
+        else None
+    )
 
 
 @contextlib.contextmanager

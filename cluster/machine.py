@@ -1,6 +1,8 @@
 """Whether a job fits this machine, for an embedded Ray and for --local. Nothing here starts Ray."""
 
 import os
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,14 +28,22 @@ def memory_bytes() -> int:
 
 def check_resources(job: Job) -> None:
     """The CPUs, GPUs and other resources that Ray would be asked for."""
-    import torch
-
+    wants_gpu = "cuda" in (job.learner.device, job.workers.device) or "GPU" in job.workers.resources
     resources = {
         "CPU": float(os.cpu_count() or 1),
-        "GPU": torch.cuda.device_count(),
+        "GPU": _count_gpus() if wants_gpu else 0,
         "memory": memory_bytes(),
     }
     refuse_what_cannot_fit(job, [Node("this machine", resources, resources)])
+
+
+def _count_gpus() -> int:
+    """In a child, since the coordinator does without PyTorch."""
+    return int(
+        subprocess.check_output(
+            [sys.executable, "-P", "-c", "import torch; print(torch.cuda.device_count())"]
+        )
+    )
 
 
 def check_memory(loaded: LoadedJob, workers: int) -> None:

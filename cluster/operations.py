@@ -16,8 +16,11 @@ from cluster.errors import RunFailed
 from cluster.jobs.changes import LIVE_KEYS, RESUME_KEYS, Change, differences, refuse_others, with_settings
 from cluster.jobs.job import Job, Stop
 from cluster.jobs.loading import LoadedJob, load_job
-from cluster.runs import control
+from cluster.jobs.stored import algorithm_of, network_of
+from cluster.runs import control, files
+from cluster.runs.checkpoints import encode
 from cluster.runs.control import RunLease, RunsOn
+from cluster.runs.exports import encode_exports
 from cluster.runs.reader import RECORD_FILE, Run, RunRecord, open_run
 from cluster.runs.status import Process, Status
 from cluster.service import driver
@@ -25,8 +28,8 @@ from cluster.service.connection import check_reachable
 from cluster.service.submission import jobs_api
 from cluster.storage import Folder, StorageError
 from evaluation.matches import is_cooperative
-from learner.algorithms import build_algorithm
 from selfplay.errors import InputError
+from selfplay.games.encodings import encoding_of
 
 _RECORDED_PACKAGES = ("selfplay", "ray", "torch", "numpy", "numba", "open-spiel", "gymnasium")
 
@@ -62,12 +65,19 @@ def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
         headline=loaded.algorithm.headline,
         code=loaded.code,
         cooperative=is_cooperative(loaded.game),
+        encoding=encoding_of(loaded.game).name,
+        notes=loaded.notes,
     )
+    given = {files.EXPORTS_FILE: encode_exports(loaded.algorithm.architectures.values())}
+    if loaded.positions is not None:
+        given[files.POSITIONS_FILE] = loaded.positions
+    if loaded.initial_weights:
+        given[files.INITIAL_WEIGHTS_FILE] = encode(loaded.initial_weights.weights)
     name, copies = job.name, itertools.count(2)
     while True:
         try:
             document = job.model_dump(mode="json") | {"name": name}
-            return control.create_run(storage / name, record, document, loaded.positions, runs_on)
+            return control.create_run(storage / name, record, document, given, runs_on)
         except control.NameTaken:
             if loaded.named:
                 raise
@@ -75,13 +85,12 @@ def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
 
 
 def _stored(run: Run, job: Job) -> LoadedJob:
-    positions = None if job.evaluator.positions is None else run.folder.read(control.POSITIONS_FILE)
-    algorithm = build_algorithm(job.algorithm, job.network, run.game)
-    return LoadedJob(job, run.game, algorithm, run.record.code, positions)
+    positions = None if job.evaluator.positions is None else run.folder.read(files.POSITIONS_FILE)
+    return LoadedJob(job, run.game, algorithm_of(run, job), run.record.code, positions)
 
 
 def _check_changes(run: Run, job: Job, changes: list[Change]) -> None:
-    if any(change.key in ("workers.batch", "workers.memory_mb") for change in changes):
+    if any(change.key.startswith(("algorithm.", "workers.batch", "workers.memory_mb")) for change in changes):
         _stored(run, job).algorithm.worker_bytes(job.workers)
     if any(change.key in ("stop.nash_conv", "stop.mean_return") for change in changes):
         _stored(run, job).check_evaluation()
@@ -166,11 +175,27 @@ def apply(loaded: LoadedJob) -> tuple[Run, list[Change]]:
             "The job has no name, so there is no run to apply it to. Add one, or --set name=NAME."
         )
     run = open_run((Folder.open(loaded.job.storage) / loaded.job.name).location)
-    if loaded.job.game == run.job()["game"] and loaded.code.differs_from(run.record.code):
-        raise InputError(
-            "game cannot change in a live run, and its code or file is not what the run started with."
-        )
-    return run, _revise(run, lambda _: loaded.job)
+    return run, _revise(run, lambda old: _in_the_runs_terms(loaded, run, old))
+
+
+def _in_the_runs_terms(loaded: LoadedJob, run: Run, old: Job) -> Job:
+    """The job, with what it leaves to a default as the run resolved it. Refuses changed code."""
+    job, code, stored = loaded.job, loaded.code, run.record.code
+    for role, is_edited in {
+        "game": job.game == old.game and not code.has_same_game(stored),
+        "network": job.network.kind == old.network.kind and code.network != stored.network,
+        "algorithm": job.algorithm.kind == old.algorithm.kind and code.algorithm != stored.algorithm,
+    }.items():
+        if is_edited:
+            raise InputError(
+                f"{role} cannot change in a live run, and its code or file is not what the run started with."
+            )
+    if job.network == network_of(run, old):
+        job = job.model_copy(update={"network": old.network})
+    if not loaded.anneal_steps_given:
+        algorithm = job.algorithm.model_copy(update={"anneal_steps": old.algorithm.anneal_steps})
+        job = job.model_copy(update={"algorithm": algorithm})
+    return job
 
 
 def scale(run: Run, workers: int) -> list[Change]:
@@ -270,7 +295,9 @@ def train(
     """
     runs_on = choose_place(address, local)
     if local:
-        from cluster.local import users_own_errors
+        from cluster.local import (
+            users_own_errors,  # with PyTorch, so a user's network is tried in this process
+        )
 
         with users_own_errors():
             return run_locally(create(load_job(job, settings), runs_on))

@@ -130,7 +130,11 @@ class Evaluator:
         return NetworkPolicy(self._game, load(), greedy=self.plan.policy == "greedy")
 
     def _exact_policies(self, model: Model) -> list[str]:
-        if self.plan.policy == "greedy" and not model.architecture.scores_are_values:
+        if (
+            self.plan.policy == "greedy"
+            and "network" in model.architecture.policies
+            and not model.architecture.scores_are_values
+        ):
             return ["greedy", "network"]
         return [self.plan.policy]
 
@@ -166,7 +170,7 @@ class Evaluator:
 
     def _error_rates(self, positions: SolvedPositions, model: Model) -> list[Result]:
         simulations = self._settings.simulations
-        if not simulations or model.architecture.head != "policy_value":
+        if not simulations or not model.architecture.can_search:
             return error_rate_results(positions.error_rates(self._policy(lambda: model)), self.plan.policy)
         search = self._search.model_copy(update={"simulations": simulations})
         rates = positions.error_rates(SearchPolicy(self._game, model, search, self._seed))

@@ -1,1 +1,27 @@
-"""Turning experience into weights: algorithms, replay and the trainer."""
+"""Turning experience into weights. These names are what an algorithm of your own is written with."""
+
+import importlib
+from typing import Any
+
+_MODULES = {
+    "learner.algorithm": ["Algorithm"],
+    "learner.algorithms.alphazero": ["AlphaZero", "AlphaZeroSettings"],
+    "learner.algorithms.dqn": ["DQN", "DQNSettings"],
+    "learner.algorithms.nfsp": ["NFSP", "NFSPSettings"],
+    "learner.algorithms.policy_gradient": ["PolicyGradient", "PolicyGradientSettings"],
+    "learner.replay": ["Column"],
+    "learner.schedule": ["anneal"],
+    "learner.settings": ["AlgorithmSettings"],
+    "selfplay.acting.episodes": ["END"],
+    "selfplay.acting.experience": ["Experience"],
+    "selfplay.acting.player": ["Player"],
+}
+__all__ = sorted(name for names in _MODULES.values() for name in names)
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that the learner's benchmark needs only PyTorch, NumPy and Numba."""
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(module), name)
+    raise AttributeError(f"module 'learner' has no attribute '{name}'")

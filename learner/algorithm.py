@@ -1,67 +1,99 @@
-"""What an algorithm supplies, so that one trainer, one worker and one evaluator serve them all."""
+"""What an algorithm supplies, so that one trainer, one worker and one evaluator serve them all.
 
+Only the learner calls the methods that take tensors, so no module here imports PyTorch as it loads.
+"""
+
+from __future__ import annotations
+
+import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
-import torch
-from pydantic import Field
 
-from learner.learning import Learning
-from selfplay.acting.experience import Player, PlayerSettings
+from learner.observations import ObservationFormat
+from learner.replay import Buffer, Columns, length, sample_bytes
+from learner.settings import AlgorithmSettings, CommonSettings
+from selfplay.acting.experience import Experience, PlayerSettings
+from selfplay.acting.openings import sample_features
+from selfplay.acting.player import Player, Worker
+from selfplay.acting.rollouts import bytes_per_move
 from selfplay.errors import InputError
 from selfplay.games.base import Game
+from selfplay.networks.definition import Heads
+from selfplay.networks.exports import StoredExports, exports_of
 from selfplay.networks.model import Architecture
 from selfplay.networks.settings import NetworkSettings
-from selfplay.settings import Settings
+from selfplay.networks.worker_network import WorkerNetwork
+from selfplay.user_code import blaming_users_lines
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from learner.batch import Batch
+    from learner.train_state import TrainState
+    from selfplay.games.table import Table
 
 DEFAULT_BUFFER_BYTES = 512 * 2**20
 MOST_BUFFER_BYTES = 256 * 2**30
-PROCESS_BYTES = 400 * 2**20  # an actor with PyTorch and Numba loaded
+PROCESS_BYTES = 250 * 2**20  # an actor with its libraries loaded
+TORCH_BYTES = 150 * 2**20
+EXPORTED = "exported"
+"""The moving average of the main network, which checkpoints hold."""
 
-
-class CommonSettings(Settings):
-    """A setting left out, or null, gets the value that suits the game; `selfplay check` shows it."""
-
-    learning_rate: float | None = Field(None, gt=0, le=10)
-    """At the start."""
-    final_rate: float | None = Field(None, gt=0, le=1)
-    """The share of each learning rate that is left after `anneal_steps`."""
-    anneal_steps: int | None = Field(None, ge=1)
-    """Updates over which every schedule runs its course."""
-    batch_size: int | None = Field(None, ge=1, le=2**20)
-    """Samples drawn from a buffer for one update."""
-    replay_size: int | None = Field(None, ge=1)
-    """Samples that a buffer holds. By default it stays under 512 MiB."""
-    warm_up: int | None = Field(None, ge=1)
-    """Samples gathered before the first update."""
-    weight_averaging: float | None = Field(None, gt=0, le=1)
-    """Checkpoints hold a moving average of the weights, which moves by this share per update. 1 turns it off."""
-
+_USUAL_DEFAULTS = {
+    "learning_rate": 1e-3,
+    "final_rate": 0.2,
+    "anneal_steps": 50_000,
+    "batch_size": 128,
+    "replay_size": 200_000,
+    "warm_up": 1024,
+    "weight_averaging": 0.02,
+    "reuse": 4.0,
+}
 
 S = TypeVar("S", bound=CommonSettings)
 
 
 class Algorithm(ABC, Generic[S]):
-    """An algorithm fitted to a game. Cheap to build: the learner's state and the players come from it."""
+    """An algorithm fitted to a game. Every process builds its own, so it keeps no state of a run."""
 
-    settings_type: ClassVar[type[CommonSettings]]
-    headline: ClassVar[Literal["greedy", "network"]]
-    architecture: Architecture
-    """Of the exported network."""
+    settings_type: ClassVar[type[CommonSettings]] = AlgorithmSettings
+    policies: ClassVar[tuple[str, ...]] = ("greedy", "network")
+    """What a checkpoint offers, of `greedy`, `network` and `search`. The first is its headline policy."""
+    main_network: ClassVar[str] = "trained"
+    published: ClassVar[tuple[str, ...]] = (EXPORTED,)
+    """The networks that workers get."""
+    augment: ClassVar[bool] = False
+    """Each sample of a batch is turned by a random symmetry of the game."""
+    layer_norm: ClassVar[bool] = False
+    """In the built-in MLP."""
 
-    def __init__(self, settings: S, network: NetworkSettings, game: Game) -> None:
+    def __init__(
+        self,
+        settings: S,
+        network: NetworkSettings,
+        game: Game,
+        network_source: str | None = None,
+        stored: StoredExports | None = None,
+    ) -> None:
         if obstacle := self.obstacle(game):
             raise InputError(obstacle)
-        self.game = game
-        defaults = self.prepare(settings, network)
-        given = {name: value for name, value in settings if value is not None}
-        self.settings: Any = settings.model_copy(update=self._fit_buffers(defaults, given))
+        self.game, self.settings = game, settings
+        self.observations = ObservationFormat(game, self.table())
+        self.architectures = self._build_architectures(network, network_source, stored)
+        self.architecture = self.architectures[self.main_network]
+        defaults = _USUAL_DEFAULTS | self.defaults()
+        self.usual_anneal_steps = int(defaults.pop("anneal_steps"))
+        self.settings = self._resolve(defaults)
         if self.buffer_bytes > MOST_BUFFER_BYTES:
             raise InputError(
                 f"The buffers need {self.buffer_bytes / 2**30:,.0f} GiB for this game, and the limit is "
                 f"{MOST_BUFFER_BYTES // 2**30} GiB. Lower algorithm.replay_size, or NFSP's reservoir_size."
             )
+
+    # What it is made of. Until `defaults` has returned, settings that the job left out are None.
 
     @staticmethod
     def obstacle(game: Game) -> str | None:
@@ -69,40 +101,150 @@ class Algorithm(ABC, Generic[S]):
         return None
 
     @abstractmethod
-    def prepare(self, settings: S, network: NetworkSettings) -> dict[str, Any]:
-        """Choose the architecture, and return the game's default for each setting that may be null."""
+    def heads(self) -> Heads:
+        """The size of each output of the main network."""
+
+    def other_networks(self) -> dict[str, Heads]:
+        """The heads of any further networks that are trained."""
+        return {}
+
+    def defaults(self) -> dict[str, Any]:
+        """This game's value for settings that the job leaves null."""
+        return {}
+
+    def copies(self) -> dict[str, tuple[str, int]]:
+        """Frozen networks, each with the network that it copies and the updates between two copies."""
+        return {}
+
+    def table(self) -> Table | None:
+        """The game's table, if samples are to hold only a row's number of it."""
+        return None
+
+    def columns(self) -> Columns:
+        """Of a sample in the replay buffer. By default `features` and `mask`."""
+        return self.observations.columns()
+
+    # On a worker.
+
+    @abstractmethod
+    def make_player(self, worker: Worker) -> Player: ...
+
+    # In the learner.
+
+    def buffers(self, rng: np.random.Generator) -> dict[str, Buffer]:
+        return {"replay": Buffer(self.settings.replay_size, self.columns(), rng)}
+
+    def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
+        """For the network of this name. Any of `torch.optim` will do."""
+        from learner.optimizers import AdamW
+
+        return AdamW(parameters, self.settings.learning_rate)
+
+    def store(self, state: TrainState, experience: Experience) -> float:
+        """Keep the samples, and return how many updates they pay for."""
+        for name, samples in experience.samples.items():
+            if name not in state.buffers:
+                raise InputError(
+                    f"The player sent samples for '{name}', but the buffers are {list(state.buffers)}."
+                )
+            state.buffers[name].add(samples)
+        samples = experience.samples.get("replay", {})
+        reuse = getattr(self.settings, "reuse", 1.0)
+        return length(samples) * reuse / self.settings.batch_size if samples else 0.0
+
+    def draw(self, state: TrainState) -> np.ndarray:
+        """The places in the replay buffer of one update's samples."""
+        return state.buffers["replay"].draw(self.settings.batch_size)
+
+    def update(self, state: TrainState) -> dict[str, Tensor]:
+        """One step of training. Returns metrics, `loss` among them."""
+        batch = state.take("replay", self.draw(state), self.augment)
+        outputs = batch.observations().outputs(state.networks[self.main_network])
+        metrics = self.losses(outputs, batch, state)
+        check_metrics(metrics)
+        state.optimize(self.main_network, metrics["loss"])
+        return metrics
+
+    def losses(self, outputs: dict[str, Tensor], batch: Batch, state: TrainState) -> dict[str, Tensor]:
+        """`loss`, which is minimised, and any other metrics. `outputs` are the main network's, masked."""
+        raise InputError(f"{type(self).__name__} needs a method losses, or else its own update.")
+
+    # What the service asks of it.
 
     @property
-    @abstractmethod
-    def sample_bytes(self) -> int: ...
+    def headline(self) -> Literal["greedy", "network"]:
+        return "greedy" if self.policies[0] == "greedy" else "network"
 
-    @abstractmethod
-    def player(self, settings: PlayerSettings, seed: int) -> Player: ...
+    def originals(self) -> dict[str, str]:
+        """For every network in the learner, the trained one whose architecture it has."""
+        copies = {name: original for name, (original, _) in self.copies().items()}
+        return {name: name for name in self.architectures} | copies | {EXPORTED: self.main_network}
 
-    @abstractmethod
-    def learning(self, device: torch.device, rng: np.random.Generator) -> Learning: ...
+    @blaming_users_lines()
+    def player(self, settings: PlayerSettings, seed: int, repeatable: bool = False) -> Player:
+        originals = self.originals()
+        if unknown := set(self.published) - originals.keys():
+            raise InputError(
+                f"{type(self).__name__} publishes {sorted(unknown)}, but has only {list(originals)}."
+            )
+        networks = {
+            name: WorkerNetwork(
+                self.architectures[originals[name]], settings.precision, settings.device, repeatable
+            )
+            for name in self.published
+        }
+        player = self.make_player(Worker(self.game, settings, seed, networks, repeatable))
+        for method in ("load", "play"):
+            setattr(player, method, blaming_users_lines()(getattr(player, method)))
+        return player
 
     @property
     def buffer_bytes(self) -> int:
-        return self.settings.replay_size * self.sample_bytes
+        return self.settings.replay_size * sample_bytes(self.columns())
 
     def learner_bytes(self) -> int:
         """An estimate of the peak. Saving the buffers copies them twice."""
         # Each weight has a gradient, two moments, an average, and copies to publish and to save.
-        numbers = (
-            16 * self.architecture.weights + 3 * self.settings.batch_size * self.architecture.activations
-        )
-        return PROCESS_BYTES + 3 * self.buffer_bytes + 4 * numbers
+        sizes = self.architecture.export
+        numbers = 16 * sizes.weights + 3 * self.settings.batch_size * sizes.activations
+        return PROCESS_BYTES + TORCH_BYTES + 3 * self.buffer_bytes + 4 * numbers
 
     def worker_bytes(self, workers: PlayerSettings) -> int:
         """An estimate of the peak. Raises if the games cannot fit `workers.memory_mb`."""
-        return PROCESS_BYTES + 16 * self.architecture.weights + self.playing_bytes(workers)
+        export = self.architecture.export
+        needs_torch = bool(export.note) or workers.device == "cuda" or workers.precision == "bf16"
+        return PROCESS_BYTES + TORCH_BYTES * needs_torch + 16 * export.weights + self.playing_bytes(workers)
 
     def playing_bytes(self, workers: PlayerSettings) -> int:
-        return workers.memory_mb * 2**20
+        moves = getattr(self.settings, "moves_per_batch", math.inf)
+        return int(min(workers.memory_mb * 2**20, moves * bytes_per_move(self.game)))
 
-    def _fit_buffers(self, defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        fitting = min(defaults["replay_size"], max(1, DEFAULT_BUFFER_BYTES // self.sample_bytes))
+    def _build_architectures(
+        self, network: NetworkSettings, source: str | None, stored: StoredExports | None
+    ) -> dict[str, Architecture]:
+        heads = {self.main_network: self.heads(), **self.other_networks()}
+        definitions = [
+            network.definition(self.game.spec, each, self.layer_norm, source) for each in heads.values()
+        ]
+        definitions[0].check_offers(self.policies)
+        rows = 256 if is_compiled(self.game) else 32  # about as many as a worker asks about at once
+        exports = exports_of(definitions, lambda: sample_features(self.game, rows), stored)
+        return {
+            name: Architecture(definition, export, self.policies if name == self.main_network else ())
+            for name, definition, export in zip(heads, definitions, exports, strict=True)
+        }
+
+    def _resolve(self, defaults: dict[str, Any]) -> S:
+        known = type(self.settings).model_fields
+        if unknown := defaults.keys() - known.keys() - _USUAL_DEFAULTS.keys():
+            raise InputError(
+                f"{type(self).__name__} has defaults for {sorted(unknown)}, which are not its settings."
+            )
+        given = {name: value for name, value in self.settings if value is not None}
+        self.settings = self.settings.model_copy(
+            update={name: value for name, value in defaults.items() if name in known} | given
+        )
+        fitting = min(defaults["replay_size"], max(1, DEFAULT_BUFFER_BYTES // sample_bytes(self.columns())))
         size = given.get("replay_size", fitting)
         warm_up = given.get("warm_up", min(defaults["warm_up"], size))
         if warm_up > size:
@@ -110,7 +252,15 @@ class Algorithm(ABC, Generic[S]):
                 f"algorithm.warm_up is {warm_up:,} samples, but the buffer holds {size:,}, so learning would "
                 "never start. Lower it, or raise algorithm.replay_size."
             )
-        return {**defaults, **given, "replay_size": size, "warm_up": warm_up}
+        return self.settings.model_copy(update={"replay_size": size, "warm_up": warm_up})
+
+
+def check_metrics(metrics: Any) -> None:
+    is_dictionary = isinstance(metrics, dict) and "loss" in metrics
+    if not is_dictionary or any(getattr(value, "ndim", None) != 0 for value in metrics.values()):
+        raise InputError(
+            "An algorithm's losses must be a dictionary with 'loss', of tensors that hold one number."
+        )
 
 
 def is_compiled(game: Game) -> bool:

@@ -4,28 +4,48 @@ Their current policies circle an equilibrium; the average over training closes i
 each policy by how often its own play reaches a state, so samples come from games against rivals who barely change.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-import torch
 
-from learner.inputs import Inputs, distinct, to_device
-from learner.learning import Learning
-from learner.replay import Reservoir
+from learner.observations import ObservationFormat, distinct
+from learner.replay import Column, Columns, Reservoir
 from selfplay.acting.episodes import Episodes
-from selfplay.networks.model import Architecture, Arrays
+from selfplay.networks.definition import Arrays
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from learner.train_state import TrainState
+
+AVERAGE_NETWORK = "average"
 
 
-def average_bytes(inputs: Inputs, actions: int) -> int:
-    return inputs.bytes + 4 * actions + 4
+def average_columns(observations: ObservationFormat, actions: int) -> Columns:
+    return observations.columns() | {"policy": Column.per_action(actions), "weight": Column()}
+
+
+def average_reservoir(
+    observations: ObservationFormat, actions: int, capacity: int, rng: np.random.Generator
+) -> Reservoir:
+    columns, table = average_columns(observations, actions), observations.table
+    return (
+        _TableReservoir(capacity, columns, rng, len(table.mask))
+        if table
+        else Reservoir(capacity, columns, rng)
+    )
 
 
 def average_samples(
-    episodes: Episodes, role: int, policy: np.ndarray, inputs: Inputs, version: int
+    episodes: Episodes, role: int, policy: np.ndarray, observations: ObservationFormat, version: int
 ) -> Arrays:
     """`policy` [rows, actions] at each state that the role's heroes met. Later versions weigh more, in proportion."""
     made = episodes.decisions
     rows, index = distinct(made.row[made.complete & (made.role == role)], len(episodes.mask))
     return {
-        **inputs.pack(episodes.features, episodes.mask, rows),
+        **observations.pack(episodes.features, episodes.mask, rows),
         "policy": policy[rows].astype(np.float32),
         "weight": (np.bincount(index, minlength=len(rows)) * (version + 1.0)).astype(np.float32),
     }
@@ -34,8 +54,8 @@ def average_samples(
 class _TableReservoir(Reservoir):
     """Also keeps the weight that each information state has had in all."""
 
-    def __init__(self, capacity: int, rng: np.random.Generator, rows: int) -> None:
-        super().__init__(capacity, rng)
+    def __init__(self, capacity: int, columns: Columns, rng: np.random.Generator, rows: int) -> None:
+        super().__init__(capacity, columns, rng)
         self._totals = np.zeros(rows)
 
     def add(self, samples: Arrays) -> np.ndarray:
@@ -56,27 +76,17 @@ class _TableReservoir(Reservoir):
         self._totals = state["totals"].copy()
 
 
-class AveragePolicy:
-    def __init__(
-        self, learning: Learning, architecture: Architecture, inputs: Inputs, capacity: int, batch_size: int
-    ) -> None:
-        self.learning, self.inputs, self.batch_size = learning, inputs, batch_size
-        self.network = learning.add_network("average", architecture, learning.settings.average_learning_rate)
-        learning.add_copy("exported", "average")
-        table, rng = inputs.table, learning.rng
-        self.reservoir = (
-            _TableReservoir(capacity, rng, len(table.mask)) if table else Reservoir(capacity, rng)
-        )
-        learning.buffers["reservoir"] = self.reservoir
+def update_average(state: TrainState, batch_size: int) -> Tensor:
+    """One step of the average network towards the policies in the reservoir. Returns its loss."""
+    import torch
 
-    def update(self, step: int) -> torch.Tensor:
-        learning, device = self.learning, self.learning.device
-        if not len(self.reservoir):
-            return torch.zeros((), device=device)
-        batch = self.reservoir.take(self.reservoir.draw(self.batch_size))
-        seen, share = self.inputs.unpack(batch, device), batch["weight"] / batch["weight"].sum()
-        target = seen.total(to_device(batch["policy"] * share[:, None], device))
-        loss = -(target * seen.scores(self.network).log_softmax(dim=1)).sum()
-        learning.descend("average", loss, step)
-        learning.export("average", step)
-        return loss
+    reservoir = state.buffers["reservoir"]
+    if not len(reservoir):
+        return torch.zeros((), device=state.device)
+    batch = state.take("reservoir", reservoir.draw(batch_size))
+    observations, weight = batch.observations(), batch["weight"]
+    target = observations.total(batch["policy"] * (weight / weight.sum())[:, None])
+    logits = observations.outputs(state.networks[AVERAGE_NETWORK])["policy"]
+    loss = -(target * logits.log_softmax(dim=1)).sum()
+    state.optimize(AVERAGE_NETWORK, loss)
+    return loss

@@ -4,7 +4,8 @@ import time
 from collections import Counter
 
 from learner.algorithm import Algorithm
-from learner.trainer import LearnerSettings, Trainer
+from learner.settings import LearnerSettings
+from learner.trainer import Trainer
 from selfplay.acting.experience import Experience, PlayerSettings
 
 

@@ -1,9 +1,41 @@
-"""Replay buffers: named columns in preallocated arrays."""
+"""Replay buffers: typed columns in preallocated arrays."""
+
+import math
+from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from selfplay.errors import InputError
 from selfplay.kernels import kernel
-from selfplay.networks.model import Arrays
+from selfplay.networks.definition import Arrays
+
+
+class Column(NamedTuple):
+    """One field of a sample. The constructors say how a symmetry of the game moves it."""
+
+    shape: tuple[int, ...] = ()
+    dtype: DTypeLike = np.float32
+    symmetry: Literal["none", "action", "per_action", "per_feature"] = "none"
+
+    @classmethod
+    def action(cls) -> "Column":
+        return cls((), np.int64, "action")
+
+    @classmethod
+    def per_action(cls, actions: int, dtype: DTypeLike = np.float32) -> "Column":
+        return cls((actions,), dtype, "per_action")
+
+    @classmethod
+    def per_feature(cls, features: int, dtype: DTypeLike = np.float32) -> "Column":
+        return cls((features,), dtype, "per_feature")
+
+
+Columns = dict[str, Column]
+
+
+def sample_bytes(columns: Columns) -> int:
+    return sum(math.prod(column.shape) * np.dtype(column.dtype).itemsize for column in columns.values())
 
 
 def length(samples: Arrays) -> int:
@@ -11,29 +43,38 @@ def length(samples: Arrays) -> int:
 
 
 class Buffer:
-    """Keeps the newest `capacity` samples. The columns are those of the first samples added."""
+    """Keeps the newest `capacity` samples."""
 
-    def __init__(self, capacity: int, rng: np.random.Generator) -> None:
+    def __init__(self, capacity: int, columns: Columns, rng: np.random.Generator) -> None:
         self.capacity = capacity
+        self.columns = columns
         self.rng = rng
         self.added = 0
-        self.columns: Arrays = {}
+        self.arrays = {
+            name: np.zeros((capacity, *column.shape), column.dtype) for name, column in columns.items()
+        }
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
     def add(self, samples: Arrays) -> np.ndarray:
         """Returns the places written."""
-        if not self.columns:
-            self.columns = {
-                name: np.zeros((self.capacity, *column.shape[1:]), column.dtype)
-                for name, column in samples.items()
-            }
+        self._check(samples)
         kept, places = self._place(length(samples))
         for name, column in samples.items():
-            self.columns[name][places] = column[kept]
+            self.arrays[name][places] = column[kept]
         self.added += length(samples)
         return places
+
+    def _check(self, samples: Arrays) -> None:
+        if samples.keys() != self.columns.keys():
+            raise InputError(
+                f"The player's samples have the columns {sorted(samples)}, "
+                f"but the algorithm declares {sorted(self.columns)}."
+            )
+        for name, array in samples.items():
+            if np.shape(array) != (shape := (length(samples), *self.columns[name].shape)):
+                raise InputError(f"The samples' column '{name}' has shape {np.shape(array)}, not {shape}.")
 
     def _place(self, count: int) -> tuple[slice | np.ndarray, np.ndarray]:
         """Which of the next `count` samples to keep, and where."""
@@ -46,12 +87,12 @@ class Buffer:
         return (self.added - 1 - self.rng.integers(window, size=count)) % self.capacity
 
     def take(self, places: np.ndarray) -> Arrays:
-        return {name: column.take(places, axis=0) for name, column in self.columns.items()}
+        return {name: column.take(places, axis=0) for name, column in self.arrays.items()}
 
     def state(self) -> Arrays:
         return {
             "added": np.array(self.added),
-            **{name: column[: len(self)].copy() for name, column in self.columns.items()},
+            **{name: column[: len(self)].copy() for name, column in self.arrays.items()},
         }
 
     def restore(self, state: Arrays) -> None:
@@ -73,21 +114,21 @@ class Reservoir(Buffer):
 class PrioritizedBuffer(Buffer):
     """Draws samples in proportion to their priorities (Schaul et al. 2016). New ones get the highest so far."""
 
-    def __init__(self, capacity: int, rng: np.random.Generator) -> None:
-        super().__init__(capacity, rng)
+    def __init__(self, capacity: int, columns: Columns, rng: np.random.Generator) -> None:
+        super().__init__(capacity, columns | {"priority": Column(dtype=np.float64)}, rng)
         self._sums = np.zeros(2 * capacity)  # node i sums nodes 2i and 2i + 1; the second half are the leaves
         self._highest = 1.0
 
     def add(self, samples: Arrays) -> np.ndarray:
         priority = samples.get("priority", np.full(length(samples), self._highest))
         places = super().add({**samples, "priority": priority})
-        self.prioritize(places, self.columns["priority"][places])
+        self.prioritize(places, self.arrays["priority"][places])
         return places
 
     def prioritize(self, places: np.ndarray, priorities: np.ndarray) -> None:
-        self.columns["priority"][places] = priorities
+        self.arrays["priority"][places] = priorities
         self._highest = max(self._highest, float(priorities.max(initial=0)))
-        _set_leaves(self._sums, places, self.columns["priority"][places])
+        _set_leaves(self._sums, places, self.arrays["priority"][places])
 
     def draw(self, count: int, newest: int | None = None) -> np.ndarray:
         places = np.empty(count, np.int64)

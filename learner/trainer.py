@@ -1,18 +1,26 @@
-"""The learner's loop without Ray: pacing, counters, metrics, and saving and restoring it all."""
+"""The learner's loop without Ray: pacing, schedules, averaging, metrics, and saving and restoring it all."""
 
 import json
 import math
-from typing import Literal
+from collections.abc import Callable
 
 import numpy as np
 import torch
 
-from learner.algorithm import Algorithm
+from learner.algorithm import EXPORTED, Algorithm, check_metrics
+from learner.errors import TrainingError
+from learner.initial_weights import parts
+from learner.schedule import Counters, Limits, Schedule, anneal
+from learner.settings import LearnerSettings
+from learner.train_state import TrainState, parameters_of
 from selfplay.acting.experience import Experience, Weights
+from selfplay.acting.openings import sample_features
 from selfplay.errors import InputError
-from selfplay.networks.model import Arrays, Model
-from selfplay.networks.modules import has_bf16
-from selfplay.settings import Settings
+from selfplay.networks.conformance import check_export
+from selfplay.networks.definition import Arrays, nested, within
+from selfplay.networks.model import Model
+from selfplay.networks.network import Network, has_bf16
+from selfplay.user_code import blaming_users_lines
 
 # Reading a loss makes the host wait for the GPU, so there it is checked only this often, and before any export.
 _GPU_CHECK_STEPS = 64
@@ -20,138 +28,208 @@ _GPU_CHECK_STEPS = 64
 _CHEAPEST_MIXED = 100_000
 
 
-class TrainingError(RuntimeError):
-    """Training has diverged. Nothing that it produced since the last export may be used."""
-
-
-class LearnerSettings(Settings):
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """`auto` takes a GPU if the cluster has one at the start; `cuda` waits for one."""
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """bf16 is mixed precision. `auto` takes it for large networks, on hardware that has instructions for it."""
-
-
 class Trainer:
+    @blaming_users_lines()
     def __init__(self, algorithm: Algorithm, settings: LearnerSettings, seed: int) -> None:
+        """Seeds PyTorch's own generator, which dropout draws from."""
         self.algorithm = algorithm
         self.device, self.device_note = _choose_device(settings.device)
-        self._rng = np.random.default_rng(seed)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            self.learning = algorithm.learning(torch.device(self.device), self._rng)
-        large = algorithm.architecture.multiplications >= _CHEAPEST_MIXED
+        torch.manual_seed(seed)
+        self.train_state = _initial_state(algorithm, torch.device(self.device), np.random.default_rng(seed))
+        self._check_exports()
+        large = algorithm.architecture.export.multiplications >= _CHEAPEST_MIXED
         mixed = settings.precision == "bf16" or (
             settings.precision == "auto" and large and has_bf16(self.device)
         )
-        for network in self.learning.networks.values():
+        for network in self.train_state.networks.values():
             network.mixed_precision = mixed
-        self.step = self.games = self.moves = 0
-        self._owed = self._last_earned = 0.0
+        self.games = self.moves = 0
+        self._schedule = Schedule(algorithm.settings.anneal_steps, algorithm.usual_anneal_steps)
+        self._seconds: Callable[[], float] = lambda: 0.0
+        self._copies = algorithm.copies()
+        self._updates_due = self._last_earned = 0.0
         self._totals: dict[str, torch.Tensor] = {}
-        self._updates = 0
+        self._counts: dict[str, int] = {}
         self._arrivals: list[tuple[int, float, int]] = []  # games, returns, lag
+
+    @property
+    def step(self) -> int:
+        return self.train_state.step
 
     @property
     def warm_up(self) -> float:
         """The share of the samples needed for the first update that have arrived."""
-        return min(1.0, len(next(iter(self.learning.buffers.values()))) / self.algorithm.settings.warm_up)
+        buffers = self.train_state.buffers.values()
+        return min(1.0, len(next(iter(buffers))) / self.algorithm.settings.warm_up) if buffers else 1.0
 
     @property
     def can_update(self) -> bool:
-        return self._owed >= 1
+        return self._updates_due >= 1
 
     @property
     def has_room(self) -> bool:
         """False while workers are more than one batch ahead of the learner."""
-        return self._owed < 1 + self._last_earned
+        return self._updates_due < 1 + self._last_earned
 
+    def set_limits(self, limits: Limits, seconds: Callable[[], float]) -> None:
+        """Let the schedules span these. `seconds` reads the run's clock."""
+        self._seconds = seconds
+        self._schedule.span(limits, self._counters())
+
+    @blaming_users_lines()
     def add(self, experience: Experience) -> None:
+        if not isinstance(experience, Experience):
+            raise InputError(f"A player's play() must return an Experience, not {experience!r:.80}.")
         self.games += experience.games
         self.moves += experience.moves
         self._arrivals.append((experience.games, experience.returns, self.step - experience.version))
-        earned = self.learning.add(experience, self.step)
+        earned = self.algorithm.store(self.train_state, experience)
         if self.warm_up == 1:
             self._last_earned = earned
-            self._owed += earned
+            self._updates_due += earned
 
+    @blaming_users_lines()
     def update(self) -> None:
-        for name, value in self.learning.update(self.step).items():
+        state = self.train_state
+        check_metrics(metrics := self.algorithm.update(state))
+        for name, value in metrics.items():
             self._totals[name] = self._totals.get(name, 0) + value.detach()
-        self.step += 1
-        self._updates += 1
-        self._owed = max(0.0, self._owed - 1)
+            self._counts[name] = self._counts.get(name, 0) + 1
+        # Early on the average spans the last tenth of the updates, so that the random start is soon forgotten.
+        share = max(self.algorithm.settings.weight_averaging, 10 / (10 + state.step))
+        state.move_towards(EXPORTED, self.algorithm.main_network, share)
+        state.step += 1
+        for name, (original, period) in self._copies.items():
+            if state.step % period == 0:
+                state.move_towards(name, original, 1.0)
+        self._schedule.advance(self._counters())
+        self._apply_schedule()
+        self._updates_due = max(0.0, self._updates_due - 1)
         if self.device == "cpu" or self.step % _GPU_CHECK_STEPS == 0:
             self._check_loss()
 
     def take_metrics(self) -> dict[str, float]:
         """Means since the last call."""
         self._check_loss()
-        metrics = {name: total.item() / self._updates for name, total in self._totals.items()}
+        metrics = {name: total.item() / self._counts[name] for name, total in self._totals.items()}
+        if metrics:
+            metrics["schedule"] = self.train_state.progress
         if self._arrivals:
             games, returns, lag = np.sum(self._arrivals, axis=0).tolist()
             metrics["weights_lag"] = lag / len(self._arrivals)
             if games:
                 metrics["first_player_return"] = returns / games
-        self._totals, self._updates, self._arrivals = {}, 0, []
+        self._totals, self._counts, self._arrivals = {}, {}, []
         return metrics
 
     def weights(self) -> Weights:
-        return Weights(self.step, {name: self._arrays(name) for name in self.learning.published})
+        networks = {name: self._arrays(name) for name in self.algorithm.published}
+        return Weights(self.step, networks, self.train_state.progress)
 
     def model(self) -> Model:
         """The exported policy, as a snapshot."""
-        return Model(self.algorithm.architecture, self._arrays("exported"))
+        return Model(self.algorithm.architecture, self._arrays(EXPORTED))
+
+    def start_from(self, weights: Arrays) -> None:
+        """Replace those weights that are given, as `NETWORK/PART`, in each trained network and its copies."""
+        for name, original in self.algorithm.originals().items():
+            network = self.train_state.networks[name]
+            arrays = network.arrays()
+            views = parts(network.definition, arrays)
+            for key, array in within(original, weights).items():
+                views[key][...] = array
+            network.load(arrays)
 
     def state(self) -> Arrays:
         """Networks, optimisers and counters: with `replay_state`, all that resuming needs."""
         state = {
             "counters": np.array([self.step, self.games, self.moves]),
-            "random": np.frombuffer(json.dumps(self._rng.bit_generator.state).encode(), np.uint8),
+            "random": np.frombuffer(json.dumps(self.train_state.rng.bit_generator.state).encode(), np.uint8),
+            "schedule": np.array(self._schedule.progress),
+            "part_of_an_update": np.array(self._updates_due % 1),  # whole ones may need the queue
         }
-        for name in self.learning.networks:
-            state |= _nest(f"network/{name}", self._arrays(name))
-        for name, optimizer in self.learning.optimizers.items():
-            for index, moments in optimizer.state_dict()["state"].items():
-                arrays = {key: value.to("cpu", copy=True).numpy() for key, value in moments.items()}
-                state |= _nest(f"optimizer/{name}/{index}", arrays)
+        for name in self.train_state.networks:
+            state |= nested(f"network/{name}", self._arrays(name))
+        for name, optimizer in self.train_state.optimizers.items():
+            for index, weight in enumerate(parameters_of(optimizer)):
+                moments = optimizer.state.get(weight, {}).items()
+                arrays = {
+                    key: torch.as_tensor(value).to("cpu", copy=True).numpy()
+                    for key, value in moments
+                    if value is not None
+                }
+                state |= nested(f"optimizer/{name}/{index}", arrays)
         return state
 
     def replay_state(self) -> Arrays:
         state: Arrays = {}
-        for name, buffer in self.learning.buffers.items():
-            state |= _nest(name, buffer.state())
+        for name, buffer in self.train_state.buffers.items():
+            state |= nested(name, buffer.state())
         return state
 
-    def restore(self, state: Arrays, replay: Arrays | None) -> None:
+    def restore(self, saved: Arrays, replay: Arrays | None) -> None:
         """Without `replay`, the buffers warm up again."""
-        self.step, self.games, self.moves = state["counters"].tolist()
-        for name, network in self.learning.networks.items():
-            network.load_state_dict(_tensors(_within(f"network/{name}", state)))
-        for name, optimizer in self.learning.optimizers.items():
-            saved = optimizer.state_dict()
-            for index in saved["param_groups"][0]["params"]:
-                if moments := _within(f"optimizer/{name}/{index}", state):
-                    saved["state"][index] = _tensors(moments)
-            optimizer.load_state_dict(saved)
+        state = self.train_state
+        state.step, self.games, self.moves = saved["counters"].tolist()
+        for name, network in state.networks.items():
+            network.load(within(f"network/{name}", saved))
+        for name, optimizer in state.optimizers.items():
+            for index, weight in enumerate(parameters_of(optimizer)):
+                moments = within(f"optimizer/{name}/{index}", saved).items()
+                optimizer.state[weight] = {
+                    key: torch.tensor(array, device=weight.device) for key, array in moments
+                }
         if replay:
-            for name, buffer in self.learning.buffers.items():
-                buffer.restore(_within(name, replay))
-        self._rng.bit_generator.state = json.loads(state["random"].tobytes())
+            for name, buffer in state.buffers.items():
+                buffer.restore(within(name, replay))
+        state.rng.bit_generator.state = json.loads(saved["random"].tobytes())
+        # Format 1 stores neither of these, and always has `anneal_steps`.
+        self._updates_due = float(saved.get("part_of_an_update", 0))
+        self._schedule.restore(float(saved.get("schedule", 0)), self._counters())
+        self._apply_schedule()
+
+    def _check_exports(self) -> None:
+        """Workers play by the export, which would not follow a change to what a user's file imports or reads."""
+        for name, architecture in self.algorithm.architectures.items():
+            if architecture.definition.source is not None and architecture.export.graph is not None:
+                check_export(
+                    self.train_state.networks[name], architecture, sample_features(self.algorithm.game, 8)
+                )
+
+    def _counters(self) -> Counters:
+        return Counters(self.step, self.games, self._seconds())
+
+    def _apply_schedule(self) -> None:
+        self.train_state.progress = progress = self._schedule.progress
+        self.train_state.rate_share = anneal(1.0, self.algorithm.settings.final_rate, progress)
 
     def _check_loss(self) -> None:
-        if self._updates and not math.isfinite(loss := self._totals["loss"].item()):
+        if self._totals and not math.isfinite(loss := self._totals["loss"].item()):
             raise TrainingError(
                 f"The loss became {loss} by step {self.step}. Try a lower algorithm.learning_rate."
             )
 
     def _arrays(self, name: str) -> Arrays:
         self._check_loss()
-        arrays = self.learning.networks[name].arrays()
-        if not all(np.isfinite(array).all() for array in arrays.values()):
+        arrays = self.train_state.networks[name].arrays()
+        if any(np.isnan(array).any() for array in arrays.values()):
             raise TrainingError(
                 f"Weights became NaN by step {self.step}. Try a lower algorithm.learning_rate."
             )
         return arrays
+
+
+def _initial_state(algorithm: Algorithm, device: torch.device, rng: np.random.Generator) -> TrainState:
+    state = TrainState(algorithm.observations, device, rng)
+    for name, original in algorithm.originals().items():
+        if name != original:
+            state.add_copy(name, original)
+            continue
+        architecture = algorithm.architectures[name]
+        state.add_network(name, network := Network(architecture.definition))
+        state.add_optimizer(name, algorithm.optimizer(name, list(network.parameters())))
+    state.buffers = algorithm.buffers(rng)
+    return state
 
 
 def _choose_device(wanted: str) -> tuple[str, str]:
@@ -162,19 +240,3 @@ def _choose_device(wanted: str) -> tuple[str, str]:
     if wanted == "cuda":
         raise InputError("learner.device is cuda, but PyTorch finds no CUDA device on the learner's node.")
     return "cpu", "found no CUDA device, so computing on the CPU"
-
-
-def _nest(prefix: str, arrays: Arrays) -> Arrays:
-    return {f"{prefix}/{name}": array for name, array in arrays.items()}
-
-
-def _within(prefix: str, arrays: Arrays) -> Arrays:
-    return {
-        name.removeprefix(f"{prefix}/"): array
-        for name, array in arrays.items()
-        if name.startswith(f"{prefix}/")
-    }
-
-
-def _tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
-    return {name: torch.tensor(array) for name, array in arrays.items()}

@@ -1,6 +1,5 @@
 """A policy as one file that needs nothing of this project: ONNX, or safetensors."""
 
-import dataclasses
 import json
 from typing import Any
 
@@ -9,10 +8,11 @@ import onnx
 import safetensors.numpy
 from onnx import TensorProto, helper, numpy_helper
 
-from selfplay.games import Game
-from selfplay.games.custom import CustomRules
-from selfplay.games.native import native_game
-from selfplay.networks.onnx_graph import Graph
+from selfplay.errors import InputError
+from selfplay.games.encodings import encoding_of
+from selfplay.networks.definition import Heads
+from selfplay.networks.graph import OUTPUT_PREFIX, Graph
+from selfplay.networks.model import Architecture
 from selfplay.policy import NetworkPolicy
 
 
@@ -29,35 +29,30 @@ def describe(policy: NetworkPolicy) -> dict[str, Any]:
             else "logits"
         ),
     }
-    if architecture.head == "policy_value":
+    if architecture.can_search:
         outputs["values"] = (
             "float32 [batch, players]: the return still to come in the game's units, "
             "for the player to move and then the others in seat order from there"
         )
+    for name, size in _other_heads(architecture).items():
+        outputs[OUTPUT_PREFIX + name] = f"float32 [batch, {size}]: the network's head '{name}', as it is"
     return {
         "game": spec.name,
         "policy": "greedy" if policy.greedy else "network",
         "inputs": {
-            "features": f"float32 [batch, {spec.features}]: {_describe_tensor(policy.game)}, of shape "
+            "features": f"float32 [batch, {spec.features}]: {encoding_of(policy.game).description}, of shape "
             f"{list(spec.tensor_shape)}, flattened row by row; then the player to move, one-hot",
             "mask": f"bool [batch, {spec.actions}]: true for each legal action, from the game's lowest id up",
         },
         "outputs": outputs,
-        "architecture": dataclasses.asdict(architecture),
+        "architecture": architecture.describe(),
     }
 
 
-def _describe_tensor(game: Game) -> str:
-    if game.backend == "gymnasium":
-        return "gymnasium.spaces.flatten of the observation (a picture has its colours first, divided by 255)"
-    if isinstance(game.openspiel.rules, CustomRules):
-        return "observe(player) for the player to move"
-    if native_game(game.openspiel):
-        return (
-            "a plane of the mover's stones and one of the opponent's (Connect Four's first row is the bottom)"
-        )
-    tensor = "information_state_tensor" if game.openspiel.reads_information_state else "observation_tensor"
-    return f"OpenSpiel's {tensor}() for the player to move, in the game's turn-based form"
+def _other_heads(architecture: Architecture) -> Heads:
+    definition = architecture.definition
+    known = {definition.scores_head, "value" if architecture.can_search else None}
+    return {name: size for name, size in definition.outputs.items() if name not in known}
 
 
 def to_safetensors(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
@@ -67,8 +62,15 @@ def to_safetensors(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
 
 def to_onnx(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
     """The network, followed by the mask and the choice among actions."""
-    model, architecture = Graph(policy.model, standalone=True).to_onnx(), policy.model.architecture
-    graph, actions = model.graph, architecture.actions
+    architecture = policy.model.architecture
+    if architecture.export.graph is None:
+        raise InputError(
+            f"There is no ONNX form. {architecture.export.note} Export NAME.safetensors instead."
+        )
+    weightless = Graph(onnx.load_from_string(architecture.export.graph))
+    model = onnx.load_from_string(weightless.with_weights(policy.model.weights))
+    graph, spec = model.graph, architecture.definition.spec
+    actions = spec.actions
 
     def add(result: str, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> None:
         names = [value if isinstance(value, str) else f"{result}_{i}" for i, value in enumerate(inputs)]
@@ -77,18 +79,15 @@ def to_onnx(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
                 graph.initializer.append(numpy_helper.from_array(value, name))
         graph.node.append(helper.make_node(operator, names, [result], **attributes))
 
-    def columns(result: str, start: int, end: int) -> None:
-        add(result, "Slice", "outputs", np.array([start]), np.array([end]), np.array([1]))
-
-    columns("scores", 0, actions)
+    add("scores", "Identity", f"{OUTPUT_PREFIX}{architecture.definition.scores_head}")
     add("legal_scores", "Where", "mask", "scores", np.array(-np.inf, np.float32))
     add("probabilities", "Hardmax" if policy.greedy else "Softmax", "legal_scores", axis=1)
     widths = {"probabilities": actions, "scores": actions}
-    if architecture.head == "policy_value":
-        columns("value_logits", actions, architecture.outputs)
-        add("scaled_values", "Tanh", "value_logits")
+    if architecture.can_search:
+        add("scaled_values", "Tanh", f"{OUTPUT_PREFIX}value")
         add("values", "Mul", "scaled_values", np.array(policy.game.spec.utility_scale, np.float32))
-        widths["values"] = architecture.players
+        widths["values"] = spec.players
+    widths |= {OUTPUT_PREFIX + name: size for name, size in _other_heads(architecture).items()}
 
     graph.input.append(helper.make_tensor_value_info("mask", TensorProto.BOOL, ["batch", actions]))
     del graph.output[:]

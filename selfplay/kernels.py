@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import njit, types
 from numba.extending import intrinsic
 
@@ -41,6 +41,11 @@ def prefetch(array: np.ndarray, row: int, column: int, lines: int) -> None:
     start = np.intp(array.ctypes.data) + row * array.strides[0] + column * array.strides[1]
     for line in range(lines):
         _prefetch_line(start + line * _CACHE_LINE)  # type: ignore[call-arg]  # Numba passes the first
+
+
+def cpu_has_bf16() -> bool:
+    """Without instructions for it, bf16 is ten times slower than fp32."""
+    return binding.get_host_cpu_features().get("avx512bf16", False)
 
 
 def random_streams(count: int, rng: np.random.Generator) -> np.ndarray:

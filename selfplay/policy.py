@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pyspiel
+from open_spiel.python import policy as openspiel_policy
 
 from selfplay.games.base import Game, States
 from selfplay.masks import as_mask, masked_hardmax, masked_softmax
 from selfplay.networks.inference import Inference
 from selfplay.networks.model import Model
-
-if TYPE_CHECKING:
-    from selfplay.openspiel_adapters import OpenSpielPolicy
 
 
 class Policy(ABC):
@@ -25,9 +23,18 @@ class Policy(ABC):
 
     def to_openspiel(self) -> OpenSpielPolicy:
         """This policy as an `open_spiel.python.policy.Policy`, over the game's turn-based form."""
-        from selfplay.openspiel_adapters import OpenSpielPolicy
-
         return OpenSpielPolicy(self)
+
+
+class OpenSpielPolicy(openspiel_policy.Policy):
+    def __init__(self, policy: Policy) -> None:
+        rules = policy.game.openspiel.rules
+        super().__init__(rules, list(range(rules.num_players())))
+        self._policy = policy
+
+    def action_probabilities(self, state: pyspiel.State, player_id: int | None = None) -> dict[int, float]:
+        row = self._policy.probabilities(self._policy.game.hold([state]), np.arange(1))[0]
+        return {action: float(row[action]) for action in state.legal_actions()}
 
 
 class FeaturePolicy(Policy):

@@ -1,31 +1,64 @@
-"""Running a user's Python file from its text, and blaming its lines for its errors."""
+"""A user's game, network or algorithm: running its file from the text, and blaming its lines for its errors."""
 
+import contextlib
 import hashlib
+import linecache
 import re
 import sys
 import tokenize
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from selfplay.errors import InputError
+from selfplay.errors import InputError, did_you_mean
 
 FILE_NAME = re.compile(r"(?!gym:)\s*(?P<path>.+?\.py)(?::(?P<member>.*?))?\s*", re.IGNORECASE)
 
+FILE_SCHEMA = {"type": "string", "pattern": r"\.py:"}
 
-def game_source(name: str) -> str | None:
-    """The text of the file that a game's name points to, if it points to one."""
+# Where each text was read from, so that a debugger stops at the breakpoints set in that file.
+_PATHS: dict[str, str] = {}
+
+
+def names_file(name: object) -> bool:
+    return isinstance(name, str) and FILE_NAME.fullmatch(name) is not None
+
+
+def read_source(name: str, role: str) -> str | None:
+    """The text of the file that `./file.py:Class` points to. None for any other name."""
     parts = FILE_NAME.fullmatch(name)
     if not parts:
         return None
     path = Path(parts["path"]).expanduser()
     try:
         with tokenize.open(path) as file:
-            return file.read()
+            source = file.read()
     except OSError as error:
-        raise InputError(f"Cannot read the game file {path}: {error.strerror}.") from error
+        raise InputError(f"Cannot read the {role} file {path}: {error.strerror}.") from error
     except (SyntaxError, ValueError) as error:
         raise InputError(f"{path} is not text that Python can read ({error}). Save it as UTF-8.") from error
+    _PATHS[source] = str(path.resolve())
+    return source
+
+
+def load_class(name: str, source: str) -> tuple["UserFile", type]:
+    """The class that `./file.py:Class` names, from the file's text."""
+    parts = FILE_NAME.fullmatch(name)
+    if not parts:
+        raise InputError(f"'{name}' is not of the form ./file.py:Class.")
+    file = UserFile(parts["path"], source)
+    classes = {
+        key: value
+        for key, value in vars(file.module).items()
+        if isinstance(value, type) and value.__module__ == file.module.__name__
+    }
+    wanted = parts["member"] or ""
+    if wanted not in classes:
+        problem = f"has no class '{wanted}'" if wanted else f"needs a class's name, as in ./{file.name}:Class"
+        hint = did_you_mean(wanted, classes) or f" It defines: {', '.join(classes) or 'no class'}."
+        raise InputError(f"{file.name} {problem}.{hint}")
+    return file, classes[wanted]
 
 
 class UserFile:
@@ -37,10 +70,13 @@ class UserFile:
         self.name = Path(path).name
         self.digest = hashlib.sha256(source.encode()).hexdigest()[:12]
         self.module = ModuleType(self.MODULE_PREFIX + self.digest)
+        self.module.__file_name__ = self.name  # type: ignore[attr-defined]
         # Dataclasses and pickle look a class's module up by name.
         sys.modules[self.module.__name__] = self.module
+        filename = _PATHS.get(source, f"<{self.name}>")
+        linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
         try:
-            code = compile(source, f"<{self.name}>", "exec", dont_inherit=True)
+            code = compile(source, filename, "exec", dont_inherit=True)
         except (SyntaxError, ValueError) as error:
             line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
             raise InputError(f"{self.name}, line {line}: {type(error).__name__}: {cause}") from error
@@ -50,11 +86,28 @@ class UserFile:
             raise InputError(self.blame(error)) from error
 
     def blame(self, error: BaseException) -> str:
-        """The error, after the last of this file's lines that led to it."""
-        lines = [
-            line
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if frame.f_code.co_filename == f"<{self.name}>"
-        ]
-        place = f"{self.name}, line {lines[-1]}" if lines else self.name
-        return f"{place}: {type(error).__name__}: {error}"
+        """The error, after the last of a user's lines that led to it."""
+        return f"{users_line(error) or self.name}: {type(error).__name__}: {error}"
+
+
+def users_line(error: BaseException) -> str | None:
+    """The last line of a user's file in the error's traceback."""
+    places = [
+        f"{name}, line {line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if (name := frame.f_globals.get("__file_name__"))
+    ]
+    return places[-1] if places else None
+
+
+@contextlib.contextmanager
+def blaming_users_lines() -> Iterator[None]:
+    """An error that passed through a user's file becomes an `InputError` that names the line."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        if place := users_line(error):
+            raise InputError(f"{place}: {type(error).__name__}: {error}") from error
+        raise

@@ -10,9 +10,16 @@ import typer
 
 import cluster
 import evaluation
+import learner
 from cluster.cli import build_app
 from cluster.jobs.job import json_schema
 from cluster.jobs.presets import preset_files
+from learner.batch import Batch
+from learner.observations import ObservationFormat
+from learner.train_state import TrainState
+from selfplay.acting.episodes import Episodes
+from selfplay.acting.player import Worker
+from selfplay.networks.worker_network import WorkerNetwork
 from selfplay.opponents import OpponentEnv, PolicyBot
 from selfplay.policy import Policy
 from tests.cluster.dashboard.stored import client
@@ -43,6 +50,21 @@ METHODS = {
     Policy: ["to_openspiel"],
     PolicyBot: ["__init__"],
     OpponentEnv: ["__init__"],
+    learner.Algorithm: [
+        *("columns", "copies", "defaults", "draw", "heads", "losses", "make_player", "obstacle", "optimizer"),
+        *("other_networks", "store", "update"),
+    ],
+    learner.AlphaZero: ["policy_loss", "samples", "value_loss"],
+    learner.DQN: ["extra_losses", "samples", "td_loss", "td_target"],
+    learner.PolicyGradient: ["critic_loss", "next_logits", "policy_loss"],
+    learner.Column: ["action", "per_action", "per_feature"],
+    learner.Player: ["__init__", "play"],
+    Batch: ["observations"],
+    Episodes: ["experience"],
+    ObservationFormat: ["pack"],
+    TrainState: ["optimize", "take"],
+    Worker: ["rollout"],
+    WorkerNetwork: ["outputs", "policy"],
 }
 
 
@@ -67,7 +89,11 @@ def job_keys():
             yield from within({"$ref": reference}, f"{prefix[:-1]}[{kind}].")
         for key, value in section.get("properties", {}).items():
             yield prefix + key
-            yield from (f"{prefix}{key}={choice}" for choice in value.get("enum", ()))
+            yield from (
+                f"{prefix}{key}={choice}"
+                for each in (value, *value.get("anyOf", ()))
+                for choice in each.get("enum", ())
+            )
             yield from within(value, f"{prefix}{key}.")
 
     return within(schema, "")
@@ -118,10 +144,10 @@ def python_names():
         parameters = inspect.signature(function).parameters.values()
         return f"({', '.join(each.name + '=' * (each.default is not each.empty) for each in parameters)})"
 
-    for package in (cluster, evaluation):
+    for package in (cluster, evaluation, learner):
         for name in package.__all__:
             value = getattr(package, name)
-            yield f"{package.__name__}.{name}{'' if inspect.isclass(value) else call(value)}"
+            yield f"{package.__name__}.{name}{call(value) if inspect.isfunction(value) else ''}"
     for owner, names in METHODS.items():
         yield from (f"{owner.__name__}.{name}{call(getattr(owner, name))}" for name in names)
 

@@ -4,7 +4,8 @@ from collections import defaultdict
 from functools import partial
 
 from cluster.jobs.job import Job
-from cluster.runs.control import POSITIONS_FILE
+from cluster.jobs.stored import search_settings
+from cluster.runs.files import POSITIONS_FILE
 from cluster.runs.reader import Row, Run
 from cluster.runs.tables import TableWriter
 from evaluation.evaluator import Earlier, Evaluator
@@ -15,7 +16,7 @@ class CheckpointEvaluator:
     def __init__(self, run: Run, job: Job) -> None:
         self._run = run
         positions = None if job.evaluator.positions is None else run.folder.read(POSITIONS_FILE)
-        search = getattr(job.algorithm, "search", None)
+        search = search_settings(job.model_dump()["algorithm"])
         metric = next((row["metric"] for row in run.headline_results()), None)
         self._evaluator = Evaluator(
             run.game, job.evaluator, run.record.headline, job.seed, positions, search, metric

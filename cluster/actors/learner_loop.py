@@ -49,8 +49,9 @@ class LearnerLoop:
         self._published: tuple[int, Any] | None = None
         self._publishing_due = 0.0
         restored = restore_latest(run, trainer)
-        self.notes = restored.notes
+        self.notes = [*run.record.notes, *restored.notes]
         self._clock = _Stopwatch(restored.progress.seconds)
+        trainer.set_limits(stop.limits, self._clock.seconds)
         self._halted = False
         self._idle_seconds = 0.0
         self._idle_since: float | None = None
@@ -130,6 +131,7 @@ class LearnerLoop:
         """Also takes the stop conditions now in force, and the workers that play. With none, time stops."""
         if stop != self._stop:
             self._stop, self._halted = stop, False
+            self._trainer.set_limits(stop.limits, self._clock.seconds)
             self._fed.set()
             self._room.set()
         self._limit()

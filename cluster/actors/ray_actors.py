@@ -34,7 +34,7 @@ def ends_the_run(error: BaseException) -> bool:
     """A replacement would only meet it again."""
     from cluster.runs.control import Superseded
     from cluster.storage import StorageError
-    from learner.trainer import TrainingError
+    from learner.errors import TrainingError
     from selfplay.games.base import EnvironmentFailure
 
     if isinstance(error, EnvironmentFailure):  # a simulator may well fail now and then
@@ -59,10 +59,7 @@ def _locate(role: Role) -> Location:
     return Location(actor, Process.current().machine, psutil.Process().create_time())
 
 
-def _open_run(lease: RunLease, threads: int = 1) -> Run:
-    import torch
-
-    torch.set_num_threads(threads)
+def _open_run(lease: RunLease) -> Run:
     if not ray.get_gpu_ids():
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray leaves the node's GPUs visible, and they are others'
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # or a game could not end its own processes
@@ -82,10 +79,9 @@ class WorkerActor(_Actor):
 
     @_errors_as_text()
     def start(self, lease: RunLease, job: Job, seed: int) -> None:
-        from learner.algorithms import build_algorithm
+        from cluster.jobs.stored import algorithm_of
 
-        algorithm = build_algorithm(job.algorithm, job.network, _open_run(lease).game)
-        self._player = algorithm.player(job.workers, seed)
+        self._player = algorithm_of(_open_run(lease), job).player(job.workers, seed)
         self._starting.close()
 
     @_errors_as_text()
@@ -107,12 +103,15 @@ class LearnerActor(_Actor):
 
     async def start(self, lease: RunLease, job: Job, seed: int) -> tuple[str, list[str]]:
         """The device, and notes for the run's status."""
-        from cluster.actors.learner_loop import LearnerLoop
-        from learner.algorithms import build_algorithm
-        from learner.trainer import Trainer
+        run = _open_run(lease)
 
-        run = _open_run(lease, job.learner.cpus)
-        trainer = Trainer(build_algorithm(job.algorithm, job.network, run.game), job.learner, seed)
+        import torch
+
+        from cluster.actors.learner_loop import LearnerLoop
+        from cluster.jobs.stored import new_trainer
+
+        torch.set_num_threads(job.learner.cpus)
+        trainer = new_trainer(run, job, seed)
         self._loop = LearnerLoop(run, trainer, job.stop, publish=ray.put)
         await self._loop.save(checkpoint=True, replay=False)
         self._starting.close()
@@ -143,7 +142,7 @@ class EvaluatorActor(_Actor):
         """What will be measured."""
         from cluster.actors.checkpoint_evaluator import CheckpointEvaluator
 
-        self._evaluating = CheckpointEvaluator(_open_run(lease, max(1, job.evaluator.cpus)), job)
+        self._evaluating = CheckpointEvaluator(_open_run(lease), job)
         self._starting.close()
         return self._evaluating.plan.description
 

@@ -6,7 +6,8 @@ from concurrent.futures import Future
 from typing import Any, NoReturn
 
 from cluster.actors.messages import Reply
-from selfplay.acting.experience import Experience, Player, Weights
+from selfplay.acting.experience import Experience, Weights
+from selfplay.acting.player import Player
 
 # An exchange costs a worker most of a millisecond, which this much play makes up for.
 ENOUGH_SECONDS = 0.012

@@ -1,14 +1,16 @@
 """Commands about job files."""
 
-import dataclasses
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from cluster import wording
 from cluster.commands.options import JobArgument, JsonOption, SetOption
 from cluster.commands.output import print_fields, print_json, print_table
+
+if TYPE_CHECKING:
+    from cluster.jobs.job import Job
 
 commands = typer.Typer()
 
@@ -21,7 +23,8 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
     loaded = load_job(job, settings)
     loaded.check_rules(games=100)
     loaded.check_evaluation()
-    resolved, spec, network = loaded.job, loaded.game.spec, loaded.algorithm.architecture
+    loaded.check_training()
+    resolved, spec, network = loaded.job, loaded.game.spec, loaded.algorithm.architecture.describe()
     memory = {
         "learner": loaded.algorithm.learner_bytes(),
         "worker": loaded.algorithm.worker_bytes(resolved.workers),
@@ -31,7 +34,8 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
             {
                 "job": resolved.model_dump(mode="json"),
                 "backend": loaded.game.backend,
-                "network": dataclasses.asdict(network),
+                "network": network,
+                "notes": loaded.notes,
                 "memory_bytes": memory,
                 "metric": loaded.plan.metric,
                 "policy": loaded.plan.policy,
@@ -40,19 +44,20 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
         )
         return
     stops = resolved.stop.model_dump(exclude_none=True)
+    args = network.get("args", {key: network.get(key) for key in ("width", "depth")})
+    sizes = [f"{key} {value}" for key, value in args.items()]
     print_fields(
         [
             ("name", resolved.name),
             ("storage", resolved.storage),
             ("game", f"{resolved.game}: {wording.counted(spec.players, 'player')}, {spec.actions:,} actions"),
             ("back end", loaded.game.backend),
-            ("rules", "passed the conformance check" if loaded.code else None),
+            ("rules", "passed the conformance check" if loaded.code.has_game else None),
             ("algorithm", f"{resolved.algorithm.kind}, judged by its {loaded.plan.policy} policy"),
             *((f"  {key}", value) for key, value in _flat(resolved.algorithm.model_dump(exclude={"kind"}))),
-            (
-                "network",
-                f"{network.kind}, width {network.width}, depth {network.depth}, {network.weights:,} weights",
-            ),
+            ("schedules", f"span {_schedule_span(resolved)}"),
+            ("network", f"{', '.join(map(str, [network['kind'], *sizes]))}, {network['weights']:,} weights"),
+            *(("note", note) for note in loaded.notes),
             (
                 "workers",
                 f"{resolved.workers.count}, with {wording.counted(resolved.workers.cpus, 'CPU')} each",
@@ -63,6 +68,13 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
             ("stops at", " or ".join(f"{key} {value:g}" for key, value in stops.items())),
         ]
     )
+
+
+def _schedule_span(job: "Job") -> str:
+    limits = (
+        {"steps": job.algorithm.anneal_steps} if job.algorithm.anneal_steps else job.stop.limits._asdict()
+    )
+    return next(f"{limit:,.10g} {unit}" for unit, limit in limits.items() if limit)
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

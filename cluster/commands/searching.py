@@ -43,7 +43,7 @@ def analyze(
         raise InputError(f"--history: {error}.") from None
 
     states, slot, player = subject.game.hold([state], seed), np.arange(1), state.current_player()
-    has_value = not subject.checkpoint or subject.checkpoint.model().architecture.head == "policy_value"
+    has_value = not subject.checkpoint or subject.checkpoint.model().architecture.can_search
     if simulations and has_value:
         searching = subject.policy("search", simulations, seed)
         assert isinstance(searching, SearchPolicy)

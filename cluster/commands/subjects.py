@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from cluster.jobs.stored import search_settings
 from cluster.runs.reader import Checkpoint, names_checkpoint, open_checkpoint
 from cluster.runs.tables import TableWriter
 from evaluation.results import Result
@@ -38,7 +39,7 @@ class Subject:
     def search(self) -> SearchSettings:
         """The run's own. Without a network it is PUCT, because halving would drop moves while all still tie."""
         algorithm = self.checkpoint.run.job()["algorithm"] if self.checkpoint else {}
-        return SearchSettings.model_validate(algorithm.get("search", {"kind": "puct"}))
+        return search_settings(algorithm) or SearchSettings(kind="puct")
 
     def policy(self, kind: str, simulations: int | None = None, seed: int = 0) -> Policy:
         if kind not in KINDS:

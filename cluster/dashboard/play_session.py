@@ -61,7 +61,7 @@ class View:
 
 
 def can_search(policy: NetworkPolicy) -> bool:
-    return policy.model.architecture.head == "policy_value" and policy.game.search_obstacle() is None
+    return policy.model.architecture.can_search and policy.game.search_obstacle() is None
 
 
 class PlaySession:
@@ -137,7 +137,7 @@ class PlaySession:
             value = action_values[seen.mask[0]].max() if seen.player[0] == self._seat else None
         else:
             prior = masked_softmax(scores, seen.mask)[0]
-        if architecture.head == "policy_value":
+        if architecture.can_search:
             value = np.roll(values[0], seen.player[0])[self._seat] * spec.utility_scale
         played = self._policy(seen.features, seen.mask)[0]
         if self._search:

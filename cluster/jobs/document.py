@@ -11,6 +11,7 @@ import yaml
 from yaml.reader import Reader
 
 from selfplay.errors import InputError
+from selfplay.user_code import names_file
 
 MOST_BYTES = 256 * 1024
 MOST_DEPTH = 16
@@ -19,8 +20,10 @@ MOST_VALUES = 10_000
 
 Key = tuple[str, ...]
 
-_TEXT_KEYS: set[Key] = {("name",), ("game",), ("storage",), ("evaluator", "positions")}
+_TEXT_KEYS: set[Key] = {("name",), ("game",), ("storage",), ("start_from",), ("evaluator", "positions")}
 _NAMED_BY_USERS: Key = ("workers", "resources")
+_ARGS: Key = ("network", "args")
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = {"", "~", "null", "Null", "NULL"}
 # YAML takes only spaces for these gaps. Web pages give no-break spaces, and people line values up with tabs.
 _GAPS = re.compile(r"^[ \xa0]+|(?<=[:,{])[ \t\xa0]+|(?<![ \t\xa0])[ \t\xa0]++(?=[#}]|\r?$)", re.MULTILINE)
@@ -50,10 +53,14 @@ class Document:
     def set(self, assignment: str) -> None:
         """Apply one `dotted.key=value`."""
         dotted, equals, text = assignment.partition("=")
-        key: Key = functools.reduce(_extended, dotted.strip().split("."), ())
+        algorithm = self.values.get("algorithm")
+        reader = _Reader(
+            "", self.places, own_algorithm=isinstance(algorithm, dict) and names_file(algorithm.get("kind"))
+        )
+        key: Key = functools.reduce(reader.extended, dotted.strip().split("."), ())
         if not equals or not all(key) or len(key) > MOST_DEPTH:
             raise InputError(f"--set takes dotted.key=value, such as workers.count=4, not '{assignment}'.")
-        source = f"--set {'.'.join(key)}"
+        source = reader.source = f"--set {'.'.join(key)}"
         section = self.values
         for depth, part in enumerate(key[:-1], start=1):
             if section.get(part) is None:
@@ -61,8 +68,8 @@ class Document:
             section = section[part]
             if not isinstance(section, dict):
                 raise InputError(f"{source}: {'.'.join(key[:depth])} is a single value, with no keys in it.")
-        is_text = key in _TEXT_KEYS and text not in _NULLS
-        section[key[-1]] = text if is_text else _Reader(source, self.places).read(text, key)
+        is_text = (key in _TEXT_KEYS and text not in _NULLS) or (key[1:] == ("kind",) and names_file(text))
+        section[key[-1]] = text if is_text else reader.read(text, key)
         self.places[key] = source
 
     def place(self, key: Key) -> str:
@@ -73,10 +80,6 @@ class Document:
         return self.source
 
 
-def _extended(key: Key, name: str) -> Key:
-    return (*key, name if key == _NAMED_BY_USERS else name.lower())
-
-
 @dataclass
 class _Reader:
     """YAML's own guesses are left out: 2024-01-01 and 1:30 stay text, 010 is ten and 1e-3 is a number."""
@@ -84,7 +87,17 @@ class _Reader:
     source: str
     places: dict[Key, str]
     numbered: bool = False
+    own_algorithm: bool = False
     values_read: int = 0
+
+    def extended(self, key: Key, name: str) -> Key:
+        keeps_case = key == _NAMED_BY_USERS or (
+            self._is_for_users_code(key) and (*key, name.lower()) != ("algorithm", "kind")
+        )
+        return (*key, name if keeps_case else name.lower())
+
+    def _is_for_users_code(self, key: Key) -> bool:
+        return key[:2] == _ARGS or (self.own_algorithm and key[:1] == ("algorithm",))
 
     def read(self, data: bytes | str, key: Key) -> Any:
         try:
@@ -122,24 +135,35 @@ class _Reader:
             return self._mapping(node, key)
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, (*key, str(index))) for index, item in enumerate(node.value)]
-        text = node.value if key in _TEXT_KEYS else node.value.lower()
+        is_file = key[1:] == ("kind",) and names_file(node.value)
+        text = (
+            node.value if key in _TEXT_KEYS or is_file or self._is_for_users_code(key) else node.value.lower()
+        )
         if getattr(node, "style", None):
             return text
         if text in _NULLS:
             return None
         if key in _TEXT_KEYS:
             return text
+        if key[:2] == _ARGS and (
+            text == "None" or text.lower() in _TRUTH
+        ):  # no settings class converts these
+            return _TRUTH.get(text.lower())
         if _INTEGER.fullmatch(text):
             return int(text)
         return float(text) if _REAL.fullmatch(text) else text
 
     def _mapping(self, node: yaml.MappingNode, key: Key) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
+        if key == ("algorithm",):
+            self.own_algorithm = any(
+                str(name.value).lower() == "kind" and names_file(value.value) for name, value in node.value
+            )
         for name_node, value_node in node.value:
             place, name = self._place(name_node.start_mark), name_node.value
             if not isinstance(name, str):
                 raise InputError(f"{place}: a key must be a word.")
-            name = _extended(key, name)[-1]
+            name = self.extended(key, name)[-1]
             if name in mapping:
                 raise InputError(f"{place}: {'.'.join([*key, name])} is given twice.")
             self.places[*key, name] = place

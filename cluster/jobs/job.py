@@ -10,8 +10,9 @@ from pydantic import Field, field_validator
 from cluster.runs.reader import Row, figures
 from cluster.runs.status import Progress, Status
 from evaluation.settings import EvaluationSettings
-from learner.algorithms import AlgorithmSettings
-from learner.trainer import LearnerSettings
+from learner.algorithms import ALGORITHMS, AlgorithmSection
+from learner.schedule import Limits
+from learner.settings import LearnerSettings
 from selfplay.acting.experience import PlayerSettings
 from selfplay.games import Backend
 from selfplay.networks.settings import NetworkSettings
@@ -58,6 +59,10 @@ class Stop(Settings):
     """A checkpoint's headline policy has at most this exact NashConv."""
     mean_return: float | None = None
     """A checkpoint of a one-player or cooperative game has at least this mean return."""
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.steps, self.games, self.seconds)
 
     def met(self, status: Status) -> str | None:
         """The key of a condition that is met, here and below."""
@@ -114,8 +119,10 @@ class Job(Settings):
     seed: int = Field(0, ge=0, lt=2**32)
     storage: str = Field("runs", min_length=1)
     """A folder, or `s3://bucket/prefix`."""
-    algorithm: AlgorithmSettings
+    algorithm: AlgorithmSection
     network: NetworkSettings = NetworkSettings()
+    start_from: str | None = Field(None, min_length=1)
+    """A checkpoint, such as `runs/earlier@best`, whose weights the networks begin with where they fit."""
     workers: Workers = Workers()
     learner: Learner = Learner()
     evaluator: Evaluator = Evaluator()
@@ -144,4 +151,7 @@ class Job(Settings):
 
 def json_schema() -> dict[str, Any]:
     """For editors. Loading fills in the name and the algorithm, so a file needs only the game."""
-    return Job.model_json_schema() | {"required": ["game"]}
+    schema = Job.model_json_schema()
+    kinds = {kind: f"#/$defs/{each.settings_type.__name__}" for kind, each in ALGORITHMS.items()}
+    schema["properties"]["algorithm"]["discriminator"] = {"propertyName": "kind", "mapping": kinds}
+    return schema | {"required": ["game"]}

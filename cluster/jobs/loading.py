@@ -8,22 +8,26 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar, get_args
 
 from cluster.jobs.document import MOST_BYTES, Document
 from cluster.jobs.job import Job
 from cluster.jobs.presets import preset_files
-from cluster.jobs.validation import validate
-from cluster.runs.game_code import GameCode
+from cluster.jobs.validation import validate, validate_own_algorithm
+from cluster.runs.reader import open_checkpoint
+from cluster.runs.user_code import UserCode
 from cluster.storage import absolute_location
 from evaluation.evaluator import Evaluator, Plan
 from evaluation.positions import MAX_FILE_BYTES
-from learner.algorithms import Algorithm, build_algorithm, default_algorithm
+from learner.algorithm import Algorithm
+from learner.algorithms import algorithm_class, build_algorithm, default_algorithm
+from learner.initial_weights import InitialWeights, fitting_weights
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Backend, Game
 from selfplay.games.conformance import check_game
+from selfplay.user_code import read_source
 
 T = TypeVar("T")
 
@@ -33,11 +37,36 @@ class LoadedJob:
     job: Job
     game: Game
     algorithm: Algorithm
-    code: GameCode
+    code: UserCode
     positions: bytes | None
     """The content of `evaluator.positions`."""
     named: bool = True
     """The user chose the name."""
+    file: Path = Path("job.yaml")
+    anneal_steps_given: bool = True
+
+    @cached_property
+    def initial_weights(self) -> InitialWeights | None:
+        if (reference := self.job.start_from) is None:
+            return None
+        try:
+            checkpoint = _here_or_beside(self.file, lambda: open_checkpoint(reference))
+        except InputError as error:
+            raise InputError(f"start_from: {error}") from None
+        checkpoints, step = checkpoint.run.checkpoints, checkpoint.step
+        state = {} if checkpoints.damage().get(step) else checkpoints.state(step)
+        weights, note = fitting_weights(self.algorithm, checkpoint.model(), state)
+        if not weights:
+            raise InputError(
+                f"start_from: no weight of {reference} fits this network by name and shape. {note}"
+            )
+        return InitialWeights(weights, f"Started from {checkpoint.run.name}@{step}. {note}")
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [each.export.note for each in self.algorithm.architectures.values()]
+        notes += [self.initial_weights.note] if self.initial_weights else []
+        return list(dict.fromkeys(filter(None, notes)))
 
     @cached_property
     def plan(self) -> Plan:
@@ -47,8 +76,15 @@ class LoadedJob:
 
     def check_rules(self, games: int) -> None:
         """Play a user's own code, and not the table made from it, which hides anything random."""
-        if self.code:
+        if self.code.has_game:
             check_game(self.game.openspiel if self.code.source else self.game, games)
+
+    def check_training(self) -> None:
+        """Take a user's own network or algorithm through a few moves and one update."""
+        if self.code.network is not None or self.code.algorithm is not None:
+            from learner.local import try_an_update
+
+            try_an_update(self.algorithm, self.job.workers)
 
     def check_evaluation(self) -> None:
         """Refuse a target that would never be measured, and a positions file that cannot be used."""
@@ -79,7 +115,7 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
         document.values = {"name": "unnamed", "algorithm": {"kind": "alphazero"}} | values
         validate(document)
     assert isinstance(game_name, str), "validation refuses a job without a game"
-    code = _here_or_beside(path, lambda: GameCode.collect(game_name))
+    code = _here_or_beside(path, lambda: UserCode.of_game(game_name))
     game = code.load_game(game_name, backend, strict=True)
 
     named = "name" in values
@@ -87,12 +123,34 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
     kind = section.setdefault("kind", default_algorithm(game)) if isinstance(section, dict) else ""
     values.setdefault("name", _default_name(game_name, str(kind)))
     job = validate(document)
-    algorithm = build_algorithm(job.algorithm, job.network, game)
+    code = code.model_copy(
+        update={
+            role: _here_or_beside(path, partial(read_source, section.kind, role))
+            for role, section in (("network", job.network), ("algorithm", job.algorithm))
+        }
+    )
+    if code.algorithm is not None:
+        validate_own_algorithm(document, algorithm_class(job.algorithm.kind, code.algorithm).settings_type)
+    algorithm = build_algorithm(job.algorithm, job.network, game, code.algorithm, code.network)
     algorithm.worker_bytes(job.workers)
-    job = job.model_copy(update={"algorithm": algorithm.settings, "storage": absolute_location(job.storage)})
+    anneal_steps_given, job = job.algorithm.anneal_steps is not None, _resolved(job, algorithm)
     positions_file = job.evaluator.positions
     positions = _here_or_beside(path, lambda: _read_positions(positions_file))
-    return LoadedJob(job, game, algorithm, code, positions, named)
+    return LoadedJob(job, game, algorithm, code, positions, named, path, anneal_steps_given)
+
+
+def _resolved(job: Job, algorithm: Algorithm) -> Job:
+    """With nothing left to a default, so that the run means the same to a later release."""
+    settings = algorithm.settings.model_dump(mode="json", by_alias=True) | {"kind": job.algorithm.kind}
+    if not any(job.stop.limits):
+        settings["anneal_steps"] = settings["anneal_steps"] or algorithm.usual_anneal_steps
+    return job.model_copy(
+        update={
+            "algorithm": type(job.algorithm).model_validate(settings),
+            "network": job.network.resolved(algorithm.game.spec),
+            "storage": absolute_location(job.storage),
+        }
+    )
 
 
 def _head(path: Path, size: int) -> bytes:
@@ -113,7 +171,7 @@ def _find(source: str) -> Path:
 def _here_or_beside(job_file: Path, read: Callable[[], T]) -> T:
     """A file that a job names is looked for in the current folder, and then in the job file's."""
     with contextlib.suppress(InputError):
-        if (found := read()) not in (None, GameCode()):
+        if (found := read()) not in (None, UserCode()):
             return found
     with contextlib.chdir(job_file.parent):
         return read()
@@ -128,5 +186,5 @@ def _read_positions(file: str | None) -> bytes | None:
 
 def _default_name(game: str, algorithm: str) -> str:
     short = game.partition("(")[0].rpartition(":")[2]
-    words = re.findall(r"\w[\w-]*", f"{short:.60} {algorithm:.30}")
+    words = re.findall(r"\w[\w-]*", f"{short:.60} {algorithm.rpartition(':')[2]:.30}")
     return "-".join([*words, time.strftime("%Y%m%d-%H%M%S")])

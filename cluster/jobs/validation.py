@@ -1,23 +1,36 @@
 """Checking a document against the job's keys, with messages that name the line and the cause."""
 
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from cluster.jobs.document import Document, Key
 from cluster.jobs.job import Job
+from learner.algorithms import OWN, OwnAlgorithmSettings
 from selfplay.errors import InputError, did_you_mean
 
 _MOST_PROBLEMS_SHOWN = 10
 
+Model = TypeVar("Model", bound=BaseModel)
+
 
 def validate(document: Document) -> Job:
+    return _validate(Job, document.values, document)
+
+
+def validate_own_algorithm(document: Document, settings_type: type[BaseModel]) -> None:
+    """The section `algorithm`, against the settings in the user's file."""
+    section = {key: value for key, value in document.values["algorithm"].items() if key != "kind"}
+    _validate(create_model("Job", algorithm=settings_type), {"algorithm": section}, document)
+
+
+def _validate(root: type[Model], values: dict[str, Any], document: Document) -> Model:
     try:
-        return Job.model_validate(document.values)
+        return root.model_validate(values)
     except ValidationError as error:
-        problems = (_describe(problem, document) for problem in error.errors()[:_MOST_PROBLEMS_SHOWN])
+        problems = (_describe(problem, root, document) for problem in error.errors()[:_MOST_PROBLEMS_SHOWN])
         raise InputError("\n".join(dict.fromkeys(problems))) from None
 
 
@@ -29,13 +42,17 @@ def _models(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def _kinds(model: type[BaseModel]) -> tuple[str, ...]:
+    if model is OwnAlgorithmSettings:
+        return (OWN,)
     return get_args(model.model_fields["kind"].annotation) if "kind" in model.model_fields else ()
 
 
-def _follow(location: tuple[int | str, ...]) -> tuple[Key, list[type[BaseModel]], list[type[BaseModel]]]:
+def _locate(
+    root: type[BaseModel], location: tuple[int | str, ...]
+) -> tuple[Key, list[type[BaseModel]], list[type[BaseModel]]]:
     """The key without the union tags that pydantic adds, its section, and the kinds that a tag ruled out."""
     key: list[str] = []
-    inside: list[type[BaseModel]] = [Job]
+    inside: list[type[BaseModel]] = [root]
     section, others = inside, []
     for part in map(str, location):
         if len(inside) > 1 and (tagged := [model for model in inside if part in _kinds(model)]):
@@ -48,8 +65,8 @@ def _follow(location: tuple[int | str, ...]) -> tuple[Key, list[type[BaseModel]]
     return tuple(key), section, others
 
 
-def _describe(problem: ErrorDetails, document: Document) -> str:
-    key, section, others = _follow(problem["loc"])
+def _describe(problem: ErrorDetails, root: type[BaseModel], document: Document) -> str:
+    key, section, others = _locate(root, problem["loc"])
     context, given = problem.get("ctx", {}), problem["input"]
     if problem["type"] == "union_tag_invalid":
         key, given = (*key, "kind"), context["tag"]

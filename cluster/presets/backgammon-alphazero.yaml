@@ -7,7 +7,6 @@ algorithm:
   batch_size: 256
   learning_rate: 0.003
   final_rate: 0.1
-  anneal_steps: 20_000
   weight_decay: 0.3
   weight_averaging: 0.005
 network: {width: 128}

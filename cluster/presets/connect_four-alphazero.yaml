@@ -6,7 +6,6 @@ algorithm:
   batch_size: 4096
   learning_rate: 0.02
   final_rate: 0.1
-  anneal_steps: 10_000
   weight_decay: 0.04
   value_weight: 3
   weight_averaging: 0.02

@@ -1,6 +1,7 @@
 game: leduc_poker
 algorithm:
   kind: nfsp
+  anneal_steps: 20_000
   learning_rate: 0.005
   batch_size: 4096
   replay_size: 16000

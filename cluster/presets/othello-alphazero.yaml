@@ -6,7 +6,6 @@ algorithm:
   batch_size: 2048
   learning_rate: 0.01
   final_rate: 0.1
-  anneal_steps: 10_000
   weight_decay: 0.04
   value_weight: 5
   weight_averaging: 0.02

@@ -6,23 +6,42 @@ import math
 import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from pydantic import BaseModel, field_validator
 
+from cluster.runs import format_1
 from cluster.runs.damage import is_whole, note_damage
+from cluster.runs.exports import RunExports
 from cluster.runs.status import Progress
 from cluster.runs.tables import Table
 from cluster.storage import S3_READERS, Folder
-from selfplay.networks.model import Architecture, Arrays, Model
+from selfplay.networks.definition import Arrays, Definition, Heads, NetworkSpec
+from selfplay.networks.exports import exports_of
+from selfplay.networks.model import Architecture, Model
 
 _MANIFEST_NAME = re.compile(r"(\d+)\.json")
 _FOR_PLAY = ("json", "policy.safetensors")
 _STATE = "state.safetensors"
 
 
+class StoredArchitecture(BaseModel):
+    kind: str
+    args: dict[str, Any]
+    spec: NetworkSpec
+    heads: Heads
+    policies: tuple[str, ...]
+
+
 class Manifest(Progress):
-    architecture: Architecture
+    architecture: StoredArchitecture
+
+    @field_validator("architecture", mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        return format_1.architecture(stored) if isinstance(stored, dict) and "head" in stored else stored
 
 
 def _file(step: int, kind: str) -> str:
@@ -38,8 +57,10 @@ def _listed_steps(sizes: dict[str, int]) -> list[int]:
 
 
 class Checkpoints:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, network_source: str | None = None) -> None:
         self.folder = folder
+        self.exports = RunExports(folder.parent)
+        self._network_source = network_source
         self._seen_whole: dict[str, int] = {}
         """A file is looked into again only when its size has changed."""
 
@@ -92,7 +113,11 @@ class Checkpoints:
         return self.folder.read(_file(step, "policy.safetensors"))
 
     def model(self, step: int) -> Model:
-        return Model(self.manifest(step).architecture, safetensors.numpy.load(self.policy_file(step)))
+        stored = self.manifest(step).architecture
+        definition = Definition(stored.kind, stored.args, stored.spec, stored.heads, self._network_source)
+        (export,) = exports_of([definition], stored=self.exports)
+        weights = safetensors.numpy.load(self.policy_file(step))
+        return Model(Architecture(definition, export, stored.policies), weights)
 
     def state(self, step: int) -> Arrays:
         return safetensors.numpy.load(self.folder.read(_file(step, _STATE)))
@@ -103,7 +128,10 @@ class Checkpoints:
         if self.folder.exists(_file(step, "json")) and not self._damage(_FOR_PLAY).get(step):
             return
         self._withdraw_others_results(progress)
-        manifest = Manifest(**progress.model_dump(), architecture=model.architecture)
+        stored = StoredArchitecture(
+            **vars(model.architecture.definition), policies=model.architecture.policies
+        )
+        manifest = Manifest(**progress.model_dump(), architecture=stored)
         self.folder.write(_file(step, _STATE), encode(state))
         self.folder.write(_file(step, "policy.safetensors"), encode(model.weights))
         self.folder.write(_file(step, "json"), manifest.model_dump_json(indent=1).encode())

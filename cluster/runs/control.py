@@ -12,13 +12,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from cluster.runs.files import EXPORTS_FILE, INITIAL_WEIGHTS_FILE, POSITIONS_FILE
 from cluster.runs.reader import RECORD_FILE, Run, RunRecord, numbered_file
 from cluster.runs.status import Process, Status
 from cluster.storage import Folder, StorageError
 from cluster.wording import command
 from selfplay.errors import InputError
 
-POSITIONS_FILE = "positions"
+_FIRST_FILES = (POSITIONS_FILE, EXPORTS_FILE, INITIAL_WEIGHTS_FILE)
 
 RunsOn = Literal["cluster", "embedded", "local"]
 
@@ -137,15 +138,15 @@ def create_run(
     folder: Folder,
     record: RunRecord,
     job: Mapping[str, Any],
-    positions: bytes | None,
+    files: Mapping[str, bytes],
     runs_on: RunsOn = "cluster",
 ) -> RunLease:
     try:
         _refuse_used(folder)
         with exclusive(folder):
             _refuse_used(folder)
-            if positions is not None:
-                folder.write(POSITIONS_FILE, positions)
+            for name, data in files.items():
+                folder.write(name, data)
             write_job(folder, 0, job)  # a spare, since the first revision has no earlier one to fall back on
             write_job(folder, 1, job)
             write_status(folder, 1, Status(phase="starting", coordinator=Process.current(), runs_on=runs_on))
@@ -161,7 +162,7 @@ def _refuse_used(folder: Folder) -> None:
             f"There is already a run named '{folder.name}'. Choose another name, or go on with it: "
             f"{command('resume', folder.location)}"
         )
-    if set(folder.files()) - {POSITIONS_FILE} or set(folder.folders()) - {"locks", "jobs", "status"}:
+    if set(folder.files()) - set(_FIRST_FILES) or set(folder.folders()) - {"locks", "jobs", "status"}:
         raise NameTaken(f"{folder.location} holds files that are not a run's. Choose another name.")
 
 

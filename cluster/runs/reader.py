@@ -15,9 +15,9 @@ import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
 from cluster.runs.damage import note_damage
-from cluster.runs.game_code import GameCode
 from cluster.runs.status import Status
 from cluster.runs.tables import Table, TableName
+from cluster.runs.user_code import UserCode
 from cluster.storage import Folder, split_checkpoint
 from selfplay.errors import InputError, did_you_mean
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from selfplay.networks.model import Model
     from selfplay.policy import NetworkPolicy
 
-FORMAT = 1
+FORMAT = 2
 RECORD_FILE = "run.json"
 
 Row = dict[str, Any]
@@ -45,9 +45,13 @@ class RunRecord(BaseModel):
     """Seconds since 1970."""
     versions: dict[str, str]
     headline: Literal["greedy", "network"]
-    code: GameCode = GameCode()
+    code: UserCode = UserCode()
     cooperative: bool = False
     """The team's return is the headline figure, even where NashConv is measured too."""
+    encoding: str | None = None
+    """How states become the network's inputs. Format 1 implies it."""
+    notes: list[str] = []
+    """On where the network runs, and on `start_from`."""
 
 
 def numbered_file(number: int) -> str:
@@ -159,7 +163,7 @@ class Run:
     def checkpoints(self) -> Checkpoints:
         from cluster.runs.checkpoints import Checkpoints  # brings in Numba, which `status` can do without
 
-        return Checkpoints(self.folder / "checkpoints")
+        return Checkpoints(self.folder / "checkpoints", self.record.code.network)
 
     def checkpoint(self, which: int | str = "latest") -> Checkpoint:
         """By step, `latest` or `best`."""
@@ -182,9 +186,12 @@ class Run:
 
     @cached_property
     def game(self) -> Game:
-        """Runs the user's stored code when there is some, that is, when `record.code` is true."""
-        job = self.job()
-        return self.record.code.load_game(job["game"], job["backend"])
+        """Runs the user's stored code when there is some for the game."""
+        from cluster.runs import format_1
+
+        job, record = self.job(), self.record
+        encoding = format_1.encoding(job["game"]) if record.format == 1 else record.encoding
+        return record.code.load_game(job["game"], job["backend"], encoding=encoding)
 
     def policy(self, kind: str | None = None) -> NetworkPolicy:
         """The latest checkpoint's `greedy` or `network` policy: by default, the headline one."""

@@ -23,6 +23,7 @@ def restore_latest(run: Run, trainer: Trainer) -> Restored:
     checkpoints = run.checkpoints
     run.folder.delete_unfinished()
     checkpoints.delete_unpublished()
+    checkpoints.exports.complete(list(trainer.algorithm.architectures.values()))
     damage = checkpoints.damage()
     if not damage:
         return Restored(Progress(), [])

@@ -10,7 +10,7 @@ from cluster.runs.checkpoints import encode
 from cluster.runs.damage import is_whole
 from cluster.runs.status import Progress
 from cluster.storage import Folder
-from selfplay.networks.model import Arrays
+from selfplay.networks.definition import Arrays
 
 
 class SavedReplay(NamedTuple):

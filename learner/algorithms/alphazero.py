@@ -1,34 +1,44 @@
 """AlphaZero: a network learns the policy and the values that search finds with its help."""
 
+from __future__ import annotations
+
 import math
 from collections import deque
-from typing import Any, Literal, NamedTuple, Self
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
-import torch
 from pydantic import Field, model_validator
 
-from learner.algorithm import Algorithm, CommonSettings, is_compiled
-from learner.inputs import Inputs
-from learner.policy_value import PolicyValueLearning
-from selfplay.acting.experience import Experience, Player, PlayerSettings, Weights
+from learner.algorithm import Algorithm, is_compiled
+from learner.losses import policy_cross_entropy, value_cross_entropy
+from learner.replay import Column, Columns
+from learner.settings import AlgorithmSettings, ByGame, by_game
+from selfplay.acting.experience import Experience, PlayerSettings, Weights
 from selfplay.acting.openings import start_games
+from selfplay.acting.player import Player, Worker
 from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL, Game
 from selfplay.masks import sample_actions
+from selfplay.networks.definition import Arrays, Heads
 from selfplay.networks.inference import Evaluate
-from selfplay.networks.model import Arrays
-from selfplay.networks.precision import WorkerNetwork
-from selfplay.networks.settings import NetworkSettings
 from selfplay.search.prediction_cache import PredictionCache
 from selfplay.search.searcher import Searcher, SearchResult, bytes_per_tree
 from selfplay.search.settings import SearchSettings
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from learner.batch import Batch
+    from learner.train_state import TrainState
+
 LONGEST_HORIZON = 200
 LONGEST_SHORT_GAME = 50
-# For compiled games with dense networks: enough to hide the cost of an exchange.
+# For compiled games with small networks: enough to hide the cost of an exchange.
 SIMULATIONS_PER_PLAY = 64_000
-# New weights take milliseconds to prepare and empty the prediction cache, so they wait for this many moves with the old ones.
+# With more multiplications a row, the network and not the game sets the pace.
+COSTLIEST_FAST_NETWORK = 1_000_000
+# New weights take milliseconds to prepare and empty the cache, so they wait for this many moves with the old ones.
 MOVES_PER_LOAD = 8
 # Below this many multiplications, caching a network's answer costs as much as working it out.
 CHEAPEST_CACHED = 100_000
@@ -41,14 +51,12 @@ _RULES_THAT_READ = {
 }
 
 
-class AlphaZeroSettings(CommonSettings):
+class AlphaZeroSettings(AlgorithmSettings):
     kind: Literal["alphazero"] = "alphazero"
     search: SearchSettings = SearchSettings()
-    reuse: float | None = Field(None, gt=0, le=1000)
-    """How often a position is trained on, on average."""
-    outcome_weight: float | None = Field(None, ge=0, le=1)
+    outcome_weight: ByGame[float] = by_game(ge=0, le=1)
     """λ of the value target: 1 is the game's outcome alone, 0 the search's value alone."""
-    opening_moves: int | None = Field(None, ge=0, le=1000)
+    opening_moves: ByGame[int] = by_game(ge=0, le=1000)
     """Games start with up to this many random moves."""
     sampled_moves: int = Field(10, ge=0)
     """puct and regularized: moves drawn from the search's policy, before play turns greedy."""
@@ -71,7 +79,8 @@ class AlphaZeroSettings(CommonSettings):
 
 class AlphaZero(Algorithm[AlphaZeroSettings]):
     settings_type = AlphaZeroSettings
-    headline = "greedy"
+    policies = ("greedy", "network", "search")
+    augment = True
 
     @staticmethod
     def obstacle(game: Game) -> str | None:
@@ -80,11 +89,15 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
             cause and f"AlphaZero cannot train here: {cause.rstrip('.')}. Use policy_gradient, nfsp or dqn."
         )
 
-    def prepare(self, settings: AlphaZeroSettings, network: NetworkSettings) -> dict[str, Any]:
+    def heads(self) -> Heads:
+        return {"policy": self.game.spec.actions, "value": self.game.spec.players}
+
+    @property
+    def plays_fast(self) -> bool:
+        return is_compiled(self.game) and self.architecture.export.multiplications < COSTLIEST_FAST_NETWORK
+
+    def defaults(self) -> dict[str, Any]:
         spec = self.game.spec
-        self.architecture = network.architecture(spec, "policy_value")
-        self.inputs = Inputs(self.game)
-        self.plays_fast = is_compiled(self.game) and not self.architecture.convolutional
         # Early in a long game the targets hold little but noise, and a high rate then switches most units off.
         is_long = spec.max_length > LONGEST_SHORT_GAME
         return {
@@ -101,9 +114,51 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
             "opening_moves": 0 if spec.hidden or spec.chance else min(20, spec.max_length // 2),
         }
 
-    @property
-    def sample_bytes(self) -> int:
-        return self.inputs.bytes + 4 * (self.game.spec.actions + self.game.spec.players)
+    def columns(self) -> Columns:
+        spec = self.game.spec
+        return super().columns() | {
+            "policy": Column.per_action(spec.actions),
+            "value": Column((spec.players,)),
+        }
+
+    def samples(self, moves: list[Move], count: int) -> Arrays:
+        """On a worker: the columns of the first `count` of these moves, one move of all games after the other."""
+        targets = value_targets(moves, self.settings.outcome_weight)[:count]
+        searches = [move.search for move in moves[:count]]
+        features, mask, mover = map(np.concatenate, zip(*(search.seen for search in searches), strict=True))
+        players = self.game.spec.players
+        mover_first = (mover[:, None] + np.arange(players)) % players
+        return self.observations.pack(features, mask, np.arange(len(mask))) | {
+            "policy": np.concatenate([search.policy for search in searches]),
+            "value": np.take_along_axis(targets.reshape(-1, players), mover_first, axis=1),
+        }
+
+    def make_player(self, worker: Worker) -> AlphaZeroPlayer:
+        return AlphaZeroPlayer(self, worker)
+
+    def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
+        from learner.optimizers import AdamW, Muon
+
+        kind = Muon if self.settings.optimizer == "muon" else AdamW
+        return kind(parameters, self.settings.learning_rate, self.settings.weight_decay)
+
+    def draw(self, state: TrainState) -> np.ndarray:
+        """The window is the newer half of all positions so far: the first, poor games are soon left behind."""
+        replay = state.buffers["replay"]
+        return replay.draw(self.settings.batch_size, max(self.settings.warm_up, replay.added // 2))
+
+    def losses(self, outputs: dict[str, Tensor], batch: Batch, state: TrainState) -> dict[str, Tensor]:
+        policy_loss = self.policy_loss(outputs["policy"], batch["policy"])
+        value_loss = self.value_loss(outputs["value"], batch["value"])
+        loss = policy_loss + self.settings.value_weight * value_loss
+        return {"loss": loss, "policy_loss": policy_loss, "value_loss": value_loss}
+
+    def policy_loss(self, logits: Tensor, target: Tensor) -> Tensor:
+        return policy_cross_entropy(logits, target)
+
+    def value_loss(self, logits: Tensor, target: Tensor) -> Tensor:
+        """The network's value is tanh(logits). Both are [n, players], the mover's first."""
+        return value_cross_entropy(logits, target)
 
     @property
     def horizon(self) -> int:
@@ -128,19 +183,14 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
         return workers.batch or min(room, 512 if self.plays_fast else 32)
 
     def playing_bytes(self, workers: PlayerSettings) -> int:
-        return self.games_at_once(workers) * (self._bytes_per_game + 4 * self.architecture.activations)
-
-    def player(self, settings: PlayerSettings, seed: int) -> "AlphaZeroPlayer":
-        return AlphaZeroPlayer(self, settings, seed)
-
-    def learning(self, device: torch.device, rng: np.random.Generator) -> PolicyValueLearning:
-        return PolicyValueLearning(self.settings, self.architecture, self.inputs, device, rng)
+        return self.games_at_once(workers) * (self._bytes_per_game + 4 * self.architecture.export.activations)
 
 
 class Move(NamedTuple):
     """One move in each of a worker's games."""
 
-    found: SearchResult
+    search: SearchResult
+    action: np.ndarray  # int64 [batch]
     rewards: np.ndarray  # [batch, players], over the utility scale
     over: np.ndarray  # bool [batch]
 
@@ -150,7 +200,7 @@ def value_targets(moves: list[Move], outcome_weight: float) -> np.ndarray:
     targets = np.empty((len(moves), *moves[0].rewards.shape), np.float32)
     later = None
     for index in reversed(range(len(moves))):
-        found, rewards, over = moves[index]
+        found, _, rewards, over = moves[index]
         rest = found.value - rewards if later is None else later
         onwards = rewards + np.where(over[:, None], 0, rest)
         later = targets[index] = found.value + outcome_weight * (onwards - found.value)
@@ -158,14 +208,15 @@ def value_targets(moves: list[Move], outcome_weight: float) -> np.ndarray:
 
 
 class AlphaZeroPlayer(Player):
-    def __init__(self, algorithm: AlphaZero, workers: PlayerSettings, seed: int) -> None:
-        game, settings = algorithm.game, algorithm.settings
+    def __init__(self, algorithm: AlphaZero, worker: Worker) -> None:
+        super().__init__(worker)
+        game, settings, workers = algorithm.game, algorithm.settings, worker.settings
         self.algorithm, self.settings, self.spec = algorithm, settings, game.spec
         batch = algorithm.games_at_once(workers)
         simulations = batch * settings.search.simulations
         self._rounds = math.ceil(SIMULATIONS_PER_PLAY / max(simulations, 4096)) if algorithm.plays_fast else 1
 
-        self._rng = np.random.default_rng(seed)
+        self._rng = np.random.default_rng(worker.seed)
         self._searcher = Searcher(game, settings.search, batch, int(self._rng.integers(2**31)))
         self._slots = np.arange(batch)
         self._states = game.states(batch, int(self._rng.integers(2**31)))
@@ -173,12 +224,11 @@ class AlphaZeroPlayer(Player):
         self._ages, self._returns = np.zeros(batch, np.int64), np.zeros(batch)
         self._waiting: deque[Move] = deque()
 
-        shape = algorithm.architecture
-        self.network = WorkerNetwork(shape, workers)
+        self.network = self.networks[algorithm.published[0]]
         self._cache = None
-        if shape.multiplications >= CHEAPEST_CACHED:
-            fitting = workers.memory_mb * 2**20 // 8 // (8 + 4 * shape.outputs)
-            self._cache = PredictionCache(self.network, shape, max(1, min(fitting, 4 * simulations)))
+        if algorithm.architecture.export.multiplications >= CHEAPEST_CACHED:
+            fitting = workers.memory_mb * 2**20 // 8 // (8 + 4 * (game.spec.actions + game.spec.players))
+            self._cache = PredictionCache(self.network, game.spec, max(1, min(fitting, 4 * simulations)))
         self._evaluate: Evaluate = self._cache or self.network
         self._newer: Weights | None = None
         self._plays_since_load = self.plays_per_load = math.ceil(MOVES_PER_LOAD / self._rounds)
@@ -188,8 +238,8 @@ class AlphaZeroPlayer(Player):
 
     def _take_newer_weights(self) -> None:
         if self._newer and self._plays_since_load >= self.plays_per_load:
-            self.network.load(self._newer.networks["exported"])
-            self._version, self._newer, self._plays_since_load = self._newer.version, None, 0
+            super().load(self._newer)
+            self._newer, self._plays_since_load = None, 0
             if self._cache:
                 self._cache.clear()
 
@@ -199,9 +249,10 @@ class AlphaZeroPlayer(Player):
         games, returns, evaluated = 0, 0.0, self.network.evaluations
         for _ in range(self._rounds):
             found = self._searcher.search(self._states, self._slots, self._evaluate, explore=True)
-            step = self._states.step(self._slots, self._choose(found))
+            actions = self._choose(found)
+            step = self._states.step(self._slots, actions)
             over = step.player == TERMINAL
-            self._waiting.append(Move(found, step.rewards / self.spec.utility_scale, over))
+            self._waiting.append(Move(found, actions, step.rewards / self.spec.utility_scale, over))
             self._ages += 1
             self._returns += step.rewards[:, 0]
             games, returns = games + int(over.sum()), returns + float(self._returns[over].sum())
@@ -212,7 +263,7 @@ class AlphaZeroPlayer(Player):
             "simulations": moves * self.settings.search.simulations,
             "evaluations": self.network.evaluations - evaluated,
         }
-        return Experience(self._version, games, moves, self._settled_samples(), returns, work)
+        return Experience(self.version, games, moves, self._settled_samples(), returns, work)
 
     def _choose(self, found: SearchResult) -> np.ndarray:
         if self.settings.search.kind == "gumbel" and not self.spec.hidden:
@@ -224,12 +275,7 @@ class AlphaZeroPlayer(Player):
         count = len(self._waiting) - self.algorithm.horizon + 1
         if count <= 0:
             return {}
-        targets = value_targets(list(self._waiting), self.settings.outcome_weight)[:count]
-        settled = [self._waiting.popleft().found for _ in range(count)]
-        features, mask, mover = map(np.concatenate, zip(*(found.seen for found in settled), strict=True))
-        players = self.spec.players
-        mover_first = (mover[:, None] + np.arange(players)) % players
-        samples = self.algorithm.inputs.pack(features, mask, np.arange(len(mask)))
-        samples["policy"] = np.concatenate([found.policy for found in settled])
-        samples["value"] = np.take_along_axis(targets.reshape(-1, players), mover_first, axis=1)
+        samples = self.algorithm.samples(list(self._waiting), count)
+        for _ in range(count):
+            self._waiting.popleft()
         return {"replay": samples}

@@ -3,32 +3,44 @@
 Training goes in phases. Workers play one frozen policy, softmax(L + ηQ), for a whole phase. Meanwhile the critic
 learns that policy's Q, and the policy network learns the next logits, L' = (L + ηQ) / (1 + ηα): a natural-gradient
 step, pulled towards uniform play. Adding ηQ once more when playing is the optimism, which damps the circles that
-self-play turns. A batch played in an earlier phase is not used, so a worker's lag never bends the step.
+self-play turns. Stale batches, played in an earlier phase, are dropped.
 """
 
-import dataclasses
-from collections import deque
-from typing import Any, Literal
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import torch
 from pydantic import Field
-from torch import Tensor
 
-from learner.algorithm import Algorithm, CommonSettings, is_compiled
-from learner.average_policy import AveragePolicy, average_bytes, average_samples
-from learner.inputs import Inputs, Seen, distinct, to_device
-from learner.learning import Learning, Metrics, anneal
-from learner.replay import length
-from selfplay.acting.episodes import END, Decisions, Episodes, Pairing, Seat
-from selfplay.acting.experience import Experience, Player, PlayerSettings, Weights
-from selfplay.acting.rollouts import make_rollout, remembered, tabulated
+from learner.algorithm import EXPORTED, Algorithm, is_compiled
+from learner.average_policy import (
+    AVERAGE_NETWORK,
+    average_columns,
+    average_reservoir,
+    average_samples,
+    update_average,
+)
+from learner.observations import distinct
+from learner.replay import Buffer, Columns, length
+from learner.schedule import anneal
+from learner.settings import ByGame, CommonSettings, by_game
+from selfplay.acting.episodes import END, Agent, Decisions, Episodes, Pairing
+from selfplay.acting.experience import Experience, Weights
+from selfplay.acting.player import Player, Worker
+from selfplay.acting.rollouts import precomputed, tabulated
 from selfplay.kernels import kernel
 from selfplay.masks import masked_softmax
-from selfplay.networks.model import Arrays
-from selfplay.networks.modules import ILLEGAL
-from selfplay.networks.precision import WorkerNetwork
-from selfplay.networks.settings import NetworkSettings
+from selfplay.networks.definition import Arrays, Heads
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from learner.batch import ObservationBatch
+    from learner.train_state import TrainState
+    from selfplay.games.table import Table
 
 CURRENT, AVERAGE = range(2)  # behaviours
 LEARNING, RECORDING = range(2)  # roles
@@ -51,46 +63,127 @@ class PolicyGradientSettings(CommonSettings):
     """Updates for which the policy that plays stays frozen."""
     epsilon: float = Field(0.2, ge=0, le=1)
     """The learning seat's chance of a random move."""
-    outcome_weight: float | None = Field(None, ge=0, le=1)
+    outcome_weight: ByGame[float] = by_game(ge=0, le=1)
     """λ of the returns: 1 trusts what happened, 0 the critic."""
-    discount: float | None = Field(None, gt=0, le=1)
+    discount: ByGame[float] = by_game(gt=0, le=1)
     """Per turn of the same player. 1 for OpenSpiel games, whose evaluation is undiscounted."""
     average_learning_rate: float = Field(3e-3, gt=0, le=10)
-    moves_per_batch: int | None = Field(None, ge=1, le=2**22)
+    moves_per_batch: ByGame[int] = by_game(ge=1, le=2**22)
     """What a worker plays between two exchanges with the learner. Each batch makes one update."""
 
 
 class PolicyGradient(Algorithm[PolicyGradientSettings]):
     settings_type = PolicyGradientSettings
-    headline = "network"
+    policies = ("network", "greedy")
+    main_network = AVERAGE_NETWORK
+    published = ("frozen_policy", "frozen_critic", EXPORTED)
+    layer_norm = True
 
-    def prepare(self, settings: PolicyGradientSettings, network: NetworkSettings) -> dict[str, Any]:
+    def heads(self) -> Heads:
+        return {"policy": self.game.spec.actions}
+
+    def other_networks(self) -> dict[str, Heads]:
+        actions = self.game.spec.actions
+        return {"policy": {"policy": actions}, "critic": {"advantage": actions, "baseline": 1}}
+
+    def copies(self) -> dict[str, tuple[str, int]]:
+        return {f"frozen_{name}": (name, self.settings.phase_steps) for name in ("policy", "critic")}
+
+    def table(self) -> Table | None:
+        return tabulated(self.game)
+
+    def defaults(self) -> dict[str, Any]:
         game = self.game
-        self.architecture = network.architecture(game.spec, "policy", layer_norm=True)
-        self.critic_architecture = dataclasses.replace(self.architecture, head="dueling_q")
-        self.inputs = Inputs(game, tabulated(game))
         return {
-            "learning_rate": 3e-3 if self.inputs.table else 1e-3,
+            "learning_rate": 3e-3 if self.observations.table else 1e-3,
             "final_rate": 0.3,
             "anneal_steps": 5000,
-            "batch_size": 2048 if self.inputs.table else 512,
+            "batch_size": 2048 if self.observations.table else 512,
             "replay_size": 2_000_000,
             "warm_up": 1,
             "weight_averaging": 0.02,
-            "outcome_weight": 1.0 if self.inputs.table else 0.9,
+            "outcome_weight": 1.0 if self.observations.table else 0.9,
             "discount": 0.99 if game.backend == "gymnasium" else 1.0,
-            "moves_per_batch": 32_768 if self.inputs.table else 4096 if is_compiled(game) else 1024,
+            "moves_per_batch": 32_768 if self.observations.table else 4096 if is_compiled(game) else 1024,
         }
 
-    @property
-    def sample_bytes(self) -> int:
-        return average_bytes(self.inputs, self.game.spec.actions)
+    def columns(self) -> Columns:
+        return average_columns(self.observations, self.game.spec.actions)
 
-    def player(self, settings: PlayerSettings, seed: int) -> "PolicyGradientPlayer":
-        return PolicyGradientPlayer(self, settings, seed)
+    def make_player(self, worker: Worker) -> PolicyGradientPlayer:
+        return PolicyGradientPlayer(self, worker)
 
-    def learning(self, device: torch.device, rng: np.random.Generator) -> "PolicyGradientLearning":
-        return PolicyGradientLearning(self, device, rng)
+    def buffers(self, rng: np.random.Generator) -> dict[str, Buffer]:
+        actions, size = self.game.spec.actions, self.settings.replay_size
+        return {"reservoir": average_reservoir(self.observations, actions, size, rng)}
+
+    def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
+        from learner.optimizers import AdamW
+
+        if network == AVERAGE_NETWORK:
+            return AdamW(parameters, self.settings.average_learning_rate)
+        # Targets move every phase, so momentum is kept shorter than one.
+        return AdamW(parameters, self.settings.learning_rate, betas=(0.6, 0.99))
+
+    def store(self, state: TrainState, experience: Experience) -> float:
+        reservoir, phase_steps = state.buffers["reservoir"], self.settings.phase_steps
+        reservoir.add(experience.samples["reservoir"])
+        is_stale = experience.version // phase_steps != (state.step + len(state.queue)) // phase_steps
+        if is_stale or len(reservoir) < self.settings.warm_up or not length(experience.samples["returns"]):
+            return 0.0
+        state.queue.append(experience.samples["returns"])
+        return 1.0
+
+    def update(self, state: TrainState) -> dict[str, Tensor]:
+        batch = state.batch(state.queue.popleft())
+        observations, action, count = batch.observations(), batch["action"], batch["count"]
+
+        q = observations.outputs(state.networks["critic"])["q"]
+        errors = batch["return"] - observations.at(q, action)
+        critic_loss = self.critic_loss(errors, count)
+        corrections = (errors * count / (count + CRITIC_TRUST)).detach()
+        estimate = q.detach().index_put((observations.row, action), corrections, accumulate=True)
+
+        target = self.next_logits(observations, estimate, state)
+        logits = observations.outputs(state.networks["policy"])["policy"]
+        share = observations.total(count).sqrt()
+        share = share / share.sum()
+        policy_loss = share @ self.policy_loss(logits, target, observations.mask)
+
+        state.optimize("critic", critic_loss)
+        state.optimize("policy", policy_loss)
+        average_loss = update_average(state, self.settings.batch_size)
+        policy = _softmax(target, observations.mask)
+        return {
+            "loss": critic_loss + policy_loss + average_loss,
+            "critic_loss": critic_loss,
+            "policy_loss": policy_loss,
+            "average_loss": average_loss,
+            "entropy": -share @ policy.xlogy(policy).sum(dim=1),
+        }
+
+    def critic_loss(self, errors: Tensor, count: Tensor) -> Tensor:
+        """Samples, like states, count by the root of their visits, so that rare ones are learned too."""
+        return (count.sqrt() * errors**2).sum() / count.sqrt().sum()
+
+    def next_logits(self, observations: ObservationBatch, q: Tensor, state: TrainState) -> Tensor:
+        settings = self.settings
+        pull = anneal(settings.regularization, settings.final_regularization, state.progress)
+        logits = observations.outputs(state.networks["frozen_policy"])["policy"]
+        target = (logits + settings.step_size * q) / (1 + settings.step_size * pull)
+        return (target - target.amax(dim=1, keepdim=True)).clamp(min=LOWEST_LOGIT)
+
+    def policy_loss(self, logits: Tensor, target: Tensor, mask: Tensor) -> Tensor:
+        """For each state, the squared distance to the next logits. Cross-entropy would neglect rare actions."""
+        weight = (_softmax(target, mask).sqrt() + 0.1) * mask
+        weight = weight / weight.sum(dim=1, keepdim=True)
+        gap = (logits - target).where(mask, 0)
+        gap = gap - (weight * gap).sum(dim=1, keepdim=True)  # logits mean the same when shifted together
+        return (weight * gap**2).sum(dim=1)
+
+
+def _softmax(logits: Tensor, mask: Tensor) -> Tensor:
+    return logits.where(mask, -math.inf).softmax(dim=1)
 
 
 @kernel
@@ -109,44 +202,41 @@ def lambda_returns(
 
 
 class PolicyGradientPlayer(Player):
-    def __init__(self, algorithm: PolicyGradient, workers: PlayerSettings, seed: int) -> None:
+    def __init__(self, algorithm: PolicyGradient, worker: Worker) -> None:
+        super().__init__(worker)
         self.algorithm, self.settings = algorithm, algorithm.settings
-        self._rollout = make_rollout(algorithm.game, workers, self.settings.moves_per_batch, 0, seed)
+        self._rollout = worker.rollout(self.settings.moves_per_batch)
         self._phase: int | None = None
-        self._networks = {
-            "frozen_policy": WorkerNetwork(algorithm.architecture, workers),
-            "frozen_critic": WorkerNetwork(algorithm.critic_architecture, workers),
-            "exported": WorkerNetwork(algorithm.architecture, workers),
-        }
 
     def load(self, weights: Weights) -> None:
-        algorithm, self._version = self.algorithm, weights.version
+        self.version = weights.version
         if (phase := weights.version // self.settings.phase_steps) == self._phase:
             return
-        self._phase, table = phase, algorithm.inputs.table
-        for name, network in self._networks.items():
-            network.load(weights.networks[name])
-        logits, critic, average = self._networks.values()
+        super().load(weights)
+        self._phase, table = phase, self.algorithm.observations.table
+        logits, critic, average = (
+            self.networks[name] for name in ("frozen_policy", "frozen_critic", EXPORTED)
+        )
 
         def optimistic(features: np.ndarray, mask: np.ndarray) -> np.ndarray:
             return masked_softmax(
                 logits(features).scores + self.settings.step_size * self._q(features, mask), mask
             )
 
-        self._q = remembered(lambda features, mask: critic(features).scores, table)
-        self._current = remembered(optimistic, table)
-        self._rival = remembered(average.policy, table)
+        self._q = precomputed(lambda features, mask: critic(features).scores, table)
+        self._current = precomputed(optimistic, table)
+        self._rival = precomputed(average.policy, table)
 
     def play(self) -> Experience:
         pairings = [
-            Pairing(1 - RECORDING_SHARE, Seat(CURRENT, self.settings.epsilon), Seat(CURRENT)),
-            Pairing(RECORDING_SHARE, Seat(CURRENT), Seat(AVERAGE, RIVAL_EPSILON)),
+            Pairing(1 - RECORDING_SHARE, Agent(CURRENT, self.settings.epsilon), Agent(CURRENT)),
+            Pairing(RECORDING_SHARE, Agent(CURRENT), Agent(AVERAGE, RIVAL_EPSILON)),
         ]
         episodes = self._rollout.play([self._current, self._rival], pairings)
         policy = self._current(episodes.features, episodes.mask)
-        recorded = average_samples(episodes, RECORDING, policy, self.algorithm.inputs, self._version)
+        recorded = average_samples(episodes, RECORDING, policy, self.algorithm.observations, self.version)
         return episodes.experience(
-            self._version, {"returns": self._returns(episodes, policy), "reservoir": recorded}
+            self.version, {"returns": self._returns(episodes, policy), "reservoir": recorded}
         )
 
     def _returns(self, episodes: Episodes, policy: np.ndarray) -> Arrays:
@@ -167,82 +257,8 @@ class PolicyGradientPlayer(Player):
         pairs, pair = distinct(made.row[wanted] * actions + made.action[wanted], episodes.mask.size)
         count = np.bincount(pair, minlength=len(pairs))
         return {
-            **self.algorithm.inputs.pack(episodes.features, episodes.mask, pairs // actions),
+            **self.algorithm.observations.pack(episodes.features, episodes.mask, pairs // actions),
             "action": pairs % actions,
             "count": count.astype(np.float32),
             "return": (np.bincount(pair, returns[wanted], len(pairs)) / count).astype(np.float32),
         }
-
-
-class PolicyGradientLearning(Learning):
-    published = ("frozen_policy", "frozen_critic", "exported")
-
-    def __init__(self, algorithm: PolicyGradient, device: torch.device, rng: np.random.Generator) -> None:
-        super().__init__(settings := algorithm.settings, device, rng)
-        self.inputs = algorithm.inputs
-        # Targets move every phase, so momentum is kept shorter than one.
-        self.policy = self.add_network(
-            "policy", algorithm.architecture, settings.learning_rate, betas=(0.6, 0.99)
-        )
-        self.critic = self.add_network(
-            "critic", algorithm.critic_architecture, settings.learning_rate, betas=(0.6, 0.99)
-        )
-        self.frozen_policy = self.add_copy("frozen_policy", "policy")
-        self.add_copy("frozen_critic", "critic")
-        self.average = AveragePolicy(
-            self, algorithm.architecture, self.inputs, settings.replay_size, settings.batch_size
-        )
-        self._batches: deque[Arrays] = deque()
-
-    def add(self, experience: Experience, step: int) -> float:
-        self.average.reservoir.add(experience.samples["reservoir"])
-        used_at = step + len(self._batches)
-        current = experience.version // self.settings.phase_steps == used_at // self.settings.phase_steps
-        warm = len(self.average.reservoir) >= self.settings.warm_up
-        if not current or not warm or not length(experience.samples["returns"]):
-            return 0.0
-        self._batches.append(experience.samples["returns"])
-        return 1.0
-
-    def update(self, step: int) -> Metrics:
-        samples = self._batches.popleft()
-        seen = self.inputs.unpack(samples, self.device)
-        action, count, returns = (
-            to_device(samples[name], self.device) for name in ("action", "count", "return")
-        )
-
-        # Samples and states count by the root of their visits, so that rare ones are learned too.
-        q = seen.scores(self.critic)
-        errors = returns - seen.at(q, action)
-        critic_loss = (count.sqrt() * errors**2).sum() / count.sqrt().sum()
-        corrections = (errors * count / (count + CRITIC_TRUST)).detach()
-        estimate = q.detach().index_put((seen.which, action), corrections, accumulate=True)
-        policy_loss, entropy = self._policy_loss(seen, estimate, seen.total(count).sqrt(), step)
-
-        self.descend("critic", critic_loss, step)
-        self.descend("policy", policy_loss, step)
-        average_loss = self.average.update(step)
-        if (step + 1) % self.settings.phase_steps == 0:
-            self.follow("frozen_policy", "policy", 1.0)
-            self.follow("frozen_critic", "critic", 1.0)
-        return {
-            "loss": critic_loss + policy_loss + average_loss,
-            "critic_loss": critic_loss,
-            "policy_loss": policy_loss,
-            "average_loss": average_loss,
-            "entropy": entropy,
-        }
-
-    def _policy_loss(self, seen: Seen, q: Tensor, state_weight: Tensor, step: int) -> tuple[Tensor, Tensor]:
-        """The squared distance to the next logits, and their entropy. Cross-entropy would neglect rare actions."""
-        settings = self.settings
-        pull = anneal(settings.regularization, settings.final_regularization, step, settings.anneal_steps)
-        target = (seen.scores(self.frozen_policy) + settings.step_size * q) / (1 + settings.step_size * pull)
-        target = (target - target.amax(dim=1, keepdim=True)).clamp(min=LOWEST_LOGIT)
-        policy = torch.where(seen.mask, target, ILLEGAL).softmax(dim=1)
-        weight = (policy.sqrt() + 0.1) * seen.mask
-        weight = weight / weight.sum(dim=1, keepdim=True)
-        gap = torch.where(seen.mask, seen.scores(self.policy) - target, 0)
-        gap = gap - (weight * gap).sum(dim=1, keepdim=True)  # logits mean the same when shifted together
-        share = state_weight / state_weight.sum()
-        return share @ (weight * gap**2).sum(dim=1), share @ torch.special.entr(policy).sum(dim=1)

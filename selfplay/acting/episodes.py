@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from selfplay.acting.experience import Experience
-from selfplay.networks.model import Arrays
+from selfplay.networks.definition import Arrays
 
 END = -1
 """The next turn of a player whose game is over."""
@@ -16,8 +16,9 @@ Behaviour = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Probabilities [n, actions] from features and a mask."""
 
 
-class Seat(NamedTuple):
+class Agent(NamedTuple):
     behaviour: int
+    """An index into the behaviours that a rollout is given."""
     epsilon: float = 0.0
     """The chance, at each move, of a uniformly random one."""
 
@@ -26,12 +27,15 @@ class Pairing(NamedTuple):
     """A share of the episodes, in which one seat drawn at random plays as `hero` and the others as `rivals`."""
 
     share: float
-    hero: Seat
-    rivals: Seat
+    hero: Agent
+    rivals: Agent
 
 
-class Lineup(NamedTuple):
-    """Pairings as arrays. Column 0 is for the hero and column 1 for the rivals."""
+SELF_PLAY = (Pairing(1, Agent(0), Agent(0)),)
+
+
+class PairingArrays(NamedTuple):
+    """For kernels. Column 0 is for the hero and column 1 for the rivals."""
 
     share: np.ndarray  # float64 [pairings], summing to 1
     behaviour: np.ndarray  # int64 [pairings, 2]
@@ -39,7 +43,7 @@ class Lineup(NamedTuple):
     alike: np.ndarray  # bool [pairings]: hero and rivals play the same way, so every seat is a hero
 
     @classmethod
-    def of(cls, pairings: Sequence[Pairing]) -> "Lineup":
+    def of(cls, pairings: Sequence[Pairing]) -> "PairingArrays":
         share = np.array([pairing.share for pairing in pairings], np.float64)
         return cls(
             share / share.sum(),
@@ -59,7 +63,7 @@ class Decisions(NamedTuple):
     reward: np.ndarray  # float32: the player's own up to their next turn, over the utility scale
     next_turn: np.ndarray  # int64: a later decision, or END
     complete: np.ndarray  # bool: reward and next turn are known. Other decisions serve only to bootstrap from
-    disturbed: np.ndarray  # bool: another player explored before the next turn
+    rivals_may_explore: np.ndarray  # bool: before the next turn, where all seats play alike
 
     @classmethod
     def empty(cls, count: int) -> "Decisions":
@@ -84,4 +88,5 @@ class Episodes(NamedTuple):
 
 
 class Rollout(Protocol):
-    def play(self, behaviours: Sequence[Behaviour], pairings: Sequence[Pairing]) -> Episodes: ...
+    def play(self, behaviours: Sequence[Behaviour], pairings: Sequence[Pairing] = SELF_PLAY) -> Episodes:
+        """Play one batch of moves. By default every seat samples from the first behaviour."""

@@ -1,11 +1,11 @@
 """What passes between workers and the learner."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from selfplay.networks.model import Arrays
+from selfplay.networks.definition import Arrays
 from selfplay.settings import Settings
 
 
@@ -14,8 +14,10 @@ class Weights:
     """Everything a player needs from the learner."""
 
     version: int
-    """The learner's step when these were taken. Players' schedules follow it."""
+    """The learner's step when these were taken."""
     networks: dict[str, Arrays]
+    progress: float = 0.0
+    """How far the run's schedules have got, from 0 to 1."""
 
 
 @dataclass(frozen=True)
@@ -47,16 +49,3 @@ class PlayerSettings(Settings):
         if self.precision == "int8" and self.device == "cuda":
             raise ValueError("int8 runs on CPUs only, so with device: cuda take bf16")
         return self
-
-
-class Player(Protocol):
-    """The self-play loop of one worker."""
-
-    plays_per_load: int = 1
-    """Newer weights wait until the old ones have served this many calls of `play`."""
-
-    def load(self, weights: Weights) -> None:
-        """Use these weights from the next move on, or within a few. Comes before the first `play`."""
-
-    def play(self) -> Experience:
-        """Advance every game a little: milliseconds to a few seconds, by the game and the network."""

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from selfplay.games.base import TERMINAL, States
+from selfplay.games.base import TERMINAL, Game, States
 from selfplay.masks import sample_actions
+
+_SAMPLED_GAMES, _SAMPLED_MOVES = 16, 8
 
 
 def start_games(states: States, slots: np.ndarray, most_moves: int, rng: np.random.Generator) -> None:
@@ -14,3 +16,11 @@ def start_games(states: States, slots: np.ndarray, most_moves: int, rng: np.rand
         step = states.step(slots, sample_actions(states.observe(slots).mask, rng))
         states.reset(slots[(step.player == TERMINAL) | step.truncated])
         left = left[left > 0] - 1
+
+
+def sample_features(game: Game, rows: int) -> np.ndarray:
+    """float32 [rows, features] from the first moves of a few random games."""
+    slots = np.arange(_SAMPLED_GAMES)
+    states = game.states(len(slots))
+    start_games(states, slots, _SAMPLED_MOVES, np.random.default_rng(0))
+    return states.observe(slots).features[np.arange(rows) % len(slots)]

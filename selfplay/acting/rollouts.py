@@ -1,12 +1,23 @@
 """The two ways of playing episodes: whole games in a compiled loop over a table, or many games in lockstep."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from selfplay.acting.episodes import END, NO_ROLE, Behaviour, Decisions, Episodes, Lineup, Pairing, Rollout
+from selfplay.acting.episodes import (
+    END,
+    NO_ROLE,
+    SELF_PLAY,
+    Behaviour,
+    Decisions,
+    Episodes,
+    Pairing,
+    PairingArrays,
+    Rollout,
+)
 from selfplay.acting.experience import PlayerSettings
 from selfplay.acting.openings import start_games
 from selfplay.games.base import TERMINAL, Game, Observation
@@ -19,6 +30,8 @@ MOST_TABULATED_ROWS = 50_000
 NOBODY = -1
 # A batch is cut short after this long. Bridge, for one, runs a solver at the end of every game.
 LONGEST_PLAY_SECONDS = 5.0
+# Where all seats explore, this share of the turns at most is open to it, so that some are left to learn from.
+MOST_EXPLORED_TURNS = 0.75
 
 
 def tabulated(game: Game) -> Table | None:
@@ -26,7 +39,7 @@ def tabulated(game: Game) -> Table | None:
     return game.table if isinstance(game, TableGame) and len(game.table.mask) <= MOST_TABULATED_ROWS else None
 
 
-def remembered(behave: Behaviour, table: Table | None) -> Behaviour:
+def precomputed(behave: Behaviour, table: Table | None) -> Behaviour:
     """Episodes of a tabulated game always ask about all its rows, so the answer is worked out once."""
     if table is None:
         return behave
@@ -34,15 +47,23 @@ def remembered(behave: Behaviour, table: Table | None) -> Behaviour:
     return lambda features, mask: answer
 
 
-def make_rollout(game: Game, settings: PlayerSettings, moves: int, opening_moves: int, seed: int) -> Rollout:
+def bytes_per_move(game: Game) -> int:
+    """Roughly, with the copies that are made on the way to the learner."""
+    return 4 * (game.state_bytes + 4 * game.spec.features + 16 * game.spec.actions)
+
+
+def make_rollout(
+    game: Game, settings: PlayerSettings, moves: int, opening_moves: int, seed: int, repeatable: bool = False
+) -> Rollout:
     """Each `play` makes about `moves` moves, or as many as fit the memory budget."""
     spec = game.spec
     if (table := tabulated(game)) and not opening_moves:
         return TableRollout(game, table, moves, seed)
-    room = settings.memory_mb * 2**20 // 4 // (game.state_bytes + 4 * spec.features + 16 * spec.actions)
+    room = settings.memory_mb * 2**20 // bytes_per_move(game)
     usual = {"native": 512, "table": 512, "openspiel": 32}.get(game.backend, 16)
     batch = settings.batch or max(1, min(usual, moves, room // (spec.players + 4)))
-    return LockstepRollout(game, batch, max(1, min(moves, room) // batch), opening_moves, seed)
+    seconds = math.inf if repeatable else LONGEST_PLAY_SECONDS
+    return LockstepRollout(game, batch, max(1, min(moves, room) // batch), opening_moves, seed, seconds)
 
 
 class TableRollout:
@@ -51,7 +72,7 @@ class TableRollout:
         self._random = random_streams(1, np.random.default_rng(seed))
         self._longest = int(depths(table).max())
 
-    def play(self, behaviours: Sequence[Behaviour], pairings: Sequence[Pairing]) -> Episodes:
+    def play(self, behaviours: Sequence[Behaviour], pairings: Sequence[Pairing] = SELF_PLAY) -> Episodes:
         table = self.table
         policies = np.array([behave(table.features, table.mask) for behave in behaviours], np.float32)
         decisions, last_turns = (
@@ -59,7 +80,7 @@ class TableRollout:
             np.empty(self.spec.players, np.int64),
         )
         moves, games, returns = _play_table(
-            table, policies, Lineup.of(pairings), self.moves, decisions, last_turns, self._random
+            table, policies, PairingArrays.of(pairings), self.moves, decisions, last_turns, self._random
         )
         decisions.reward[:] /= self.spec.utility_scale
         return Episodes(decisions.take(slice(moves)), table.features, table.mask, games, moves, returns)
@@ -73,11 +94,35 @@ def _close(decisions: Decisions, turn: int, next_turn: int, returns_now: float) 
         decisions.next_turn[turn], decisions.complete[turn] = next_turn, True
 
 
+@inlined
+def _explores_in_self_play(
+    decisions: Decisions, last_turns: np.ndarray, mover: int, previous: int, epsilon: float, draw: float
+) -> bool:
+    """Whether the mover plays at random, where every seat does so at times and every seat learns.
+
+    A transition that spans a rival's random move is of no use. Dropping those would favour the outcomes after which
+    no rival moves, such as a lucky roll. So each decision says beforehand whether rivals may explore.
+    """
+    rivals = 0
+    for seat, last in enumerate(last_turns):
+        if seat != mover and last != NOBODY:
+            if not decisions.rivals_may_explore[last]:
+                return False
+            rivals += 1
+    return draw < epsilon or (rivals > 0 and previous != mover)
+
+
+@inlined
+def _lets_rivals_explore(players: int, epsilon: float, draw: float) -> bool:
+    """A move needs the leave of all other players, which it gets with a chance of ε."""
+    return players > 1 and draw < min(epsilon ** (1 / (players - 1)), MOST_EXPLORED_TURNS)
+
+
 @kernel
 def _play_table(
     table: Table,
     policies: np.ndarray,
-    lineup: Lineup,
+    pairs: PairingArrays,
     wanted: int,
     decisions: Decisions,
     last_turns: np.ndarray,
@@ -86,8 +131,8 @@ def _play_table(
     """Play whole games by `policies` [behaviours, rows, actions]. Returns the moves, games and first returns."""
     players, moves, games, returns = len(last_turns), 0, 0, 0.0
     while moves < wanted:
-        pairing = pick(lineup.share, uniform(random, 0))
-        hero, node = int(uniform(random, 0) * players), 0
+        pairing = pick(pairs.share, uniform(random, 0))
+        hero, node, previous = int(uniform(random, 0) * players), 0, NOBODY
         last_turns[:] = NOBODY
         while table.player[node] != TERMINAL:
             mover, edge, last = table.player[node], table.first_edge[node], table.first_edge[node + 1]
@@ -96,22 +141,26 @@ def _play_table(
                 node = table.edge_child[edge + pick(table.edge_probability[edge:last], draw)]
                 continue
             side, row = int(mover != hero), table.information_state[node]
-            policy = policies[lineup.behaviour[pairing, side], row]
-            if uniform(random, 0) < lineup.epsilon[pairing, side]:
+            policy = policies[pairs.behaviour[pairing, side], row]
+            epsilon, chance = pairs.epsilon[pairing, side], uniform(random, 0)
+            explores = chance < epsilon
+            if pairs.alike[pairing] and epsilon > 0:
+                explores = _explores_in_self_play(decisions, last_turns, mover, previous, epsilon, chance)
+                decisions.rivals_may_explore[moves] = _lets_rivals_explore(
+                    players, epsilon, uniform(random, 0)
+                )
+            if explores:
                 edge += int(draw * (last - edge))
                 decisions.explored[moves] = True
-                for seat in range(players):
-                    if seat != mover and last_turns[seat] != NOBODY:
-                        decisions.disturbed[last_turns[seat]] = True
             else:
                 while edge < last - 1 and draw >= policy[table.edge_action[edge]]:
                     draw -= policy[table.edge_action[edge]]
                     edge += 1
             _close(decisions, last_turns[mover], moves, table.returns[node, mover])
             decisions.row[moves], decisions.action[moves] = row, table.edge_action[edge]
-            decisions.role[moves] = pairing if side == 0 or lineup.alike[pairing] else NO_ROLE
+            decisions.role[moves] = pairing if side == 0 or pairs.alike[pairing] else NO_ROLE
             decisions.reward[moves] = -table.returns[node, mover]
-            last_turns[mover] = moves
+            last_turns[mover], previous = moves, mover
             moves += 1
             node = table.edge_child[edge]
         for seat in range(players):
@@ -140,18 +189,55 @@ def _link(decisions: Decisions, last_turns: np.ndarray, played: _Round) -> None:
         for seat, last in enumerate(last_turns[slot]):
             if last != NOBODY:
                 decisions.reward[last] += played.rewards[slot, seat]
-                decisions.disturbed[last] |= decisions.explored[turn] and seat != mover
                 if played.over[slot]:
                     _close(decisions, last, END, 0.0)
                     last_turns[slot, seat] = NOBODY
 
 
+class _Exploration(NamedTuple):
+    """Of one round. Every column is [batch]."""
+
+    mover: np.ndarray
+    previous_mover: np.ndarray
+    epsilon: np.ndarray
+    alike: np.ndarray
+
+
+@kernel
+def _explore(
+    decisions: Decisions, first: int, last_turns: np.ndarray, now: _Exploration, random: np.ndarray
+) -> None:
+    """Decide which of the round's moves, whose decisions start at `first`, are random."""
+    for slot, mover in enumerate(now.mover):
+        turn, epsilon, draw = first + slot, now.epsilon[slot], uniform(random, 0)
+        decisions.explored[turn] = draw < epsilon
+        if now.alike[slot] and epsilon > 0:
+            decisions.explored[turn] = _explores_in_self_play(
+                decisions, last_turns[slot], mover, now.previous_mover[slot], epsilon, draw
+            )
+            decisions.rivals_may_explore[turn] = _lets_rivals_explore(
+                last_turns.shape[1], epsilon, uniform(random, 0)
+            )
+        now.previous_mover[slot] = mover
+
+
 class LockstepRollout:
     """Games go on from one `play` to the next, and decisions still open are handed over with them."""
 
-    def __init__(self, game: Game, batch: int, rounds: int, opening_moves: int, seed: int) -> None:
+    def __init__(
+        self,
+        game: Game,
+        batch: int,
+        rounds: int,
+        opening_moves: int,
+        seed: int,
+        most_seconds: float = math.inf,
+    ) -> None:
         self.spec, self.rounds, self.opening_moves = game.spec, rounds, opening_moves
+        self._most_seconds = most_seconds
         self._rng = np.random.default_rng(seed)
+        self._random = random_streams(1, self._rng)
+        self._previous_movers = np.full(batch, NOBODY)
         self._slots = np.arange(batch)
         self._states = game.states(batch, seed)
         start_games(self._states, self._slots, opening_moves, self._rng)
@@ -161,19 +247,19 @@ class LockstepRollout:
         self._open = Decisions.empty(0)
         self._open_seen = self._states.observe(self._slots[:0])
 
-    def play(self, behaviours: Sequence[Behaviour], pairings: Sequence[Pairing]) -> Episodes:
-        batch, lineup, count = len(self._slots), Lineup.of(pairings), len(self._open.row)
+    def play(self, behaviours: Sequence[Behaviour], pairings: Sequence[Pairing] = SELF_PLAY) -> Episodes:
+        batch, pairs, count = len(self._slots), PairingArrays.of(pairings), len(self._open.row)
         # Any game may be cut off in any round, and then its final observation takes a place too.
         decisions = Decisions.empty(count + 2 * batch * self.rounds)
         for column, carried in zip(decisions, self._open, strict=True):
             column[:count] = carried
         observations, games, returns = [self._open_seen], 0, 0.0
-        rounds, deadline = 0, time.process_time() + LONGEST_PLAY_SECONDS
+        rounds, deadline = 0, time.process_time() + self._most_seconds
         while rounds < self.rounds and time.process_time() < deadline:
             rounds += 1
             seen = self._states.observe(self._slots)
             observations.append(seen)
-            actions = self._choose(seen, behaviours, lineup, decisions.take(slice(count, count + batch)))
+            actions = self._choose(seen, behaviours, pairs, decisions, count)
             step = self._states.step(self._slots, actions)
             over = step.player == TERMINAL
             rewards = step.rewards / np.float32(self.spec.utility_scale)
@@ -200,15 +286,24 @@ class LockstepRollout:
         return Episodes(decisions, seen.features, seen.mask, games, batch * rounds, float(returns))
 
     def _choose(
-        self, seen: Observation, behaviours: Sequence[Behaviour], lineup: Lineup, record: Decisions
+        self,
+        seen: Observation,
+        behaviours: Sequence[Behaviour],
+        pairs: PairingArrays,
+        decisions: Decisions,
+        first: int,
     ) -> np.ndarray:
-        pairing = np.searchsorted(lineup.share.cumsum()[:-1], self._draws[:, 0], side="right")
+        pairing = np.searchsorted(pairs.share.cumsum()[:-1], self._draws[:, 0], side="right")
         side = (seen.player != (self._draws[:, 1] * self.spec.players).astype(np.int64)).astype(np.int64)
         policy = np.empty(seen.mask.shape)
         for index, behave in enumerate(behaviours):
-            if len(rows := np.flatnonzero(lineup.behaviour[pairing, side] == index)):
+            if len(rows := np.flatnonzero(pairs.behaviour[pairing, side] == index)):
                 policy[rows] = behave(seen.features[rows], seen.mask[rows])
-        record.explored[:] = self._rng.random(len(policy)) < lineup.epsilon[pairing, side]
+        now = _Exploration(
+            seen.player, self._previous_movers, pairs.epsilon[pairing, side], pairs.alike[pairing]
+        )
+        _explore(decisions, first, self._last_turns, now, self._random)
+        record = decisions.take(slice(first, first + len(policy)))
         record.action[:] = sample_actions(np.where(record.explored[:, None], seen.mask, policy), self._rng)
-        record.role[:] = np.where((side == 0) | lineup.alike[pairing], pairing, NO_ROLE)
+        record.role[:] = np.where((side == 0) | pairs.alike[pairing], pairing, NO_ROLE)
         return record.action

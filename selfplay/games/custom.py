@@ -13,9 +13,9 @@ import numpy as np
 import pyspiel
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from selfplay.errors import InputError, did_you_mean
+from selfplay.errors import InputError
 from selfplay.games.openspiel import OpenSpielGame
-from selfplay.user_code import FILE_NAME, UserFile
+from selfplay.user_code import UserFile, load_class
 
 CHANCE = "chance"
 MAX_OUTCOMES = 4096
@@ -27,21 +27,8 @@ T = TypeVar("T")
 
 def load_custom(name: str, source: str) -> OpenSpielGame:
     """The game that `path.py:Class` names, from the file's text."""
-    parts = FILE_NAME.fullmatch(name)
-    if not parts:
-        raise InputError(f"'{name}' is not of the form ./my_game.py:MyGame.")
-    file = UserFile(parts["path"], source)
-    classes = {
-        key: value
-        for key, value in vars(file.module).items()
-        if isinstance(value, type) and value.__module__ == file.module.__name__
-    }
-    wanted = parts["member"] or ""
-    if wanted not in classes:
-        problem = f"has no class '{wanted}'" if wanted else "needs a class's name, as in ./my_game.py:MyGame"
-        hint = did_you_mean(wanted, classes) or f" It defines: {', '.join(classes) or 'no class'}."
-        raise InputError(f"{file.name} {problem}.{hint}")
-    return OpenSpielGame(CustomRules(file, classes[wanted]), f"{wanted}#{file.digest}")
+    file, position_class = load_class(name, source)
+    return OpenSpielGame(CustomRules(file, position_class), f"{position_class.__name__}#{file.digest}")
 
 
 class Facts(BaseModel, allow_inf_nan=False):

@@ -7,6 +7,7 @@ from typing import Literal
 from selfplay.errors import InputError
 from selfplay.games.base import Game
 from selfplay.games.custom import load_custom
+from selfplay.games.encodings import ENCODINGS, OPENSPIEL
 from selfplay.games.game_files import read_game_files
 from selfplay.games.game_strings import parse_game
 from selfplay.games.native import native_game
@@ -14,7 +15,7 @@ from selfplay.games.openspiel import OpenSpielGame
 from selfplay.games.openspiel_names import load_rules
 from selfplay.games.table import table_game
 from selfplay.games.well_formed import MalformedGame
-from selfplay.user_code import game_source
+from selfplay.user_code import read_source
 
 Backend = Literal["auto", "native", "table", "openspiel"]
 
@@ -25,13 +26,16 @@ def load_game(
     source: str | None = None,
     files: Mapping[str, str] | None = None,
     strict: bool = True,
+    encoding: str | None = None,
 ) -> Game:
     """An OpenSpiel string, `gym:Id`, or `file.py:Class`.
 
     `source` is the text of that Python file, and `files` has, by path, the texts of those that an OpenSpiel string
     names. By default they are read now. Only a stored run's game is not `strict`: the run must open even if the
-    game's tree is malformed.
+    game's tree is malformed. It also has an `encoding`, which decides the features whatever today's default is.
     """
+    if encoding not in (None, *ENCODINGS):
+        raise InputError(f"This version of selfplay has no input encoding '{encoding}'. Upgrade selfplay.")
     if name.startswith("gym:"):
         from selfplay.games.gym import GymGame
 
@@ -39,13 +43,13 @@ def load_game(
             raise InputError(f"{name} is played by Gymnasium, so backend cannot be '{backend}'.")
         return GymGame(name)
 
-    source = game_source(name) if source is None else source
+    source = read_source(name, "game") if source is None else source
     native = None
     if source is not None:
         game = load_custom(name, source)
     else:
         game = load_openspiel(name, files)
-        native = native_game(game)
+        native = None if encoding == OPENSPIEL else native_game(game)
 
     if backend == "native" and native is None:
         raise InputError(f"{name} has no native rules. Leave backend on 'auto'.")

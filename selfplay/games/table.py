@@ -58,7 +58,7 @@ class TableGame(Game):
     def hold(self, states: Sequence[pyspiel.State], seed: int = 0) -> TableStates:
         pool = self.states(len(states), seed)
         for slot, state in enumerate(states):
-            pool.nodes[slot] = _follow(self.table, np.array(state.history(), np.int64))
+            pool.nodes[slot] = _node_after(self.table, np.array(state.history(), np.int64))
         return pool
 
     @cached_property
@@ -154,7 +154,7 @@ def _after_chance(table: Table, node: int, random: np.ndarray) -> int:
 
 
 @kernel
-def _follow(table: Table, history: np.ndarray) -> int:
+def _node_after(table: Table, history: np.ndarray) -> int:
     node = 0
     for action in history:
         node = _child(table, node, action)

@@ -1,60 +1,80 @@
-"""Running a network forward on one CPU core, through ONNX Runtime."""
+"""Running a network forward on one CPU core: through ONNX Runtime, unless it cannot be exported."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import onnx
-import onnxruntime
 
-from selfplay.networks.line_sums import LineSums
+from selfplay.networks import lines
+from selfplay.networks.definition import Arrays
+from selfplay.networks.graph import FEATURES, OUTPUT_PREFIX, Graph, starting_after
+from selfplay.networks.lines.sums import LineSums
 from selfplay.networks.model import Model
-from selfplay.networks.onnx_graph import Graph
 
 # Larger batches go through in pieces, which bounds the memory that activations take.
 _MOST_ROWS = 2048
+# Kernels that compute a network's first layer faster than ONNX Runtime does.
+_FIRST_LAYERS = {lines.KIND: LineSums}
 
 
 class Prediction(NamedTuple):
     scores: np.ndarray  # float32 [n, actions]: logits or action values, unmasked
-    values: np.ndarray  # float32 [n, players] in [-1, 1], the mover's first; from a policy_value head
+    values: np.ndarray  # float32 [n, players] in [-1, 1], the mover's first; no columns if it cannot search
 
 
 Evaluate = Callable[[np.ndarray], Prediction]
-"""From float32 features [n, features]."""
-
-
-def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_mem_pattern = False  # it keeps a plan for every batch size seen
-    options.log_severity_level = 3
-    return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
-
-
-def front_of(graph: Graph) -> Callable[[np.ndarray], np.ndarray]:
-    """From features to the graph's input."""
-    layout = graph.model.architecture.line_layout
-    return LineSums(layout, graph.named("layers.0")) if layout and graph.given_sums else np.asarray
+Forward = Callable[[np.ndarray], Arrays]
+"""Both from float32 features [n, features]. The second gives each of the network's outputs, unchanged."""
 
 
 class Inference:
-    def __init__(self, model: Model, graph: Graph | None = None) -> None:
-        graph = graph or Graph(model)
-        self._session, self._front = open_session(graph.to_onnx()), front_of(graph)
-        self._actions = model.architecture.actions
+    def __init__(self, model: Model, forward: Forward | None = None) -> None:
+        architecture = model.architecture
+        self._sizes, self._scores = architecture.definition.outputs, architecture.definition.scores_head
+        self._has_values = architecture.can_search
+        if forward is None and architecture.export.graph is None:
+            from selfplay.networks.torch_inference import TorchForward
+
+            forward = TorchForward(architecture.definition).load(model.weights)
+        self._forward = forward or onnx_forward(model, graph_of(model), model.weights)
 
     def __call__(self, features: np.ndarray) -> Prediction:
-        features = np.ascontiguousarray(features, np.float32)
-        if len(features) <= _MOST_ROWS:
-            outputs = self._run(features)
-        else:
-            starts = range(0, len(features), _MOST_ROWS)
-            outputs = np.concatenate([self._run(features[start : start + _MOST_ROWS]) for start in starts])
-        # A contiguous copy makes tanh several times as fast.
-        return Prediction(outputs[:, : self._actions], np.tanh(outputs[:, self._actions :].copy()))
+        outputs = self.outputs(features)
+        scores = outputs[self._scores or "policy"]
+        return Prediction(scores, np.tanh(outputs["value"]) if self._has_values else scores[:, :0].copy())
 
-    def _run(self, features: np.ndarray) -> np.ndarray:
-        return self._session.run(["outputs"], {"features": self._front(features)})[0]
+    def outputs(self, features: np.ndarray) -> Arrays:
+        features = np.ascontiguousarray(features, np.float32)
+        if 0 < len(features) <= _MOST_ROWS:
+            return self._forward(features)
+        starts = range(0, len(features), _MOST_ROWS)
+        parts = [self._forward(features[start : start + _MOST_ROWS]) for start in starts]
+        return {
+            name: np.concatenate([np.empty((0, size), np.float32), *(part[name] for part in parts)])
+            for name, size in self._sizes.items()
+        }
+
+
+def graph_of(model: Model) -> Graph:
+    """The part of the network that ONNX Runtime computes."""
+    return _graph(model.architecture.export.graph, model.architecture.definition.kind)
+
+
+@functools.lru_cache(16)
+def _graph(exported: bytes, kind: str) -> Graph:
+    whole = onnx.load_from_string(exported)
+    kernel = _FIRST_LAYERS.get(kind)
+    return Graph(starting_after(whole, f"{kernel.LAYER}.weight") if kernel else whole)
+
+
+def onnx_forward(model: Model, graph: Graph, weights: Arrays) -> Forward:
+    """`graph` is `graph_of(model)`, or one made from it, which takes these weights."""
+    definition = model.architecture.definition
+    kernel = _FIRST_LAYERS.get(definition.kind)
+    first_layer = kernel.of(definition, model.weights) if kernel else np.asarray
+    session, names = graph.session(weights), [name.removeprefix(OUTPUT_PREFIX) for name in graph.outputs]
+    return lambda features: dict(
+        zip(names, session.run(graph.outputs, {FEATURES: first_layer(features)}), strict=True)
+    )

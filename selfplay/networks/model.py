@@ -1,104 +1,72 @@
-"""A network's shape and weights as plain data: what travels to workers and what a checkpoint stores."""
+"""A network and its weights in a form that needs no PyTorch: what workers play with and checkpoints store."""
 
-import itertools
-import math
-from dataclasses import dataclass
-from typing import Literal
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
 
-import numpy as np
+from pydantic import BaseModel, Field
 
-from selfplay.networks.lines import LineLayers, LineLayout, line_layers, line_layout
+from selfplay.networks.definition import Arrays, Definition
 
-Arrays = dict[str, np.ndarray]
-Head = Literal["policy_value", "policy", "q", "dueling_q"]
+
+class Export(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+    """What PyTorch found out about a module, once."""
+
+    graph: bytes | None = Field(repr=False)
+    """ONNX, with the weights as inputs. None if the module cannot be exported."""
+    shapes: dict[str, tuple[int, ...]] = Field(repr=False)
+    """Of each entry of the module's `state_dict`."""
+    weights: int
+    multiplications: int
+    activations: int
+    """Both roughly, for one row."""
+    note: str = ""
+    """Why workers run it in PyTorch, if they do."""
+
+
+def export_key(definition: Definition) -> str:
+    """Equal for equal modules. The order of the heads counts."""
+    return hashlib.sha256(json.dumps(asdict(definition)).encode()).hexdigest()[:24]
 
 
 @dataclass(frozen=True)
 class Architecture:
-    kind: Literal["mlp", "resnet"]
-    width: int
-    depth: int
-    head: Head
-    tensor_shape: tuple[int, ...]
-    players: int
-    actions: int
-    squash: bool
-    """Inputs beyond ±1 are compressed logarithmically, so that raw counts and scores are safe."""
-    layer_norm: bool = False
-    line: int = 0
-    """The stones in a row that win, if the network starts with the layers of `selfplay.networks.lines`."""
-    first_width: int = 0
-    """Of an MLP's first layer, if that is not `width`."""
-
-    @property
-    def features(self) -> int:
-        return math.prod(self.tensor_shape) + self.players
-
-    @property
-    def line_layers(self) -> LineLayers | None:
-        return line_layers(*self.tensor_shape[1:], self.line) if self.line else None
-
-    @property
-    def line_layout(self) -> LineLayout | None:
-        return line_layout(*self.tensor_shape[1:], self.line) if self.line else None
-
-    @property
-    def dense_inputs(self) -> int:
-        return self.features + sum(len(layer.bias) for layer in self.line_layers or ())
-
-    @property
-    def widths(self) -> list[int]:
-        """Of each hidden layer."""
-        layers = self.depth if self.kind == "mlp" else 1 + 2 * self.depth
-        return [self.first_width or self.width, *[self.width] * (layers - 1)]
-
-    @property
-    def convolutional(self) -> bool:
-        """A ResNet over anything but planes has dense residual blocks."""
-        return self.kind == "resnet" and len(self.tensor_shape) == 3
-
-    @property
-    def head_channels(self) -> int:
-        """The planes that a convolutional trunk is narrowed to before the dense head."""
-        return min(self.width, 8)
-
-    @property
-    def trunk_outputs(self) -> int:
-        return self.head_channels * self._cells if self.convolutional else self.widths[-1]
-
-    @property
-    def outputs(self) -> int:
-        """A score per action, then the head's values."""
-        return self.actions + {"policy_value": self.players, "dueling_q": 1}.get(self.head, 0)
-
-    @property
-    def weights(self) -> int:
-        """Without biases."""
-        if self.convolutional:
-            trunk = 9 * self.width * (self.tensor_shape[0] + 2 * self.depth * self.width)
-            return trunk + self.trunk_outputs * self.outputs
-        return sum(map(math.prod, itertools.pairwise([self.dense_inputs, *self.widths, self.outputs])))
-
-    @property
-    def multiplications(self) -> int:
-        """Roughly, for one row."""
-        return 18 * self.depth * self.width**2 * self._cells if self.convolutional else self.weights
-
-    @property
-    def activations(self) -> int:
-        """For one row."""
-        return self.dense_inputs + sum(self.widths) * self._cells + self.outputs
-
-    @property
-    def _cells(self) -> int:
-        return math.prod(self.tensor_shape[1:]) if self.convolutional else 1
+    definition: Definition
+    export: Export
+    policies: tuple[str, ...] = ()
+    """Which of `greedy`, `network` and `search` its algorithm offers."""
 
     @property
     def scores_are_values(self) -> bool:
-        return self.head in ("q", "dueling_q")
+        return self.definition.scores_are_values
+
+    @property
+    def can_search(self) -> bool:
+        return "search" in self.policies
+
+    def describe(self) -> dict[str, Any]:
+        """For `check` and `export`."""
+        definition, spec = self.definition, self.definition.spec
+        head = "dueling_q" if definition.is_dueling else definition.scores_head
+        common = {
+            "kind": definition.kind,
+            "head": "policy_value" if self.can_search else head,
+            "heads": definition.heads,
+            "tensor_shape": spec.tensor_shape,
+            "players": spec.players,
+            "actions": spec.actions,
+            "weights": self.export.weights,
+        }
+        if definition.source is not None:
+            return common | {"args": definition.args}
+        unset = {"layer_norm": False, "line": 0, "first_width": 0}
+        kind = "resnet" if definition.kind == "resnet" else "mlp"
+        return common | unset | definition.args | {"kind": kind, "squash": not spec.binary_features}
 
 
 @dataclass(frozen=True)
 class Model:
     architecture: Architecture
     weights: Arrays
+    """The module's `state_dict`."""

@@ -1,24 +1,26 @@
-"""The job file's `network`, and the architecture that it gives for a game."""
+"""The job file's `network`, and the module that it gives for a game."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, JsonValue, WithJsonSchema, field_validator, model_validator
 
-from selfplay.errors import InputError
+from selfplay.errors import InputError, did_you_mean
 from selfplay.games.base import GameSpec
-from selfplay.networks.model import Architecture, Head
+from selfplay.networks import lines
+from selfplay.networks.definition import Definition, Heads, NetworkSpec
 from selfplay.settings import Settings
+from selfplay.user_code import FILE_SCHEMA, names_file
 
 # On smaller boards an MLP learns more in the same time, because it plays many times more games.
 SMALLEST_RESNET_BOARD = 9
-MOST_CELLS_WITH_LINES = 400
-# Workers get a network as one ONNX message, which holds 2 GiB.
-MOST_WEIGHTS = 500_000_000
+_KINDS = ["auto", "mlp", "resnet"]
 
 
 class NetworkSettings(Settings):
-    kind: Literal["auto", "mlp", "resnet"] = "auto"
-    """`auto` takes a ResNet for boards of 9×9 and up, and an MLP otherwise."""
+    kind: Annotated[str, WithJsonSchema({"anyOf": [{"enum": _KINDS}, FILE_SCHEMA]})] = "auto"
+    """`auto` takes a ResNet for boards of 9×9 and up, and an MLP otherwise. `./net.py:Net` is your own module."""
+    args: dict[str, JsonValue] = Field(default_factory=dict)
+    """Keyword arguments for your own module."""
     width: int | None = Field(None, ge=1, le=8192)
     """Units per hidden layer, or channels per convolution."""
     first_width: int | None = Field(None, ge=1, le=8192)
@@ -28,41 +30,56 @@ class NetworkSettings(Settings):
     inputs: Literal["plain", "lines"] = "plain"
     """`lines`, for an MLP on Connect Four, adds who holds each line, and the cells that complete one."""
 
-    def architecture(self, spec: GameSpec, head: Head, layer_norm: bool = False) -> Architecture:
-        shape = spec.tensor_shape
-        is_board, with_lines = len(shape) == 3, self.inputs == "lines"
-        kind = self.kind
-        if kind == "auto":
-            is_large = is_board and min(shape[1:]) >= SMALLEST_RESNET_BOARD
-            kind = "resnet" if is_large and not with_lines else "mlp"
-        if with_lines and not (
-            kind == "mlp"
-            and 2 <= spec.connect <= max(shape[1:])
-            and shape[1] * shape[2] <= MOST_CELLS_WITH_LINES
-        ):
-            raise InputError(
-                f"network.inputs: lines is for an MLP on connect_four, with up to {MOST_CELLS_WITH_LINES} cells "
-                "and a line that fits the board. Set it to plain."
+    @field_validator("kind")
+    @classmethod
+    def _is_known(cls, kind: str) -> str:
+        if kind not in _KINDS and not names_file(kind):
+            raise ValueError(
+                f"must be auto, mlp, resnet or ./net.py:Net, not {kind!r:.80}.{did_you_mean(kind, _KINDS)}"
             )
+        return kind
+
+    @model_validator(mode="after")
+    def _suit_the_kind(self) -> Self:
+        changed = [key for key in self.model_dump(exclude_defaults=True) if key not in ("kind", "args")]
+        if self.is_own and changed:
+            raise ValueError(f"{changed[0]} is for the built-in networks. Yours takes what is under args")
+        if self.args and not self.is_own:
+            raise ValueError("args is for your own module, named by kind: ./net.py:Net")
+        return self
+
+    @property
+    def is_own(self) -> bool:
+        return names_file(self.kind)
+
+    def resolved(self, spec: GameSpec) -> Self:
+        """With nothing left to a default, as a run stores it."""
+        if self.is_own:
+            return self
+        kind, is_board = self.kind, len(spec.tensor_shape) == 3
+        if kind == "auto":
+            is_large = is_board and min(spec.tensor_shape[1:]) >= SMALLEST_RESNET_BOARD
+            kind = "resnet" if is_large and self.inputs == "plain" else "mlp"
         if self.first_width and kind != "mlp":
             raise InputError("network.first_width is for an MLP. Leave it out, or set network.kind to mlp.")
-        dense_width = 128 if spec.features < 128 else 256
-        architecture = Architecture(
-            kind=kind,
-            width=self.width or (32 if kind == "resnet" and is_board else dense_width),
-            depth=self.depth or 2,
-            head=head,
-            tensor_shape=shape,
-            players=spec.players,
-            actions=spec.actions,
-            squash=not spec.binary_features,
-            layer_norm=layer_norm and kind == "mlp",
-            line=spec.connect if with_lines else 0,
-            first_width=self.first_width or 0,
+        usual_width = 32 if kind == "resnet" and is_board else 128 if spec.features < 128 else 256
+        return self.model_copy(
+            update={"kind": kind, "width": self.width or usual_width, "depth": self.depth or 2}
         )
-        if architecture.weights > MOST_WEIGHTS:
-            raise InputError(
-                f"This network has {architecture.weights:,} weights, and the limit is {MOST_WEIGHTS:,}. "
-                "Lower network.width or network.depth."
-            )
-        return architecture
+
+    def definition(
+        self, game: GameSpec, heads: Heads, layer_norm: bool = False, source: str | None = None
+    ) -> Definition:
+        """`layer_norm` is an algorithm's wish for the built-in MLP. `source` is the text of a user's file."""
+        spec = NetworkSpec(tuple(game.tensor_shape), game.players, game.actions, game.binary_features)
+        if self.is_own:
+            assert source is not None, "a user's network comes with its file"
+            return Definition(self.kind, self.args, spec, heads, source)
+        settings = self.resolved(game)
+        kind = settings.kind
+        args: dict[str, Any] = {"width": settings.width, "depth": settings.depth}
+        if kind == "mlp":
+            args |= {"first_width": settings.first_width or 0, "layer_norm": layer_norm}
+        if settings.inputs == "lines":
+            kind, args["line"] = lines.KIND, lines.winning_length(game, is_mlp=kind == "mlp")
+        return Definition(kind, args, spec, heads)

@@ -1,29 +1,33 @@
-"""Running a network forward through PyTorch: in bf16, or on a GPU."""
+"""Running a network forward through PyTorch: in bf16, on a GPU, or where ONNX Runtime cannot."""
+
+from typing import Self
 
 import numpy as np
 import torch
 
-from selfplay.networks.inference import Prediction
-from selfplay.networks.model import Model
-from selfplay.networks.modules import Network
+from selfplay.networks.definition import Arrays, Definition
+from selfplay.networks.network import Network
+from selfplay.user_code import blaming_users_lines
 
 # PyTorch plans a convolution anew for each batch size, so batches are padded to few sizes.
 _ROWS_STEP = 4
 
 
-class TorchInference:
-    def __init__(self, model: Model, device: str, bf16: bool) -> None:
+class TorchForward:
+    def __init__(self, definition: Definition, device: str = "cpu", bf16: bool = False) -> None:
         with torch.random.fork_rng(devices=[]):
-            network = Network(model.architecture)
-        network.load_state_dict({name: torch.tensor(weight) for name, weight in model.weights.items()})
-        self._network, self._device = network.to(device), device
-        self._trunk_type = torch.bfloat16 if bf16 else torch.float32
-        network.trunk.to(self._trunk_type)
-        network.trunk.register_forward_pre_hook(lambda _, inputs: inputs[0].to(self._trunk_type))
+            self._network = Network(definition).freeze().to(device)
+        self._network.mixed_precision = bf16
+        self._device = device
 
-    @torch.inference_mode()
-    def __call__(self, features: np.ndarray) -> Prediction:
+    def load(self, weights: Arrays) -> Self:
+        self._network.load(weights)
+        return self
+
+    @torch.no_grad()
+    @blaming_users_lines()
+    def __call__(self, features: np.ndarray) -> Arrays:
         count = len(features)
-        padded = np.pad(features, ((0, -count % _ROWS_STEP), (0, 0)))
-        scores, values = self._network.unmasked(torch.from_numpy(padded).to(self._device))
-        return Prediction(scores[:count].cpu().numpy(), values[:count].tanh().cpu().numpy())
+        padded = np.pad(features, ((0, -count % _ROWS_STEP), (0, 0)), "edge")
+        outputs = self._network(torch.from_numpy(padded).to(self._device))
+        return {name: output[:count].contiguous().cpu().numpy() for name, output in outputs.items()}

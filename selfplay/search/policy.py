@@ -38,8 +38,10 @@ class SearchPolicy(Policy):
         """`evaluate` runs the model in place of fp32 on the CPU."""
         if obstacle := game.search_obstacle():
             raise InputError(f"{obstacle.rstrip('.')}.")
-        if model and model.architecture.head != "policy_value":
-            raise InputError("Search needs a policy and a value, which only AlphaZero's networks have.")
+        if model and not model.architecture.can_search:
+            raise InputError(
+                "Search needs a policy and a value, and this checkpoint's algorithm has no such network."
+            )
         if bytes_per_tree(game, settings) > 8 * _MEMORY:
             raise InputError(
                 f"A tree of {settings.simulations:,} simulations would pass 4 GiB. Ask for fewer."

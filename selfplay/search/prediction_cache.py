@@ -3,21 +3,21 @@ and in other games, so this also does the work of keeping the tree from move to 
 
 import numpy as np
 
+from selfplay.games.base import GameSpec
 from selfplay.kernels import kernel
 from selfplay.networks.inference import Evaluate, Prediction
-from selfplay.networks.model import Architecture
 
 
 class PredictionCache:
     """A slot per hash, overwritten on a clash. The key is 64 bits of every feature."""
 
-    def __init__(self, evaluate: Evaluate, shape: Architecture, slots: int) -> None:
+    def __init__(self, evaluate: Evaluate, spec: GameSpec, slots: int) -> None:
         self._evaluate = evaluate
         self._keys = np.zeros(slots, np.uint64)
         self._answers = Prediction(
-            *(np.empty((slots, width), np.float32) for width in (shape.actions, shape.players))
+            *(np.empty((slots, width), np.float32) for width in (spec.actions, spec.players))
         )
-        self._salts = np.random.default_rng(0).integers(2**64, size=shape.features, dtype=np.uint64)
+        self._salts = np.random.default_rng(0).integers(2**64, size=spec.features, dtype=np.uint64)
 
     def clear(self) -> None:
         """For when the weights change."""

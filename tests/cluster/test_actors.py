@@ -159,7 +159,7 @@ def test_the_clock_stands_still_with_no_workers(run, now):
         bench = Bench(run, seconds=10)
         for workers, seconds in [([0], 2), ([], 2), ([0], 4)]:
             if workers:
-                await bench.loop.exchange(0, [Experience(0, 0, 0, {"replay": {"reward": np.zeros(0)}})], None)
+                await bench.loop.exchange(0, [Experience(0, 0, 0, {})], None)
             bench.loop.report(bench.stop, workers, False)
             now.seconds += 2 if workers else 100
             report = bench.loop.report(bench.stop, workers, False)
@@ -227,7 +227,7 @@ def test_a_nan_loss_raises_and_the_last_good_checkpoint_stays(run):
         bench = Bench(run)
         await bench.train_to(3)
         good = await bench.loop.save(checkpoint=True, replay=False)
-        for parameter in bench.trainer.learning.optimizers.values():
+        for parameter in bench.trainer.train_state.optimizers.values():
             parameter.param_groups[0]["params"][-1].data.fill_(np.nan)
         with pytest.raises(TrainingError):
             await bench.train_to(good.step + 10)
@@ -300,7 +300,7 @@ def test_a_worker_sends_everything_once_in_order_and_loads_new_weights():
 def test_many_workers_are_told_to_call_less_often_and_do(run, monkeypatch):
     async def last_reply():
         bench = Bench(run)
-        nothing = Experience(0, 0, 0, {"replay": {"reward": np.zeros(0)}})
+        nothing = Experience(0, 0, 0, {})
         return [await bench.loop.exchange(worker, [nothing], None) for worker in range(1001)][-1]
 
     reply, player, sizes = asyncio.run(last_reply()), CountingPlayer(), []

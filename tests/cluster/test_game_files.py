@@ -14,8 +14,8 @@ import pytest
 import evaluation
 from cluster import operations
 from cluster.jobs.loading import load_job
-from cluster.runs.game_code import GameCode
 from cluster.runs.reader import open_run
+from cluster.runs.user_code import UserCode
 from selfplay.errors import InputError
 
 INPUTS = Path(__file__).parents[1] / "inputs"
@@ -79,7 +79,7 @@ def test_a_run_stored_without_its_file_reads_it_as_it_did(workspace, file, actio
     del fields["code"]["files"]
     record.write_text(json.dumps(fields))
 
-    assert not load_job("job.yaml").code.differs_from(open_run(record.parent).record.code)
+    assert load_job("job.yaml").code.has_same_game(open_run(record.parent).record.code)
     game, slot = open_run(record.parent).game, np.arange(1)
     states = game.states(1)
     states.reset(slot)
@@ -94,7 +94,7 @@ def test_a_run_stored_without_its_file_reads_it_as_it_did(workspace, file, actio
 
 
 def test_a_stored_package_is_imported_with_no_folder(tmp_path):
-    code = GameCode(
+    code = UserCode(
         modules={
             "lottery/__init__.py": "import gymnasium\ngymnasium.register('Draw-v0', 'lottery.parts.env:Draw')",
             "lottery/sizes.py": "ACTIONS = 7",
@@ -104,9 +104,9 @@ def test_a_stored_package_is_imported_with_no_folder(tmp_path):
     )
     script = f"""
 import os
-from cluster.runs.game_code import GameCode
+from cluster.runs.user_code import UserCode
 for _ in range(2):
-    print(GameCode(modules={code.modules!r}).load_game("gym:lottery:Draw-v0").spec.actions, flush=True)
+    print(UserCode(modules={code.modules!r}).load_game("gym:lottery:Draw-v0").spec.actions, flush=True)
 os._exit(0)  # as when killed
 """
     done = subprocess.run(

@@ -61,9 +61,9 @@ def test_a_damaged_or_newer_run_is_named_while_the_others_load():
     for name in ("fine", "newer", "torn"):
         create_run(f"name={name}")
     Path("runs/torn/run.json").write_text("{")
-    Path("runs/newer/run.json").write_text(json.dumps({"format": 2}))
+    Path("runs/newer/run.json").write_text(json.dumps({"format": 99}))
     assert [row["state"] for row in selfplay("runs", "--json").json] == ["running", "damaged", "damaged"]
-    assert_refused(selfplay("status", "runs/newer"), "format 2")
+    assert_refused(selfplay("status", "runs/newer"), "format 99")
     assert_refused(selfplay("results", "runs/fien"), "Did you mean 'fine'")
 
 

@@ -9,9 +9,10 @@ import cluster
 from cluster import operations
 from cluster.actors.learner_loop import LearnerLoop
 from cluster.jobs.job import Job
-from learner.algorithms import build_algorithm
-from learner.trainer import Trainer
-from tests.cluster.helpers import STORED_RUNS, selfplay, selfplay_process, sets
+from cluster.jobs.loading import load_job
+from cluster.jobs.stored import algorithm_of, new_trainer
+from selfplay.games.history import decision_after
+from tests.cluster.helpers import STORED_RUNS, create_run, selfplay, selfplay_process, sets
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -22,6 +23,20 @@ NASH_CONV = {
     "format-1/dqn": 2.000000,
     "format-1/nfsp": 0.604171,
     "format-1/policy_gradient": 1.146609,
+    "format-2/alphazero": 1.922716,
+    "format-2/alphazero-lines": 1.913406,
+    "format-2/dqn": 2.000000,
+    "format-2/nfsp": 0.959713,
+    "format-2/policy_gradient": 0.808542,
+    "format-2/own-code": 1.921513,
+}
+# After these moves, the first legal actions' probabilities by release 5f5fdf8.
+PROBABILITIES = {
+    "format-1/go": ([0, 8, 16, 24, 32, 40, 48, 56, 64], [0.01358468, 0.01367479, 0.01401244, 0.01370914]),
+    "format-1/backgammon": (
+        [0, 427, 14, 319, 28, 302, 6, 868, 20],
+        [0.02190601, 0.02190795, 0.02198705, 0.02182817],
+    ),
 }
 
 
@@ -30,7 +45,10 @@ def copy_of(name):
 
 
 def test_every_stored_run_is_tried():
-    assert {path.relative_to(STORED_RUNS).as_posix() for path in STORED_RUNS.glob("*/*")} == set(NASH_CONV)
+    assert {path.relative_to(STORED_RUNS).as_posix() for path in STORED_RUNS.glob("*/*")} == {
+        *NASH_CONV,
+        *PROBABILITIES,
+    }
 
 
 @pytest.mark.parametrize("name", NASH_CONV)
@@ -45,21 +63,54 @@ def test_it_opens_and_evaluates_as_it_did(name):
         assert found["nash_conv"] == pytest.approx(stored, abs=1e-5)
 
 
-@pytest.mark.parametrize("name", NASH_CONV)
+@pytest.mark.parametrize("name", PROBABILITIES)
+def test_new_defaults_and_new_native_rules_leave_an_old_run_as_it_was(name, monkeypatch):
+    monkeypatch.setattr(
+        "selfplay.games.loading.native_game", lambda game: pytest.fail("It had no native rules.")
+    )
+    monkeypatch.setattr("selfplay.networks.settings.SMALLEST_RESNET_BOARD", 19)
+    run, (history, expected) = copy_of(name), PROBABILITIES[name]
+    state = decision_after(run.game.openspiel.rules, history)
+    found = run.policy("network").to_openspiel().action_probabilities(state)
+    assert list(found.values())[:4] == pytest.approx(expected, abs=1e-7)
+    assert (
+        algorithm_of(run, Job.model_validate(run.job())).architecture == run.checkpoint().model().architecture
+    )
+
+
+def test_a_run_stores_its_encoding_network_and_settings():
+    run = create_run(
+        "game=othello", "algorithm={kind: dqn}", "network={}", "stop={nash_conv: null, games: 5}"
+    ).open()
+    job = run.job()
+    assert (run.record.encoding, job["network"]["kind"], job["network"]["width"]) == ("stones-1", "mlp", 256)
+    assert [key for key, value in job["algorithm"].items() if value is None] == ["anneal_steps"]
+    assert create_run("name=other", "stop={nash_conv: 0}").open().job()["algorithm"]["anneal_steps"] == 5000
+
+
+def test_the_job_file_of_a_format_1_run_can_still_be_applied_to_it():
+    operations.reopen(copy_of("format-1/nfsp"), ["stop.steps=50"], None)
+    Path("old.yaml").write_text(
+        "name: nfsp\ngame: kuhn_poker\nnetwork: {width: 4, depth: 1}\nstop: {steps: 60}\ncheckpoints: {keep: 1}\n"
+        "algorithm: {kind: nfsp, batch_size: 64, replay_size: 128, warm_up: 64, reservoir_size: 128}\n"
+    )
+    assert [change.key for change in operations.apply(load_job("old.yaml"))[1]] == ["stop.steps"]
+
+
+@pytest.mark.parametrize("name", [*NASH_CONV, *PROBABILITIES])
 def test_its_learner_comes_back_whole_and_trains_on(name):
     stored = copy_of(name)
     step = stored.status().step
     run = operations.reopen(stored, ["stop.steps=1e6"], None).open()
     job = Job.model_validate(run.job())
-    algorithm = build_algorithm(job.algorithm, job.network, run.game)
-    trainer = Trainer(algorithm, job.learner, seed=1)
+    trainer = new_trainer(run, job, seed=1)
     LearnerLoop(run, trainer, job.stop, publish=None)
     assert (trainer.step, trainer.warm_up) == (step, 1)
     state, saved = trainer.state(), run.checkpoints.state(step)
-    assert state.keys() == saved.keys()
+    assert state.keys() == saved.keys() | {"schedule", "part_of_an_update"}
     assert all((state[key] == saved[key]).all() for key in saved)
 
-    player = algorithm.player(job.workers, seed=1)
+    player = trainer.algorithm.player(job.workers, seed=1)
     player.load(trainer.weights())
     while not trainer.can_update:
         trainer.add(player.play())

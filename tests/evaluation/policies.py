@@ -7,9 +7,8 @@ import torch
 from open_spiel.python import policy as openspiel_policy
 
 from evaluation import GameTree
-from selfplay.networks.modules import Network
-from selfplay.networks.settings import NetworkSettings
 from selfplay.policy import Policy
+from tests.selfplay.networks import model_of, untrained
 
 tree_of = functools.cache(GameTree.from_game)
 
@@ -29,12 +28,10 @@ def random_openspiel_policy(rules, seed):
 
 
 def untrained_model(game, seed=0, head="policy_value"):
-    torch.manual_seed(seed)
-    architecture = NetworkSettings(width=16, depth=1).architecture(game.spec, head)
-    network = Network(architecture)
+    network = untrained(game.spec, head, seed=seed, width=16, depth=1)
     for parameter in network.parameters():
         torch.nn.init.normal_(parameter, std=0.3)
-    return network.model()
+    return model_of(network)
 
 
 class FirstLegal(Policy):

@@ -1,6 +1,6 @@
 from pydantic import TypeAdapter
 
-from learner.algorithms import AlgorithmSettings, build_algorithm
+from learner.algorithms import AlgorithmSection, build_algorithm
 from learner.local import LocalTraining
 from selfplay.acting.experience import PlayerSettings
 from selfplay.games import load_game
@@ -9,7 +9,7 @@ from selfplay.policy import NetworkPolicy
 
 
 def algorithm_for(game, kind, backend="auto", network=None, **settings):
-    settings = TypeAdapter(AlgorithmSettings).validate_python({"kind": kind, **settings})
+    settings = TypeAdapter(AlgorithmSection).validate_python({"kind": kind, **settings})
     return build_algorithm(settings, NetworkSettings(**(network or {"width": 64})), load_game(game, backend))
 
 

@@ -45,7 +45,7 @@ def test_alphazero_catches_every_ball(optimizer):
 def test_alphazero_halves_the_nash_conv_of_leduc_poker_with_values_in_range():
     local = training("leduc_poker", "alphazero")
     local.train(300)
-    values = local.trainer.learning.replay.columns["value"]
+    values = local.trainer.train_state.buffers["replay"].arrays["value"]
     assert (values.min(), values.max()) == (-1, 1)  # a pot of 13 chips
     assert nash_conv(policy_of(local.trainer, greedy=False)) < 4.747 / 2
 

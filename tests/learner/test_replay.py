@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from learner.replay import Buffer, PrioritizedBuffer, Reservoir
+from learner.replay import Buffer, Column, PrioritizedBuffer, Reservoir
 
 
 def filled(kind, capacity, *counts):
-    buffer = kind(capacity, np.random.default_rng(0))
+    buffer = kind(capacity, {"x": Column(dtype=np.int64)}, np.random.default_rng(0))
     for count in counts:
         buffer.add({"x": buffer.added + np.arange(count)})
     return buffer
@@ -19,7 +19,7 @@ def test_a_buffer_holds_the_newest_samples(counts):
 
 
 def test_a_reservoir_favours_no_age():
-    kept = filled(Reservoir, 4000, *[2000] * 20).columns["x"]
+    kept = filled(Reservoir, 4000, *[2000] * 20).arrays["x"]
     assert np.bincount(kept // 10_000) / 4000 == pytest.approx([0.25] * 4, abs=0.025)
 
 

@@ -3,7 +3,8 @@ import pytest
 
 from learner.algorithms.alphazero import Move, value_targets
 from learner.algorithms.policy_gradient import lambda_returns
-from learner.inputs import Inputs
+from learner.observations import ObservationFormat
+from learner.replay import Column
 from selfplay.acting.episodes import END, Decisions
 from selfplay.games import TERMINAL, load_game
 from selfplay.search import SearchResult
@@ -14,7 +15,7 @@ def moves_of(name, history, search_value):
     states.reset(slot)
     found = SearchResult(None, None, None, np.float32([search_value]))
     steps = [states.step(slot, np.array([action])) for action in history]
-    return [Move(found, step.rewards, step.player == TERMINAL) for step in steps]
+    return [Move(found, None, step.rewards, step.player == TERMINAL) for step in steps]
 
 
 def test_every_outcome_target_of_a_draw_is_zero():
@@ -24,8 +25,8 @@ def test_every_outcome_target_of_a_draw_is_zero():
 
 def test_targets_blend_the_outcome_with_search_values_and_stop_at_a_game_s_end():
     moves = moves_of("tic_tac_toe", [0, 3, 1, 4, 2], [0, 0]) + moves_of("tic_tac_toe", [0, 1], [-0.5, 0.5])
-    targets = value_targets(moves, 0.5)[:, 0]
-    assert targets[:, 0].tolist() == [1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, -0.5, -0.5]
+    targets = value_targets(moves, 0.75)[:, 0]
+    assert targets[:, 0].tolist() == [0.75**5, 0.75**4, 0.75**3, 0.75**2, 0.75, -0.5, -0.5]
     assert (targets[:, 1] == -targets[:, 0]).all()
 
 
@@ -34,9 +35,9 @@ def test_lambda_returns_cut_at_exploratory_and_unfinished_turns():
     made.reward[:], made.next_turn[:] = [1, 1, 2, 1, 1, 0], [1, 2, END, 4, 5, 0]
     made.complete[:5], made.explored[4] = True, True
     returns = np.empty(6)
-    lambda_returns(made, np.full(6, 0.5), np.full(6, 0.25), 0.5, 0.5, returns)
-    second = 1 + 0.5 * (0.25 + 0.5 * (2 - 0.5))
-    assert returns[:5] == pytest.approx([1 + 0.5 * (0.25 + 0.5 * (second - 0.5)), second, 2, 1.125, 1.125])
+    q, value, discount, weight = 0.6, 0.25, 0.9, 0.3
+    lambda_returns(made, np.full(6, q), np.full(6, value), discount, weight, returns)
+    assert returns[:5] == pytest.approx([1.495810, 1.603, 2, 1.225, 1.225])
 
 
 def test_a_symmetry_moves_stones_mask_policy_and_action_together():
@@ -44,12 +45,13 @@ def test_a_symmetry_moves_stones_mask_policy_and_action_together():
     states, slots = game.states(count), np.arange(count)
     states.reset(slots)
     states.step(slots, np.full(count, 1))
-    seen, inputs = states.observe(slots), Inputs(game)
+    seen, inputs = states.observe(slots), ObservationFormat(game)
     batch = inputs.pack(seen.features, seen.mask, slots) | {
         "action": np.full(count, 1),
         "policy": np.eye(9)[[1] * count],
     }
-    turned = inputs.reflect(batch, np.random.default_rng(0))
+    columns = inputs.columns() | {"action": Column.action(), "policy": Column.per_action(9)}
+    turned = inputs.augment(batch, columns, np.random.default_rng(0))
     assert set(turned["action"]) == {1, 3, 5, 7}
     for marked in (turned["features"][:, 9:18], ~turned["mask"], turned["policy"]):
         np.testing.assert_array_equal(marked.argmax(axis=1), turned["action"])

@@ -6,7 +6,9 @@ import torch
 from safetensors.numpy import load, save
 
 from learner.algorithms import ALGORITHMS, default_algorithm, suitable_algorithms
-from learner.trainer import LearnerSettings, Trainer, TrainingError
+from learner.errors import TrainingError
+from learner.settings import LearnerSettings
+from learner.trainer import Trainer
 from selfplay.acting.experience import PlayerSettings
 from selfplay.errors import InputError
 from selfplay.games import load_game
@@ -83,7 +85,7 @@ def test_warming_up_shows_its_progress():
 def test_a_nan_loss_stops_training_and_nothing_more_is_exported():
     local = training("tic_tac_toe", "dqn")
     trainer = local.train(1)
-    trainer.learning.replay.columns["reward"][:] = np.nan
+    trainer.train_state.buffers["replay"].arrays["reward"][:] = np.nan
     for refused in (trainer.update, trainer.model, trainer.state, trainer.weights):
         with pytest.raises(TrainingError, match="loss became nan"):
             refused()
@@ -132,7 +134,7 @@ def test_training_with_a_batch_of_one(kind, game, network):
         game, kind, batch=1, network={"kind": network, "width": 8}, batch_size=1, warm_up=1, reuse=1, **extra
     )
     before = local.trainer.model().weights["head.weight"]
-    assert not np.array_equal(local.train(2).model().weights["head.weight"], before)
+    assert not np.array_equal(local.train(8).model().weights["head.weight"], before)
 
 
 def test_endless_games_finish_within_the_memory_budget():

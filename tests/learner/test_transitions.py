@@ -1,23 +1,21 @@
 """From play to DQN's samples: whose rewards, which next state, and when to stop bootstrapping."""
 
-from types import SimpleNamespace
-
 import gymnasium
 import numpy as np
 import pytest
 import torch
 
-from learner.algorithms.dqn import bootstrap, transitions
-from learner.inputs import Inputs, Seen
-from selfplay.acting.episodes import END, NO_ROLE, Pairing, Seat
+from learner.algorithms.dqn import bootstrap, transitions, usable_turns
+from learner.batch import ObservationBatch
+from learner.observations import ObservationFormat
+from selfplay.acting.episodes import END, NO_ROLE, SELF_PLAY, Agent, Pairing
 from selfplay.acting.experience import PlayerSettings
 from selfplay.acting.rollouts import LockstepRollout, make_rollout
 from selfplay.games import load_game
+from selfplay.networks.inference import Inference
 from selfplay.policy import UniformPolicy
-from tests.learner.helpers import algorithm_for
+from tests.learner.helpers import training
 from tests.selfplay.planted import Planted, to
-
-SELF_PLAY = [Pairing(1, Seat(0), Seat(0))]
 
 
 def scripted(*actions):
@@ -27,22 +25,24 @@ def scripted(*actions):
 
 def played(game, behave, rounds, n_steps=1, discount=1.0, pairings=SELF_PLAY):
     episodes = LockstepRollout(game, 1, rounds, 0, seed=0).play([behave], pairings)
-    settings = SimpleNamespace(n_steps=n_steps, discount=discount)
-    return transitions(episodes, episodes.decisions.complete, Inputs(game), settings)
+    return transitions(
+        episodes, np.flatnonzero(usable_turns(episodes)), ObservationFormat(game), n_steps, discount
+    )
 
 
 def test_the_target_ignores_illegal_actions_and_asks_both_networks():
-    network = algorithm_for("kuhn_poker", "dqn", dueling=False).learning(torch.device("cpu"), None)
-    seen = Seen(
-        torch.zeros(2, network.online.architecture.features),
+    networks = training("kuhn_poker", "dqn", dueling=False).trainer.train_state.networks
+    online, target = networks["q"], networks["target"]
+    seen = ObservationBatch(
+        torch.zeros(2, online.definition.spec.features),
         torch.tensor([[True, False], [True, True]]),
         torch.arange(2),
     )
-    for net, q in ((network.online, [-0.5, 5.0]), (network.target, [-0.5, -3.0])):
-        net.head.weight.data.zero_()
-        net.head.bias.data[:] = torch.tensor(q)
-    assert bootstrap(network.online, network.online, seen).tolist() == [-0.5, 5]
-    assert bootstrap(network.online, network.target, seen).tolist() == [-0.5, -3]
+    for network, q in ((online, [-0.5, 5.0]), (target, [-0.5, -3.0])):
+        network.module.head.weight.data.zero_()
+        network.module.head.bias.data[:] = torch.tensor(q)
+    assert bootstrap(online, online, seen).tolist() == [-0.5, 5]
+    assert bootstrap(online, target, seen).tolist() == [-0.5, -3]
 
 
 def test_a_filled_column_is_illegal_in_the_next_state():
@@ -93,10 +93,81 @@ def test_n_step_returns_are_discounted_and_stop_at_the_end():
     assert not made["discount"].any()
 
 
-def test_no_transition_spans_a_rival_s_random_move():
-    made = played(RELAY, scripted(*[0] * 4), 4, n_steps=3, pairings=[Pairing(1, Seat(0, 1.0), Seat(0, 1.0))])
-    assert made["features"][:, 0].tolist() == [1, 3]
-    assert made["discount"].tolist() == [1, 0]
+def exploring_self_play(name, backend, epsilon, moves):
+    """Every seat would always take its first legal action."""
+    game, agent = load_game(name, backend), Agent(0, epsilon)
+    first_legal = lambda features, mask: np.eye(mask.shape[1])[mask.argmax(axis=1)]  # noqa: E731
+    return game, make_rollout(game, PlayerSettings(memory_mb=10_000), moves, 0, seed=0, repeatable=True).play(
+        [first_legal], [Pairing(1, agent, agent)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "backend", "stride"),
+    [("leduc_poker", "table", 1), ("tic_tac_toe", "native", 512), ("pig(players=3)", "openspiel", 32)],
+)
+def test_no_transition_spans_a_rival_s_random_move(name, backend, stride):
+    """`stride` decisions lie between two moves of one game."""
+    _, episodes = exploring_self_play(name, backend, 0.3, 10_000)
+    made = episodes.decisions
+    kept = np.flatnonzero(made.complete & ~made.rivals_may_explore & (made.next_turn != END))
+    assert len(kept) > 1000
+    assert not any(made.explored[turn + stride : made.next_turn[turn] : stride].any() for turn in kept)
+    assert made.explored.mean() > 0.05
+    assert name != "tic_tac_toe" or made.explored.mean() == pytest.approx(0.3, abs=0.02)  # turns of one move
+
+
+def test_the_kept_rolls_of_pig_bust_as_often_as_a_die_shows_one():
+    game, episodes = exploring_self_play("pig(winscore=30)", "openspiel", 0.5, 30_000)
+    rolls = np.flatnonzero(usable_turns(episodes) & (episodes.decisions.action == 0))
+    made = transitions(episodes, rolls, ObservationFormat(game), 1, 1.0)
+    turn_totals = [made[name][:, :31].argmax(axis=1) for name in ("features", "next_features")]
+    busts = (turn_totals[1] <= turn_totals[0]) | (made["discount"] == 0)
+    assert len(busts) > 5000
+    assert busts.mean() == pytest.approx(1 / 6, abs=0.015)
+
+
+PRESS_YOUR_LUCK = """
+class Game:
+    '''Player 0 takes 0.3, or tosses a coin: heads she goes on and takes 1, tails her rival goes on and does.'''
+    players, actions, max_moves, return_range, hidden_information = 2, 2, 3, (-1, 1), False
+
+    def __init__(self):
+        self.node = "start"
+
+    def to_move(self):
+        return {"start": 0, "toss": "chance", "heads": 0, "tails": 1}.get(self.node)
+
+    def legal_actions(self):
+        return [0, 1]
+
+    def chance_outcomes(self):
+        return {0: 0.5, 1: 0.5}
+
+    def play(self, action):
+        after = {"start": [0.3, "toss"], "toss": ["heads", "tails"], "heads": [1, 0.5], "tails": [-1, 1]}
+        self.node = after[self.node][action]
+
+    def returns(self):
+        return [0, 0] if isinstance(self.node, str) else [self.node, -self.node]
+
+    def observe(self, player):
+        return [self.node == name for name in ("start", "heads", "tails")]
+"""
+
+
+@pytest.mark.parametrize(("backend", "n_steps"), [("table", 1), ("table", 3), ("openspiel", 1)])
+def test_dqn_learns_the_exact_action_values_of_a_game_with_chance(tmp_path, backend, n_steps):
+    (tmp_path / "luck.py").write_text(PRESS_YOUR_LUCK)
+    settings = {"epsilon": 0.6, "final_epsilon": 0.6, "target_period": 10, "batch_size": 512, "reuse": 16}
+    settings["replay_size"] = 2048  # the first games were against a rival who had not yet learned
+    local = training(
+        f"{tmp_path}/luck.py:Game", "dqn", backend=backend, n_steps=n_steps, moves_per_batch=4096, **settings
+    )
+    q = Inference(local.train(400).model())(
+        np.float32([[1, 0, 0, 1, 0], [0, 1, 0, 1, 0], [0, 0, 1, 0, 1]])
+    ).scores
+    np.testing.assert_allclose(q, [[0.3, 0], [1, 0.5], [1, -1]], atol=0.1)
 
 
 def test_open_decisions_are_finished_in_a_later_batch():
@@ -112,7 +183,7 @@ def test_both_rollouts_give_kuhn_poker_s_exact_means(backend):
     """The hero bets always, the rival at random: half fold, and half meet a bet that is won as often as lost."""
     game = load_game("kuhn_poker", backend)
     always_bet = lambda features, mask: np.tile([0.0, 1.0], (len(mask), 1))  # noqa: E731
-    pairings = [Pairing(3, Seat(0), Seat(0, 1.0)), Pairing(1, Seat(1), Seat(1))]
+    pairings = [Pairing(3, Agent(0), Agent(0, 1.0)), Pairing(1, Agent(1), Agent(1))]
     episodes = make_rollout(game, PlayerSettings(), 30_000, 0, seed=0).play(
         [always_bet, UniformPolicy(game)], pairings
     )
@@ -121,7 +192,6 @@ def test_both_rollouts_give_kuhn_poker_s_exact_means(backend):
     opening = made.complete & first_seat & (made.role == 0)
     assert (made.action[opening] == 1).all()
     assert (made.next_turn[opening] == END).all()
-    assert made.disturbed[opening].all()
     assert made.reward[opening].mean() * 2 == pytest.approx(0.5, abs=0.06)
     assert opening.sum() / episodes.games == pytest.approx(3 / 8, abs=0.02)
     assert (made.explored == (made.role == NO_ROLE)).all()

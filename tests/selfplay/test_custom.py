@@ -11,7 +11,7 @@ from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.games.conformance import check_game
 from selfplay.games.custom import load_custom
-from selfplay.user_code import game_source
+from selfplay.user_code import read_source
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "high_roll.py"
 
@@ -139,13 +139,13 @@ def test_a_file_saved_on_windows_is_the_same_game_and_its_folder_is_not_importab
 
 
 def test_only_file_names_have_a_source(tmp_path):
-    assert game_source("kuhn_poker(players=3)") is None
-    assert game_source("gym:module:Id-v0") is None
+    assert read_source("kuhn_poker(players=3)", "game") is None
+    assert read_source("gym:module:Id-v0", "game") is None
     with pytest.raises(InputError, match="No such file"):
-        game_source(f"{tmp_path}/absent.py:Game")
+        read_source(f"{tmp_path}/absent.py:Game", "game")
     (tmp_path / "wide.py").write_text(RACE, encoding="utf-16")
     with pytest.raises(InputError, match="Save it as UTF-8"):
-        game_source(f"{tmp_path}/wide.py:Race")
+        read_source(f"{tmp_path}/wide.py:Race", "game")
 
 
 @pytest.mark.parametrize(

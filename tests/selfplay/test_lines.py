@@ -1,16 +1,17 @@
 import itertools
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 
 from selfplay.acting.openings import start_games
 from selfplay.errors import InputError
+from selfplay.export import to_onnx
 from selfplay.games import load_game
-from selfplay.networks.inference import Inference, open_session
-from selfplay.networks.modules import Network
-from selfplay.networks.onnx_graph import Graph
-from selfplay.networks.settings import NetworkSettings
+from selfplay.networks.inference import Inference
+from selfplay.policy import NetworkPolicy
+from tests.selfplay.networks import model_of, untrained
 
 
 def plain_inputs(features, rows, columns, length):
@@ -47,22 +48,24 @@ def board(request):
     states = game.states(len(slots))
     start_games(states, slots, rows * columns, np.random.default_rng(0))
     features = states.observe(slots).features
-    torch.manual_seed(0)
-    settings = NetworkSettings(inputs="lines", first_width=21, width=10)
-    network = Network(settings.architecture(game.spec, "policy_value"))
-    network.head.weight.data.normal_()
+    network = untrained(game.spec, inputs="lines", first_width=21, width=10)
+    network.module.head.weight.data.normal_()
+    network.game = game
     return network, features, np.float32([plain_inputs(row, *request.param) for row in features])
 
 
 def test_the_line_inputs_say_what_plain_python_finds(board):
     network, features, expected = board
-    np.testing.assert_array_equal(network.trunk.lines(torch.tensor(features)), expected)
+    np.testing.assert_array_equal(network.module.trunk.with_lines(torch.tensor(features)), expected)
 
 
 def test_summed_weights_give_the_dense_product_and_its_gradient(board):
     network, features, inputs = board
-    first, second = network.trunk.layers
-    summed, dense = network.trunk(torch.tensor(features)), second(first(torch.tensor(inputs)).relu()).relu()
+    first, second = network.module.trunk.layers
+    summed, dense = (
+        network.module.trunk(torch.tensor(features)),
+        second(first(torch.tensor(inputs)).relu()).relu(),
+    )
     torch.testing.assert_close(summed, dense)
     gradients = (torch.autograd.grad(each.square().mean(), first.parameters()) for each in (summed, dense))
     torch.testing.assert_close(*gradients)
@@ -70,20 +73,21 @@ def test_summed_weights_give_the_dense_product_and_its_gradient(board):
 
 def test_workers_and_exported_graphs_agree_with_the_learner(board):
     network, features, _ = board
-    scores = network.unmasked(torch.tensor(features))[0].detach()
-    np.testing.assert_allclose(Inference(network.model())(features).scores, scores, atol=1e-5)
-    (outputs,) = open_session(Graph(network.model(), standalone=True).to_onnx()).run(
-        None, {"features": features}
+    scores = network(torch.tensor(features))["policy"].detach()
+    np.testing.assert_allclose(Inference(model_of(network))(features).scores, scores, atol=1e-5)
+    exported = onnxruntime.InferenceSession(
+        to_onnx(NetworkPolicy(network.game, model_of(network), False), {})
     )
-    np.testing.assert_allclose(outputs[:, : scores.shape[1]], scores, atol=1e-5)
+    (found,) = exported.run(["scores"], {"features": features, "mask": np.ones(scores.shape, bool)})
+    np.testing.assert_allclose(found, scores, atol=1e-5)
 
 
 def test_features_of_another_width_are_refused(board):
     network, features, _ = board
     with pytest.raises(ValueError, match="features a row"):
-        Inference(network.model())(np.hstack([features, features]))
+        Inference(model_of(network))(np.hstack([features, features]))
 
 
 def test_other_games_are_refused_line_inputs():
     with pytest.raises(InputError, match="connect_four"):
-        NetworkSettings(inputs="lines").architecture(load_game("othello").spec, "policy_value")
+        untrained(load_game("othello").spec, inputs="lines")

@@ -5,16 +5,15 @@ import torch
 from selfplay.games import GameSpec, load_game
 from selfplay.masks import masked_argmax, masked_softmax, sample_actions
 from selfplay.networks.inference import Inference
-from selfplay.networks.modules import Network
 from selfplay.networks.settings import NetworkSettings
 from selfplay.policy import NetworkPolicy
+from tests.selfplay.networks import model_of, untrained
 
 SHAPES = [(7,), (3, 5), (2, 3, 4), (4, 1, 1), (1,)]
 
 
 def random_network(spec, kind="auto", head="policy_value", layer_norm=False):
-    torch.manual_seed(0)
-    network = Network(NetworkSettings(kind=kind, width=12).architecture(spec, head, layer_norm))
+    network = untrained(spec, head, layer_norm, kind=kind, width=12)
     for weight in network.parameters():
         weight.data.normal_(std=0.2)
     return network
@@ -35,13 +34,14 @@ def test_a_row_gives_the_same_alone_in_a_batch_and_through_onnx(shape, kind, hea
     network = random_network(spec, kind, head, layer_norm)
     assert all(weight.numel() for weight in network.parameters())
     features, mask = 5 * torch.randn(6, spec.features), torch.ones(6, 5, dtype=torch.bool)
-    scores, values = network(features, mask)
-    alone = network(features[:1], mask[:1])[0]
+    outputs, name = network(features, mask), network.definition.scores_head
+    scores, values = outputs[name], outputs.get("value", torch.empty(6, 0))
+    alone = network(features[:1], mask[:1])[name]
     torch.testing.assert_close(alone, scores[:1])
     alone.sum().backward()
-    assert network.head.weight.grad.abs().sum() > 0
+    assert network.module.head.weight.grad.abs().sum() > 0
 
-    infer = Inference(network.model())
+    infer = Inference(model_of(network))
     np.testing.assert_allclose(infer(features.numpy()).scores, scores.detach(), atol=1e-4)
     np.testing.assert_allclose(infer(features[:1].numpy()).scores, alone.detach(), atol=1e-4)
     np.testing.assert_allclose(infer(features.numpy()).values, values.detach().tanh(), atol=1e-4)
@@ -52,7 +52,7 @@ def test_a_row_gives_the_same_alone_in_a_batch_and_through_onnx(shape, kind, hea
     [("backgammon", "mlp"), ("pig", "mlp"), ("connect_four", "mlp"), ("go(board_size=9)", "resnet")],
 )
 def test_auto_picks_by_the_shape_of_the_features(name, kind):
-    assert NetworkSettings().architecture(load_game(name).spec, "policy_value").kind == kind
+    assert NetworkSettings().resolved(load_game(name).spec).kind == kind
 
 
 @pytest.mark.parametrize("dtype", [np.bool_, np.uint8, np.int64])
@@ -60,12 +60,12 @@ def test_masks_of_any_type_give_the_same(dtype):
     game = load_game("tic_tac_toe")
     network, rng = random_network(game.spec), np.random.default_rng(0)
     features, mask = rng.random((4, game.spec.features), np.float32), np.tile(np.arange(9) % 2 == 0, (4, 1))
-    expected = network(torch.tensor(features), torch.tensor(mask))[0].softmax(dim=1).detach()
+    expected = network(torch.tensor(features), torch.tensor(mask))["policy"].softmax(dim=1).detach()
     assert not expected[:, 1::2].any()
     torch.testing.assert_close(
-        network(torch.tensor(features), torch.tensor(mask.astype(dtype)))[0].softmax(dim=1), expected
+        network(torch.tensor(features), torch.tensor(mask.astype(dtype)))["policy"].softmax(dim=1), expected
     )
-    policy = NetworkPolicy(game, network.model(), greedy=False)
+    policy = NetworkPolicy(game, model_of(network), greedy=False)
     np.testing.assert_allclose(policy(features, mask.astype(dtype)), expected, atol=1e-6)
 
 
@@ -91,7 +91,7 @@ def test_actions_are_sampled_by_their_weights():
 def test_one_model_gives_the_same_probabilities_through_every_back_end(name, backends):
     games = [load_game(name, backend) for backend in backends]
     assert [game.backend for game in games] == backends
-    model, rng, slot = random_network(games[0].spec).model(), np.random.default_rng(0), np.arange(1)
+    model, rng, slot = model_of(random_network(games[0].spec)), np.random.default_rng(0), np.arange(1)
     policies = [NetworkPolicy(game, model, greedy=False) for game in games]
     for _ in range(3):
         state = games[0].openspiel.rules.new_initial_state()

@@ -9,6 +9,8 @@ import numpy as np
 from selfplay.games.base import TERMINAL
 from selfplay.kernels import inlined
 
+STONE_PLANES = ("the mover's stones", "the opponent's stones")
+
 
 class Shape(NamedTuple):
     rows: int
@@ -40,8 +42,8 @@ class Rules:
     """Pairs of a cell permutation and an action permutation."""
     first_stones: dict[int, int] = field(default_factory=dict)
     stones_fall: bool = False
-    planes: int = 2
-    """The two of `write_stones`, and any that `observe` writes after them."""
+    planes: tuple[str, ...] = STONE_PLANES
+    """What each marks: the two of `write_stones`, and any that `observe` writes after them."""
 
 
 def square_symmetries(size: int) -> list[np.ndarray]:

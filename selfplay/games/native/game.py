@@ -20,7 +20,7 @@ class NativeGame(Game):
         self.rows, self.columns = rules.shape.rows, rules.shape.columns
         self.spec = dataclasses.replace(
             original.spec,
-            tensor_shape=(rules.planes, self.rows, self.columns),
+            tensor_shape=(len(rules.planes), self.rows, self.columns),
             binary_features=True,
             connect=rules.shape.line * rules.stones_fall,
         )
@@ -28,7 +28,7 @@ class NativeGame(Game):
         self.state_bytes = cells + 1
         self.first_board = np.zeros(cells + 1, np.int8)
         self.first_board[list(rules.first_stones)] = list(rules.first_stones.values())
-        planes = np.arange(rules.planes * cells).reshape(rules.planes, cells)
+        planes = np.arange(len(rules.planes) * cells).reshape(-1, cells)
         self.symmetries = Symmetries(
             np.array(
                 [[*planes[:, moved].ravel(), planes.size, planes.size + 1] for moved, _ in rules.symmetries]
@@ -36,7 +36,7 @@ class NativeGame(Game):
             np.array([actions for _, actions in rules.symmetries]),
         )
         self._original = original
-        self._openspiel = _WithNativeFeatures(self, original)
+        self._openspiel = WithNativeFeatures(self, original)
 
     @property
     def openspiel(self) -> OpenSpielGame:
@@ -85,14 +85,14 @@ class NativeStates(States):
         self.boards[slots] = source.boards[source_slots]
 
 
-class _WithNativeFeatures(OpenSpielGame):
+class WithNativeFeatures(OpenSpielGame):
     """pyspiel's rules with the native features, so that one checkpoint serves every back end."""
 
     def __init__(self, native: NativeGame, original: OpenSpielGame) -> None:
         super().__init__(original.rules, original.spec.name)
         self.spec = native.spec
         self.symmetries = native.symmetries
-        self._native = native
+        self.native = native
 
     def features_of(self, states: Sequence[pyspiel.State]) -> np.ndarray:
-        return self._native.hold(states).observe(np.arange(len(states))).features
+        return self.native.hold(states).observe(np.arange(len(states))).features

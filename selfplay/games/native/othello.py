@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from selfplay.games.native.board import (
+    STONE_PLANES,
     Moves,
     Rules,
     Shape,
@@ -31,7 +32,7 @@ def rules(parameters: dict[str, Any]) -> Rules:
         ),
         symmetries=[(cells, np.append(cells, PASS)) for cells in square_symmetries(8)],
         first_stones={27: 2, 28: 1, 35: 1, 36: 2},
-        planes=4,
+        planes=(*STONE_PLANES, "where the mover can place a stone", "where the opponent could"),
     )
 
 

@@ -11,10 +11,10 @@ from fastapi.testclient import TestClient
 from cluster.dashboard.access import Access
 from cluster.dashboard.app import create_app
 from cluster.runs.control import create_run, write_status
-from cluster.runs.game_code import GameCode
 from cluster.runs.reader import Run, RunRecord
 from cluster.runs.status import Progress, Status
 from cluster.runs.tables import TableWriter
+from cluster.runs.user_code import UserCode
 from cluster.storage import Folder
 from tests.cluster.local_cluster import wait_for
 from tests.evaluation.policies import untrained_model
@@ -24,8 +24,8 @@ class StoredRun:
     def __init__(self, storage, name, game="tic_tac_toe", headline="greedy", source=None, **settings):
         self.folder = Folder.open(storage) / name
         job = {"name": name, "game": game, "backend": "auto", "seed": 0, "algorithm": {"kind": "alphazero"}}
-        record = RunRecord(created=time.time(), versions={}, headline=headline, code=GameCode(source=source))
-        create_run(self.folder, record, job | settings, None)
+        record = RunRecord(created=time.time(), versions={}, headline=headline, code=UserCode(source=source))
+        create_run(self.folder, record, job | settings, {})
         self.run = Run(self.folder)
         self.tables = {table: TableWriter(self.folder, table) for table in ("metrics", "results", "events")}
         self.step = 0

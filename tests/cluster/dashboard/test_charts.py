@@ -61,7 +61,7 @@ def test_runs_of_an_edited_game_are_not_seeds_of_one_experiment(tmp_path):
         StoredRun(tmp_path, name, source=name).train(1).train(0.1, metric="error_rate", policy="search:8")
     found = charts(tmp_path, "run=a&run=b")
     assert [line["label"] for line in found["error_rate"]["lines"]] == ["a search:8", "b search:8"]
-    assert "code of the game" in client(tmp_path).get("/compare?run=a&run=b").text
+    assert "own code" in client(tmp_path).get("/compare?run=a&run=b").text
 
 
 def test_the_algorithms_defaults_do_not_bury_what_else_differs(tmp_path):

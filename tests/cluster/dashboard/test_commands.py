@@ -8,7 +8,7 @@ import torch
 
 from selfplay.games import load_game
 from selfplay.masks import sample_actions
-from selfplay.networks.modules import Network
+from selfplay.networks.network import Network
 from tests.cluster.dashboard.stored import StoredRun
 from tests.cluster.helpers import assert_refused, selfplay
 
@@ -31,15 +31,15 @@ def test_onnx_gives_the_checkpoints_probabilities(tmp_path, game, head, kind):
     states.reset(slots)
     states.step(slots, sample_actions(states.observe(slots).mask, np.random.default_rng(0)))
     session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
-    network = Network(policy.model.architecture)
-    network.load_state_dict({name: torch.tensor(array) for name, array in policy.model.weights.items()})
+    network = Network(policy.model.architecture.definition)
+    network.load(policy.model.weights)
     for rows in (slots[:1], slots):
         features, mask, _ = states.observe(rows)
         exported, *rest = session.run(None, {"features": features, "mask": mask})
         assert exported == pytest.approx(policy(features, mask), abs=1e-5)
         assert not exported[~mask].any()
         if head == "policy_value":
-            values = network(torch.tensor(features), torch.tensor(mask))[1].tanh().detach().numpy()
+            values = network(torch.tensor(features), torch.tensor(mask))["value"].tanh().detach().numpy()
             assert rest[-1] == pytest.approx(values, abs=1e-4)
     description = json.loads(session.get_modelmeta().custom_metadata_map["selfplay"])
     assert list(description["outputs"]) == [output.name for output in session.get_outputs()]

@@ -1,0 +1,56 @@
+"""From a stored run to its algorithm and its trainer, as every process of the run builds them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import safetensors.numpy
+from pydantic import ValidationError
+
+from cluster.jobs.job import Job
+from cluster.runs import format_1
+from cluster.runs.files import INITIAL_WEIGHTS_FILE
+from cluster.runs.reader import Run
+from learner.algorithm import Algorithm
+from learner.algorithms import build_algorithm
+from selfplay.errors import InputError
+from selfplay.networks.settings import NetworkSettings
+from selfplay.search import SearchSettings
+
+if TYPE_CHECKING:
+    from learner.trainer import Trainer
+
+
+def network_of(run: Run, job: Job) -> NetworkSettings:
+    return format_1.network(job.network, run.game.spec) if run.record.format == 1 else job.network
+
+
+def algorithm_of(run: Run, job: Job) -> Algorithm:
+    code = run.record.code
+    return build_algorithm(
+        job.algorithm, network_of(run, job), run.game, code.algorithm, code.network, run.checkpoints.exports
+    )
+
+
+def new_trainer(run: Run, job: Job, seed: int) -> Trainer:
+    """As at the start of the run. Restoring it from a checkpoint is the next step."""
+    from learner.trainer import Trainer
+
+    trainer = Trainer(algorithm_of(run, job), job.learner, seed)
+    if job.start_from and not run.checkpoints.steps():
+        try:
+            trainer.start_from(safetensors.numpy.load(run.folder.read(INITIAL_WEIGHTS_FILE)))
+        except safetensors.SafetensorError:
+            raise InputError(
+                f"{run.location} has no checkpoint, and {INITIAL_WEIGHTS_FILE} is cut short."
+            ) from None
+    return trainer
+
+
+def search_settings(algorithm: Mapping[str, Any]) -> SearchSettings | None:
+    """Those in a job's section `algorithm`. A user's algorithm may mean something else by the key."""
+    try:
+        return SearchSettings.model_validate(algorithm.get("search"))
+    except ValidationError:
+        return None

@@ -1,0 +1,5 @@
+"""The files that a run is given as it is created, beside its record and its job."""
+
+POSITIONS_FILE = "positions"
+EXPORTS_FILE = "networks.json"
+INITIAL_WEIGHTS_FILE = "start.safetensors"

@@ -1,0 +1,53 @@
+"""Samples as tensors on the learner's device."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from learner.observations import ObservationFormat
+from selfplay.networks.definition import Arrays
+from selfplay.networks.network import Network
+
+
+class ObservationBatch(NamedTuple):
+    """Where the game is a small table, samples that saw the same share a row. Elsewhere each has its own."""
+
+    features: Tensor  # [rows, features]
+    mask: Tensor  # [rows, actions]
+    row: Tensor  # [samples]: the row of each
+
+    def outputs(self, network: Network) -> dict[str, Tensor]:
+        """Each head [rows, size], with illegal actions masked."""
+        return network(self.features, self.mask)
+
+    def at(self, table: Tensor, actions: Tensor) -> Tensor:
+        """Each sample's entry of a [rows, actions] table."""
+        return table.flatten().index_select(0, self.row * table.shape[1] + actions)
+
+    def total(self, values: Tensor) -> Tensor:
+        """The samples' values, summed for each row."""
+        return values.new_zeros(len(self.mask), *values.shape[1:]).index_add_(0, self.row, values)
+
+
+class Batch:
+    """`batch[name]` is that column."""
+
+    def __init__(self, samples: Arrays, observations: ObservationFormat, device: torch.device) -> None:
+        self._samples, self._observations, self._device = samples, observations, device
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._tensor(self._samples[name])
+
+    def observations(self, prefix: str = "") -> ObservationBatch:
+        features, mask, index = map(self._tensor, self._observations.unpack(self._samples, prefix))
+        return ObservationBatch(features.float(), mask, index)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        # Arrays that came through Ray are read-only, which PyTorch warns of.
+        tensor = torch.from_numpy(np.require(array, requirements="W"))
+        # A copy from pinned memory is only queued, so the host draws the next batch while the GPU trains on this one.
+        return (
+            tensor.pin_memory().to(self._device, non_blocking=True) if self._device.type == "cuda" else tensor
+        )

@@ -1,0 +1,52 @@
+"""How far a run has got, as the share from 0 to 1 that learning rates and exploration follow."""
+
+from typing import NamedTuple
+
+
+class Limits(NamedTuple):
+    """Where the run stops. A schedule spans the first that is given."""
+
+    steps: int | None = None
+    games: int | None = None
+    seconds: float | None = None
+
+
+class Counters(NamedTuple):
+    step: int = 0
+    games: int = 0
+    seconds: float = 0.0
+
+
+class Schedule:
+    def __init__(self, anneal_steps: int | None, usual_steps: int) -> None:
+        """`usual_steps` is for a run with neither `anneal_steps` nor a limit."""
+        self.progress = 0.0
+        self._anneal_steps, self._usual_steps = anneal_steps, usual_steps
+        self._limits, self._last = Limits(), Counters()
+
+    def span(self, limits: Limits, now: Counters) -> None:
+        """What is left of the schedule is to span what is left of the run, so a changed limit causes no jump."""
+        self._limits, self._last = limits, now
+
+    def advance(self, now: Counters) -> None:
+        if self._anneal_steps:
+            self.progress = min(1.0, now.step / self._anneal_steps)
+            return
+        spans = (
+            (limit, *counts) for limit, *counts in zip(self._limits, self._last, now, strict=True) if limit
+        )
+        limit, before, count = next(spans, (self._usual_steps, self._last.step, now.step))
+        if count > before:
+            self.progress += (1 - self.progress) * (
+                (count - before) / (limit - before) if count < limit else 1
+            )
+        self._last = now
+
+    def restore(self, progress: float, now: Counters) -> None:
+        self.progress, self._last = progress, now
+        self.advance(now)  # `anneal_steps` may have changed
+
+
+def anneal(start: float, end: float, progress: float) -> float:
+    """From `start` to `end` in equal ratios, or in equal steps if either is zero."""
+    return start * (end / start) ** progress if start and end else start + (end - start) * progress

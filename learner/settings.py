@@ -1,0 +1,52 @@
+"""The job file's `learner`, and the keys of `algorithm` that all algorithms share."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Optional, TypeVar
+
+from pydantic import Field
+
+from selfplay.settings import Settings
+
+T = TypeVar("T")
+
+# A job may leave such a setting null. An algorithm only reads it once it has the game's default.
+if TYPE_CHECKING:
+    ByGame = Annotated[T, "resolved"]
+else:
+    ByGame = Optional
+
+
+def by_game(**limits: Any) -> Any:
+    return Field(None, **limits)
+
+
+class LearnerSettings(Settings):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` takes a GPU if the cluster has one at the start; `cuda` waits for one."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """bf16 is mixed precision. `auto` takes it for large networks, on hardware that has instructions for it."""
+
+
+class CommonSettings(Settings):
+    """A setting left out, or null, gets the value that suits the game; `selfplay check` shows it."""
+
+    learning_rate: ByGame[float] = by_game(gt=0, le=10)
+    """At the start."""
+    final_rate: ByGame[float] = by_game(gt=0, le=1)
+    """The share of each learning rate that is left at the end of the schedule."""
+    anneal_steps: int | None = Field(None, ge=1)
+    """Updates over which every schedule runs its course. By default, the limit of steps, games or seconds."""
+    batch_size: ByGame[int] = by_game(ge=1, le=2**20)
+    """Samples drawn from a buffer for one update."""
+    replay_size: ByGame[int] = by_game(ge=1)
+    """Samples that a buffer holds. By default it stays under 512 MiB."""
+    warm_up: ByGame[int] = by_game(ge=1)
+    """Samples gathered before the first update."""
+    weight_averaging: ByGame[float] = by_game(gt=0, le=1)
+    """Checkpoints hold a moving average of the weights, which moves by this share per update. 1 turns it off."""
+
+
+class AlgorithmSettings(CommonSettings):
+    """For an algorithm that learns from replay."""
+
+    reuse: ByGame[float] = by_game(gt=0, le=1000)
+    """How often a sample is trained on, on average."""

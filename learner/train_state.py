@@ -1,0 +1,91 @@
+"""The networks, optimisers and buffers that the learner keeps for an algorithm."""
+
+import copy
+from collections import deque
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from learner.batch import Batch
+from learner.observations import ObservationFormat
+from learner.replay import Buffer
+from selfplay.networks.definition import Arrays
+from selfplay.networks.network import Network
+
+MOST_GRADIENT_NORM = 10.0
+
+
+class TrainState:
+    """What an algorithm's update works on. All but `queue` is saved and restored for it."""
+
+    def __init__(
+        self, observations: ObservationFormat, device: torch.device, rng: np.random.Generator
+    ) -> None:
+        self.device, self.rng = device, rng
+        self.networks: dict[str, Network] = {}
+        self.optimizers: dict[str, Any] = {}
+        self.buffers: dict[str, Buffer] = {}
+        """The first is the one that must warm up."""
+        self.queue: deque[Arrays] = deque()
+        """For samples that are used once, in the order of their arrival."""
+        self.step = 0
+        self.progress = 0.0
+        """How far the run's schedules have got, from 0 to 1."""
+        self.rate_share = 1.0
+        """What is left of each learning rate."""
+        self._observations = observations
+        self._parameters: dict[str, list[Tensor]] = {}
+        self._buffer_names: dict[str, list[str]] = {}
+
+    def add_network(self, name: str, network: Network) -> None:
+        self.networks[name] = network.to(self.device)
+        stored = network.module.state_dict()
+        self._parameters[name] = list(network.parameters())
+        self._buffer_names[name] = [key for key, _ in network.module.named_buffers() if key in stored]
+
+    def add_copy(self, name: str, original: str) -> None:
+        self.add_network(name, copy.deepcopy(self.networks[original]).freeze())
+
+    def add_optimizer(self, name: str, optimizer: Any) -> None:
+        for group in optimizer.param_groups:
+            group["initial_lr"] = group["lr"]
+        self.optimizers[name] = optimizer
+
+    def batch(self, samples: Arrays) -> Batch:
+        return Batch(samples, self._observations, self.device)
+
+    def take(self, buffer: str, places: np.ndarray, augment: bool = False) -> Batch:
+        """These samples of a buffer. With `augment`, each is turned by a random symmetry of the game."""
+        samples = self.buffers[buffer].take(places)
+        if augment:
+            samples = self._observations.augment(samples, self.buffers[buffer].columns, self.rng)
+        return self.batch(samples)
+
+    def optimize(self, name: str, loss: Tensor) -> None:
+        """One gradient step of this network."""
+        optimizer = self.optimizers[name]
+        for group in optimizer.param_groups:
+            group["lr"] = group["initial_lr"] * self.rate_share
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(parameters_of(optimizer), MOST_GRADIENT_NORM, foreach=True)
+        optimizer.step()
+
+    @torch.no_grad()
+    def move_towards(self, name: str, original: str, share: float) -> None:
+        """Move a copy's weights by this share of the way to its original's."""
+        torch._foreach_lerp_(self._parameters[name], self._parameters[original], share)
+        for key in self._buffer_names[name]:
+            buffer, source = (self.networks[each].module.get_buffer(key) for each in (name, original))
+            # Running statistics are averaged with the weights. Counters, and masks of -inf, cannot be.
+            buffer.copy_(
+                buffer.lerp(source, share).where(source.isfinite(), source)
+                if source.is_floating_point()
+                else source
+            )
+
+
+def parameters_of(optimizer: Any) -> list[Tensor]:
+    return [weight for group in optimizer.param_groups for weight in group["params"]]

@@ -1,0 +1,49 @@
+"""The self-play loop of one worker, as an algorithm supplies it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from selfplay.acting.episodes import Rollout
+from selfplay.acting.experience import Experience, PlayerSettings, Weights
+from selfplay.acting.rollouts import make_rollout
+from selfplay.games.base import Game
+from selfplay.networks.worker_network import WorkerNetwork
+
+
+@dataclass(frozen=True)
+class Worker:
+    """What a player is handed."""
+
+    game: Game
+    settings: PlayerSettings
+    seed: int
+    networks: dict[str, WorkerNetwork]
+    """Those that the algorithm publishes."""
+    repeatable: bool = False
+    """No timing may change what is played."""
+
+    def rollout(self, moves: int, opening_moves: int = 0) -> Rollout:
+        """Plays about `moves` moves at each call. Games start with up to `opening_moves` random ones."""
+        return make_rollout(self.game, self.settings, moves, opening_moves, self.seed, self.repeatable)
+
+
+class Player(ABC):
+    plays_per_load: int = 1
+    """Newer weights wait until the old ones have served this many calls of `play`."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.networks = worker.networks
+        self.version = 0
+        """The learner's step when the weights in use were taken."""
+        self.progress = 0.0
+        """How far the run's schedules had got then, from 0 to 1."""
+
+    def load(self, weights: Weights) -> None:
+        """Use these weights from the next move on, or within a few. Comes before the first `play`."""
+        self.version, self.progress = weights.version, weights.progress
+        for name, network in self.networks.items():
+            network.load(weights.networks[name])
+
+    @abstractmethod
+    def play(self) -> Experience:
+        """Advance every game a little: milliseconds to a few seconds, by the game and the network."""

@@ -1,0 +1,118 @@
+"""The built-in networks. They have the interface of a user's own, and normalise nothing across a batch."""
+
+import math
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from selfplay.networks.definition import Heads, NetworkSpec
+
+# The planes that a convolutional trunk is narrowed to before the dense head.
+HEAD_CHANNELS = 8
+
+
+class TrunkAndHead(nn.Module):
+    """One dense layer gives all the heads, in their order."""
+
+    def __init__(self, spec: NetworkSpec, heads: Heads, trunk: nn.Module, trunk_outputs: int) -> None:
+        super().__init__()
+        self.heads, self.squash = heads, not spec.binary_features
+        self.trunk = trunk
+        self.head = nn.Linear(trunk_outputs, sum(heads.values()))
+        # Play starts near uniform and values near zero.
+        self.head.weight.data *= 0.1
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, observation: Tensor, player: Tensor) -> dict[str, Tensor]:
+        features = torch.cat([observation.flatten(1), player], dim=1)
+        if self.squash:  # beyond ±1 inputs grow logarithmically, so that raw counts and scores are safe
+            features = features.clamp(-1, 1) * (1 + features.abs().clamp(min=1).log())
+        hidden = self.trunk(features)
+        with torch.autocast(hidden.device.type, enabled=False):  # bf16 is too coarse for values
+            outputs = self.head(as_fp32(hidden))
+        return dict(zip(self.heads, outputs.split(list(self.heads.values()), dim=1), strict=True))
+
+
+class MLP(TrunkAndHead):
+    def __init__(
+        self, spec: NetworkSpec, heads: Heads, width: int, depth: int, first_width: int, layer_norm: bool
+    ) -> None:
+        widths = hidden_widths(width, depth, first_width)
+        super().__init__(spec, heads, Dense(spec.features, widths, layer_norm), widths[-1])
+
+
+class ResNet(TrunkAndHead):
+    """Over anything but planes, its residual blocks are dense."""
+
+    def __init__(self, spec: NetworkSpec, heads: Heads, width: int, depth: int) -> None:
+        if len(spec.tensor_shape) == 3:
+            outputs = min(width, HEAD_CHANNELS) * math.prod(spec.tensor_shape[1:])
+            super().__init__(spec, heads, _Convolutional(spec, width, depth), outputs)
+        else:
+            super().__init__(spec, heads, Dense(spec.features, [width], blocks=depth), width)
+
+
+def as_fp32(tensor: Tensor) -> Tensor:
+    """A cast that does nothing would still be exported, and keep a layer from running in int8."""
+    return tensor if tensor.dtype == torch.float32 else tensor.float()
+
+
+def hidden_widths(width: int, depth: int, first_width: int) -> list[int]:
+    return [first_width or width, *[width] * (depth - 1)]
+
+
+class _Residual(nn.Module):
+    def __init__(self, first: nn.Linear | nn.Conv2d, second: nn.Linear | nn.Conv2d) -> None:
+        super().__init__()
+        self.first, self.second = first, second
+        # Each block starts as the identity, which lets a deep tower train without batch normalisation.
+        for weight in second.parameters():
+            nn.init.zeros_(weight)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return functional.relu(self.second(functional.relu(self.first(hidden))) + hidden)
+
+
+class Dense(nn.Module):
+    def __init__(self, inputs: int, widths: list[int], layer_norm: bool = False, blocks: int = 0) -> None:
+        super().__init__()
+        width = widths[-1]
+        self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([inputs, *widths]))
+        self.norms = nn.ModuleList(nn.LayerNorm(units) if layer_norm else nn.Identity() for units in widths)
+        self.blocks = nn.Sequential(
+            *(_Residual(nn.Linear(width, width), nn.Linear(width, width)) for _ in range(blocks))
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        hidden = features
+        for index, (layer, norm) in enumerate(zip(self.layers, self.norms, strict=True)):
+            hidden = functional.relu(norm(layer(hidden) if index else self.first_layer(features)))
+        return self.blocks(hidden)
+
+    def first_layer(self, features: Tensor) -> Tensor:
+        return self.layers[0](features)
+
+
+class _Convolutional(nn.Module):
+    def __init__(self, spec: NetworkSpec, width: int, depth: int) -> None:
+        super().__init__()
+        self.spec = spec
+        self.stem = nn.Conv2d(spec.tensor_shape[0], width, 3, padding=1)
+        self.mover = nn.Linear(spec.players, width)
+        self.blocks = nn.Sequential(
+            *(
+                _Residual(nn.Conv2d(width, width, 3, padding=1), nn.Conv2d(width, width, 3, padding=1))
+                for _ in range(depth)
+            )
+        )
+        self.narrow = nn.Conv2d(width, min(width, HEAD_CHANNELS), 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        planes = features[:, : -self.spec.players].reshape(-1, *self.spec.tensor_shape)
+        mover = self.mover(features[:, -self.spec.players :])
+        if not torch.jit.is_tracing():  # ONNX has no memory formats
+            planes = planes.contiguous(memory_format=torch.channels_last)
+        hidden = functional.relu(self.stem(planes) + mover[:, :, None, None])
+        return functional.relu(self.narrow(self.blocks(hidden))).flatten(1)

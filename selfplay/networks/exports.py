@@ -1,0 +1,112 @@
+"""Getting a module's export: from its run, from the cache, or else from PyTorch."""
+
+import ast
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from selfplay.cache import cached
+from selfplay.errors import InputError
+from selfplay.networks.definition import Definition
+from selfplay.networks.model import Export, export_key
+
+StoredExports = Callable[[Definition], Export | None]
+Sample = Callable[[], np.ndarray]
+"""Gives a batch of the game's features, on which a user's module is tried."""
+
+_BAD_INPUT = 2
+_DEFINITIONS, _EXPORTS = TypeAdapter(list[Definition]), TypeAdapter(list[Export])
+
+
+class _Network(NamedTuple):
+    export: np.ndarray  # uint8: JSON
+
+
+def exports_of(
+    definitions: Sequence[Definition], sample: Sample | None = None, stored: StoredExports | None = None
+) -> list[Export]:
+    """PyTorch is started once for all that are missing."""
+
+    @cache
+    def made() -> list[Export]:
+        is_own = any(definition.source is not None for definition in definitions)
+        return _export(definitions, sample() if is_own and sample else None)
+
+    def export_of(index: int, definition: Definition) -> Export:
+        if stored and (found := stored(definition)):
+            return found
+        if not _is_self_contained(definition.source):
+            return made()[index]
+        entry = cached(
+            _Network,
+            export_key(definition) + _exporter_version(),
+            lambda: _Network(np.frombuffer(made()[index].model_dump_json().encode(), np.uint8)),
+        )
+        return Export.model_validate_json(entry.export.tobytes())
+
+    return [export_of(index, definition) for index, definition in enumerate(definitions)]
+
+
+@cache
+def _exporter_version() -> str:
+    code = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
+    return version("torch") + hashlib.sha256(code).hexdigest()
+
+
+def _is_self_contained(source: str | None) -> bool:
+    """A cached export would miss a change to the user's other packages."""
+    try:
+        nodes = list(ast.walk(ast.parse(source or "")))
+    except (SyntaxError, ValueError):
+        return False
+    imported = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    imported += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    return {name.partition(".")[0] for name in imported} <= {"torch", "numpy", *sys.stdlib_module_names}
+
+
+def _export(definitions: Sequence[Definition], sample: np.ndarray | None) -> list[Export]:
+    """A process that does without PyTorch leaves this to a child, and stays small."""
+    if "torch" in sys.modules:
+        from selfplay.networks.tracing import export
+
+        return [export(definition, sample) for definition in definitions]
+    with tempfile.TemporaryDirectory(prefix="selfplay-export-") as scratch:
+        folder = Path(scratch)
+        (folder / "definitions").write_bytes(_DEFINITIONS.dump_json(list(definitions)))
+        if sample is not None:
+            np.save(folder / "sample.npy", sample)
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        status = subprocess.run([sys.executable, "-P", "-m", __name__, scratch], env=environment).returncode
+        if status == _BAD_INPUT and (folder / "error").exists():
+            raise InputError((folder / "error").read_text("utf-8"))
+        if status:
+            raise InputError(f"The process that builds the network ended with status {status}.")
+        return _EXPORTS.validate_json((folder / "exports").read_bytes())
+
+
+def _main(folder: Path) -> int:
+    from selfplay.networks.tracing import export
+
+    sample = np.load(file) if (file := folder / "sample.npy").exists() else None
+    definitions = _DEFINITIONS.validate_json((folder / "definitions").read_bytes())
+    try:
+        exports = [export(definition, sample) for definition in definitions]
+    except InputError as error:
+        (folder / "error").write_text(str(error), "utf-8")
+        return _BAD_INPUT
+    (folder / "exports").write_bytes(_EXPORTS.dump_json(exports))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main(Path(sys.argv[1])))

@@ -1,0 +1,88 @@
+"""Any module as the learner and the exporter call it: on rows of features."""
+
+import inspect
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from selfplay.errors import InputError
+from selfplay.kernels import cpu_has_bf16
+from selfplay.networks import lines
+from selfplay.networks.built_in import MLP, ResNet, as_fp32
+from selfplay.networks.definition import Arrays, Definition
+from selfplay.networks.lines.module import LineMLP
+from selfplay.user_code import blaming_users_lines, load_class
+
+# Finite, so that a probability of zero times a masked log-probability is zero and not NaN.
+ILLEGAL = -1e9
+
+_BUILT_IN: dict[str, type] = {"mlp": MLP, "resnet": ResNet, lines.KIND: LineMLP}
+
+
+def has_bf16(device: str) -> bool:
+    return torch.cuda.is_bf16_supported(including_emulation=False) if device == "cuda" else cpu_has_bf16()
+
+
+def build_module(definition: Definition) -> nn.Module:
+    if definition.source is None:
+        return _BUILT_IN[definition.kind](definition.spec, definition.heads, **definition.args)
+    _, module_class = load_class(definition.kind, definition.source)
+    if not issubclass(module_class, nn.Module):
+        raise InputError(f"{definition.kind} must be a subclass of torch.nn.Module.")
+    try:
+        inspect.signature(module_class).bind(definition.spec, definition.heads, **definition.args)
+    except TypeError as error:
+        raise InputError(f"{definition.kind} is built from (spec, heads, **network.args): {error}.") from None
+    with blaming_users_lines():
+        return module_class(definition.spec, dict(definition.heads), **definition.args)
+
+
+class Network(nn.Module):
+    """Dropout and batch statistics apply only while gradients are recorded for more than one row."""
+
+    def __init__(self, definition: Definition) -> None:
+        super().__init__()
+        self.definition = definition
+        self.module = build_module(definition)
+        self.mixed_precision = False
+        """It computes in bf16. Weights and outputs stay in fp32."""
+        self.frozen = False
+        self.eval()
+        if any(map(nn.parameter.is_lazy, self.module.parameters())):
+            with torch.no_grad(), blaming_users_lines():
+                self(torch.zeros(2, definition.spec.features))
+
+    def forward(self, features: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
+        """Each output [n, size]. With a mask, illegal actions get `ILLEGAL` in `policy`, or else in `q`."""
+        definition = self.definition
+        outputs = {name: as_fp32(head) for name, head in self.heads(features).items()}
+        if definition.is_dueling:
+            advantage, baseline = outputs.pop("advantage"), outputs.pop("baseline")
+            outputs["q"] = advantage + (baseline - advantage.mean(dim=1, keepdim=True))
+        if mask is not None and (name := definition.scores_head):
+            outputs[name] = torch.where(mask.bool(), outputs[name], ILLEGAL)
+        return outputs
+
+    def heads(self, features: Tensor) -> Mapping[str, Tensor]:
+        """What the module itself returns."""
+        spec = self.definition.spec
+        is_training = torch.is_grad_enabled() and not self.frozen and len(features) > 1
+        if is_training != self.training:
+            self.train(is_training)
+        observation, player = features.split([spec.features - spec.players, spec.players], dim=1)
+        # Contiguous, so that a module may call `view`.
+        observation = observation.contiguous().reshape(-1, *spec.tensor_shape)
+        with torch.autocast(features.device.type, torch.bfloat16, self.mixed_precision):
+            return self.module(observation, player.contiguous())
+
+    def freeze(self) -> "Network":
+        self.frozen = True
+        return self.requires_grad_(False)
+
+    def arrays(self) -> Arrays:
+        """A copy of the weights and buffers, which further training leaves alone."""
+        return {name: value.to("cpu", copy=True).numpy() for name, value in self.module.state_dict().items()}
+
+    def load(self, weights: Arrays) -> None:
+        self.module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

@@ -1,0 +1,35 @@
+import pytest
+import torch
+
+from learner.optimizers import AdamW, orthogonalized
+
+
+@pytest.mark.parametrize("shape", [(8, 30), (30, 8), (30, 1), (1, 30)])
+def test_a_step_keeps_the_singular_vectors_and_evens_out_the_values(shape):
+    torch.manual_seed(0)
+    left, values, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    uneven = torch.logspace(2, 1, len(values))
+    found = left.T @ orthogonalized(left @ uneven.diag() @ right) @ right.T
+    torch.testing.assert_close(found, found.diag().diag(), atol=1e-3, rtol=0)
+    assert found.diag().tolist() == pytest.approx([1] * len(values), abs=0.35)
+
+
+def test_adamw_steps_as_pytorch_s_does_and_leaves_unused_weights():
+    torch.manual_seed(0)
+    ours, theirs = (
+        [torch.ones(4, 3, requires_grad=True), torch.ones(2, requires_grad=True)] for _ in range(2)
+    )
+    optimizers = (
+        AdamW(ours, 0.1, 0.2, (0.6, 0.9)),
+        torch.optim.AdamW(theirs, 0.1, (0.6, 0.9), weight_decay=0.2),
+    )
+    for target in torch.randn(5, 4, 3):
+        for weights, optimizer in zip((ours, theirs), optimizers, strict=True):
+            optimizer.zero_grad()
+            (weights[0] - target).square().sum().backward()
+            optimizer.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_no_gradient_gives_no_step():
+    assert not orthogonalized(torch.zeros(3, 4)).any()
