@@ -59,6 +59,16 @@ def _locate(role: Role) -> Location:
     return Location(actor, Process.current().machine, psutil.Process().create_time())
 
 
+def kill_process(pid: int, created: float, unresponsive: bool) -> None:
+    """If it is unresponsive or suspended, and its id has not passed to another process."""
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if abs(process.create_time() - created) < 2 and (
+            unresponsive or process.status() == psutil.STATUS_STOPPED
+        ):
+            process.kill()
+
+
 def _open_run(lease: RunLease) -> Run:
     if not ray.get_gpu_ids():
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray leaves the node's GPUs visible, and they are others'

@@ -26,7 +26,7 @@ ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
 )
 # No idle Python process for each CPU, and actors at the command's own priority, not below everything else.
-LEAN_PROCESSES = {
+LEAN_PROCESSES: dict[str, Any] = {
     "enable_worker_prestart": False,
     "prestart_worker_first_driver": False,
     "worker_niceness": 0,

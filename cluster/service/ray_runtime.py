@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 import threading
 import time
@@ -10,7 +9,6 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-import psutil
 import ray
 from ray._private.state import actors, available_resources_per_node
 from ray.exceptions import ActorUnavailableError, OutOfMemoryError, RayError, RayTaskError
@@ -18,7 +16,7 @@ from ray.util.metrics import Gauge
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cluster.actors.messages import ActorError, Location
-from cluster.actors.ray_actors import ACTORS, CALLS_AT_ONCE, ends_the_run
+from cluster.actors.ray_actors import ACTORS, CALLS_AT_ONCE, ends_the_run, kill_process
 from cluster.errors import RunFailed
 from cluster.runs.status import Process, Role
 from cluster.service.failures import ActorFailure
@@ -109,16 +107,6 @@ class _RayActor:
             there = NodeAffinitySchedulingStrategy(live.node, soft=False)
             task = ray.remote(kill_process).options(num_cpus=0, max_retries=0, scheduling_strategy=there)
             task.remote(live.pid, created, True).future()  # takes the error, if the node is gone
-
-
-def kill_process(pid: int, created: float, unresponsive: bool) -> None:
-    """If it is unresponsive or suspended, and its id has not passed to another process."""
-    with contextlib.suppress(psutil.Error):
-        process = psutil.Process(pid)
-        if abs(process.create_time() - created) < 2 and (
-            unresponsive or process.status() == psutil.STATUS_STOPPED
-        ):
-            process.kill()
 
 
 def _ray_options(request: Resources, node: Node | None) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from cluster.jobs.loading import load_job
 from cluster.service.supervisor import actor_seed
 from learner.trainer import Trainer, TrainingError
 from selfplay.acting.experience import Experience, Weights
-from tests.cluster.helpers import create_run
+from tests.cluster.helpers import assert_same, create_run
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -61,12 +61,6 @@ class Bench:
 
     async def train_to(self, step):
         await self.feed(lambda: self.trainer.step >= step)
-
-
-def assert_same(first, second):
-    assert first.keys() == second.keys()
-    for name in first:
-        np.testing.assert_array_equal(first[name], second[name], name)
 
 
 @pytest.fixture
