@@ -47,10 +47,15 @@ class Sandbox:
         (raylet,) = (process for process in self.processes() if _name(process) == "raylet")
         raylet.kill()
 
+    def leftovers(self):
+        # PyTorch keeps one cache for each user there, which every program on a cluster's node shares.
+        files = [path for path in self.tmp.iterdir() if not path.name.startswith("torchinductor_")]
+        return [*self.processes(), *files]
+
     def assert_nothing_is_left(self):
         with contextlib.suppress(TimeoutError):
-            wait_for(lambda: not self.processes() and not any(self.tmp.iterdir()), "a clean end", seconds=30)
-        assert (self.processes(), list(self.tmp.iterdir())) == ([], [])
+            wait_for(lambda: not self.leftovers(), "a clean end", seconds=30)
+        assert not (left := self.leftovers()), f"Left behind: {left}"
 
     def close(self):
         for process in self.processes():
