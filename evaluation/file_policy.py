@@ -6,10 +6,10 @@ from contextlib import suppress
 import numpy as np
 import pyspiel
 
+from evaluation.compiled_game import SUM_TOLERANCE
 from evaluation.policy_files import as_row, key_in, read_policy_file
 from evaluation.position_graph import PositionGraph
-from evaluation.tabulation import tree_and_table
-from evaluation.tree import SUM_TOLERANCE, GameTree, NoExactValue
+from evaluation.tree import GameTree, NoExactValue, tree_and_table
 from selfplay.errors import InputError
 from selfplay.games import Game, States
 from selfplay.games.openspiel import OpenSpielStates

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from evaluation.compiled_game import CompiledGame
 from evaluation.position_graph import PositionGraph
-from evaluation.tree import GameTree
 from selfplay.errors import InputError, did_you_mean
 
 MAX_FILE_BYTES = 256 * 2**20
@@ -22,7 +22,7 @@ _WHOSE_TURN = re.compile(r"Current player: \d+\n")
 
 
 class DependsOnHistory(InputError):
-    def __init__(self, tree: GameTree, row: int, history: str) -> None:
+    def __init__(self, tree: CompiledGame, row: int, history: str) -> None:
         super().__init__(
             f"The policy differs after '{', '.join(map(str, tree.history(row)))}' and '{history}', which reach one"
             " position. Evaluate it over GameTree.from_game(game, merge=False)."
@@ -43,7 +43,7 @@ def read_policy_file(path: str | os.PathLike) -> dict[str, Any]:
     return policy
 
 
-def mapping_of_table(tree: GameTree, table: np.ndarray) -> dict[str, dict[int, float]]:
+def mapping_of_table(tree: CompiledGame, table: np.ndarray) -> dict[str, dict[int, float]]:
     """What `json.dump` turns into a policy file."""
     return {
         tree.name(row): {int(action): float(table[row, action]) for action in np.flatnonzero(tree.mask[row])}
@@ -57,7 +57,7 @@ def key_in(policy: Mapping, name: str) -> str:
     return name[turn.end() :] if turn and name not in policy else name
 
 
-def table_of_mapping(tree: GameTree, policy: Mapping) -> np.ndarray:
+def table_of_mapping(tree: CompiledGame, policy: Mapping) -> np.ndarray:
     rows_named: dict[str, list[int]] = {}
     for row in range(len(tree)):
         rows_named.setdefault(tree.name(row), []).append(row)
@@ -102,7 +102,7 @@ def as_row(entry: Any, actions: int, subject: str) -> np.ndarray:
         ) from None
 
 
-def _row_of_history(tree: GameTree, name: str, known: Mapping[str, Any]) -> int:
+def _row_of_history(tree: CompiledGame, name: str, known: Mapping[str, Any]) -> int:
     """Any history names its position, not only the one that the tree keeps."""
     if isinstance(tree.form, PositionGraph) and re.fullmatch(r"(\d{1,9}([, ]+\d{1,9})*)?", str(name)):
         row = tree.form.row_after([int(action) for action in re.findall(r"\d+", str(name))])

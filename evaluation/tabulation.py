@@ -8,11 +8,10 @@ import numpy as np
 import pyspiel
 from open_spiel.python import policy as openspiel_policy
 
+from evaluation.compiled_game import CompiledGame, NoExactValue
 from evaluation.policy_files import DependsOnHistory, as_row, read_policy_file, table_of_mapping
 from evaluation.position_graph import PositionGraph
-from evaluation.tree import GameTree, NoExactValue
 from selfplay.errors import InputError
-from selfplay.games import Game
 from selfplay.policy import Policy, UniformPolicy
 
 StateFunction = Callable[[pyspiel.State], Any]
@@ -25,17 +24,7 @@ AnyPolicy: TypeAlias = (
 BATCH = 8192
 
 
-def tree_and_table(game: Game, policy: AnyPolicy) -> tuple[GameTree, np.ndarray]:
-    """Over positions where the policy allows it, and else over histories."""
-    tree = GameTree.from_game(game)
-    try:
-        return tree, tree.tabulate(policy)
-    except DependsOnHistory:
-        tree = GameTree.from_game(game, merge=False)
-        return tree, tree.tabulate(policy)
-
-
-def tabulate(tree: GameTree, policy: AnyPolicy) -> np.ndarray:
+def tabulate(tree: CompiledGame, policy: AnyPolicy) -> np.ndarray:
     if isinstance(policy, Policy):
         return _table_of_policy(tree, policy)
     if isinstance(policy, str | os.PathLike):
@@ -49,7 +38,7 @@ def tabulate(tree: GameTree, policy: AnyPolicy) -> np.ndarray:
     return _table_of_function(tree, getattr(policy, "action_probabilities", policy))
 
 
-def _table_of_policy(tree: GameTree, policy: Policy) -> np.ndarray:
+def _table_of_policy(tree: CompiledGame, policy: Policy) -> np.ndarray:
     if policy.game.spec.name != tree.game.spec.name:
         raise InputError(f"The policy plays {policy.game.spec.name}, not {tree.game.spec.name}.")
     policy.game.spec.check_same_files(tree.game.spec)
@@ -64,7 +53,7 @@ def _table_of_policy(tree: GameTree, policy: Policy) -> np.ndarray:
     return table
 
 
-def _table_of_function(tree: GameTree, function: StateFunction) -> np.ndarray:
+def _table_of_function(tree: CompiledGame, function: StateFunction) -> np.ndarray:
     def row_at(state: pyspiel.State) -> np.ndarray:
         return as_row(function(state), tree.mask.shape[1], f"The policy after '{state.history_str()}'")
 

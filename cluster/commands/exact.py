@@ -37,7 +37,7 @@ def nashconv(
     """Compute exactly how much a policy can be exploited."""
     from cluster.commands.subjects import Subject
     from evaluation import Explanation, gains
-    from evaluation.tabulation import tree_and_table
+    from evaluation.tree import tree_and_table
 
     subject = Subject.open(target)
     kind = policy or ("search" if simulations else subject.default_kind)

@@ -7,6 +7,7 @@ import numpy as np
 
 from selfplay.games import TERMINAL, Game, States
 from selfplay.games.native import native_game
+from selfplay.games.openspiel import OpenSpielStates
 
 SLOT = np.arange(1)
 
@@ -56,7 +57,9 @@ class _OpenSpielPosition(Position):
     def __init__(self, game: Game, seed: int) -> None:
         self._game = game
         self._kind = game.openspiel.rules.get_type()
-        self._pool = game.openspiel.states(1, seed)
+        pool = game.openspiel.states(1, seed)
+        assert isinstance(pool, OpenSpielStates)
+        self._pool = pool
         self._pool.reset(SLOT)
         self._rng = np.random.default_rng(seed)
         self._read_state()

@@ -15,8 +15,6 @@ from selfplay.errors import InputError
 if TYPE_CHECKING:
     import pyspiel
 
-    from selfplay.games.openspiel import OpenSpielGame
-
 TERMINAL = -1
 """The player to move once a game is over."""
 
@@ -144,10 +142,34 @@ class Game(ABC):
         return None
 
     @property
-    def openspiel(self) -> OpenSpielGame:
+    def openspiel(self) -> OpenSpielForm:
         """The same game, with the same features, played through pyspiel."""
         raise InputError(f"{self.spec.name} has no OpenSpiel form.")
 
     def hold(self, states: Sequence[pyspiel.State], seed: int = 0) -> States:
         """A pool whose slots 0, 1, ... hold these decision states of `self.openspiel.rules`."""
         return self.openspiel.hold(states, seed)
+
+
+class OpenSpielForm(Game):
+    """A game as pyspiel plays it, turn by turn."""
+
+    rules: pyspiel.Game
+    sampled_chance: bool
+    """It draws its chance events itself, and does not list them."""
+    rewards_along_the_way: bool
+    has_tensor: bool
+    reads_information_state: bool
+    """Its tensor is the information state's, and not the observation's."""
+
+    @property
+    @abstractmethod
+    def has_information_strings(self) -> bool: ...
+
+    @abstractmethod
+    def features_of(self, states: Sequence[pyspiel.State]) -> np.ndarray:
+        """float32 [n, features] for decision states."""
+
+    @abstractmethod
+    def without_tensor(self) -> OpenSpielForm:
+        """The same game, with features that say only who moves."""

@@ -12,9 +12,8 @@ import pyspiel
 
 from selfplay.cache import Refusal, TensorRefusal, cached
 from selfplay.errors import InputError
-from selfplay.games.base import TERMINAL
+from selfplay.games.base import TERMINAL, OpenSpielForm
 from selfplay.games.custom import CustomRules
-from selfplay.games.openspiel import OpenSpielGame
 from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
 from selfplay.games.well_formed import CHANCE_TOLERANCE, checked_actions, checked_outcomes, checked_returns
 
@@ -53,7 +52,7 @@ class Table(NamedTuple):
     name: np.ndarray  # int32 [rows]: equal for one player's rows with one information-state string
 
 
-def enumerate_game(game: OpenSpielGame, merge: bool = True, patient: bool = False) -> Table:
+def enumerate_game(game: OpenSpielForm, merge: bool = True, patient: bool = False) -> Table:
     """The game's table, from the cache after the first time. Raises `Refusal` if it has none."""
     if game.sampled_chance:
         raise Refusal("it samples its chance events and does not list them")
@@ -77,7 +76,7 @@ def enumerate_game(game: OpenSpielGame, merge: bool = True, patient: bool = Fals
     return cached(Table, repr(key), build)
 
 
-def merges_positions(game: OpenSpielGame) -> bool:
+def merges_positions(game: OpenSpielForm) -> bool:
     """Only a user's game prints all that its future depends on. OpenSpiel's strings may leave things out."""
     return isinstance(game.rules, CustomRules) and not game.spec.hidden
 
@@ -98,11 +97,11 @@ def estimate_histories(rules: pyspiel.Game, stop_at: float) -> float:
     return total
 
 
-def _in_python(game: OpenSpielGame) -> bool:
+def _in_python(game: OpenSpielForm) -> bool:
     return "python_" in game.spec.name or hasattr(game.rules, "make_py_observer")
 
 
-def _most_moves(game: OpenSpielGame, merge: bool, most_in_python: int) -> int:
+def _most_moves(game: OpenSpielForm, merge: bool, most_in_python: int) -> int:
     """How many moves enumeration may make. Refuses at once a game that a sample shows to need more."""
     if merge:
         # No sample tells how many histories merge, so a vast tree still gets a short try.
@@ -114,7 +113,7 @@ def _most_moves(game: OpenSpielGame, merge: bool, most_in_python: int) -> int:
     return limit
 
 
-def looks_enumerable(game: OpenSpielGame) -> bool:
+def looks_enumerable(game: OpenSpielForm) -> bool:
     """Whether the game will have a table, as far as a quick sample of its tree can tell."""
     try:
         return not game.sampled_chance and _most_moves(game, False, MAX_PYTHON_MOVES) > 0
@@ -122,7 +121,7 @@ def looks_enumerable(game: OpenSpielGame) -> bool:
         return False
 
 
-def _build(game: OpenSpielGame, merge: bool, limit: int) -> Table:
+def _build(game: OpenSpielForm, merge: bool, limit: int) -> Table:
     rows = _Rows(game)
     players, returns = array("i"), array("d")
     # Every move made, and first a pretend one that leads to the root.
@@ -179,7 +178,7 @@ class _Rows:
     a table as through OpenSpiel, even in a game whose tensor says more than its string.
     """
 
-    def __init__(self, game: OpenSpielGame) -> None:
+    def __init__(self, game: OpenSpielForm) -> None:
         self._game = game
         self._hidden = game.spec.hidden
         self._has_strings = game.has_information_strings

@@ -9,7 +9,7 @@ import numpy as np
 import pyspiel
 
 from selfplay.errors import InputError
-from selfplay.games.base import TERMINAL, Game, GameSpec, Observation, States, Step
+from selfplay.games.base import TERMINAL, GameSpec, Observation, OpenSpielForm, States, Step
 from selfplay.games.game_strings import game_type, games_within, parse_game
 from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
 from selfplay.games.well_formed import check_random_play
@@ -30,7 +30,7 @@ class NoTensor(InputError):
     """Such a game cannot be trained on, though it can be evaluated."""
 
 
-class OpenSpielGame(Game):
+class OpenSpielGame(OpenSpielForm):
     backend = "openspiel"
 
     def __init__(self, rules: pyspiel.Game, name: str, files_digest: str = "", tensor: bool = True) -> None:
@@ -152,7 +152,6 @@ class OpenSpielGame(Game):
         return OpenSpielStates(self, list(states), seed)
 
     def features_of(self, states: Sequence[pyspiel.State]) -> np.ndarray:
-        """float32 [n, features] for decision states."""
         features = np.zeros((len(states), self._tensor_size + self.spec.players), np.float32)
         players = [state.current_player() for state in states]
         tensors, tensor_of = features[:, : self._tensor_size], self._tensor_of

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from selfplay.cache import Refusal
-from selfplay.games.base import TERMINAL, Game, Observation, States, Step
+from selfplay.games.base import TERMINAL, Game, Observation, OpenSpielForm, States, Step
 from selfplay.games.enumeration import CHANCE, Table, enumerate_game
 from selfplay.kernels import inlined, kernel, random_streams, uniform
 from selfplay.masks import pick
@@ -17,12 +17,10 @@ from selfplay.masks import pick
 if TYPE_CHECKING:
     import pyspiel
 
-    from selfplay.games.openspiel import OpenSpielGame
-
 __all__ = ["CHANCE", "Table", "TableGame", "TableStates", "chance_reach", "depths", "table_game"]
 
 
-def table_game(game: OpenSpielGame) -> TableGame | None:
+def table_game(game: OpenSpielForm) -> TableGame | None:
     """The game as a table, unless it is too large or samples its chance events."""
     try:
         return TableGame(game, enumerate_game(game))
@@ -42,14 +40,14 @@ class TableGame(Game):
     backend = "table"
     state_bytes = 8
 
-    def __init__(self, game: OpenSpielGame, table: Table) -> None:
+    def __init__(self, game: OpenSpielForm, table: Table) -> None:
         self.spec = game.spec
         self.symmetries = game.symmetries
         self.table = table
         self._openspiel = game
 
     @property
-    def openspiel(self) -> OpenSpielGame:
+    def openspiel(self) -> OpenSpielForm:
         return self._openspiel
 
     def states(self, count: int, seed: int = 0) -> TableStates:

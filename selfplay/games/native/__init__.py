@@ -1,8 +1,8 @@
 """Compiled rules for the popular board games. A new one is a file here and a line below."""
 
+from selfplay.games.base import OpenSpielForm
 from selfplay.games.native import connect_four, hex, othello, tic_tac_toe
 from selfplay.games.native.game import NativeGame
-from selfplay.games.openspiel import OpenSpielGame
 
 _RULES = {
     "connect_four": connect_four.rules,
@@ -12,7 +12,7 @@ _RULES = {
 }
 
 
-def native_game(game: OpenSpielGame) -> NativeGame | None:
+def native_game(game: OpenSpielForm) -> NativeGame | None:
     """The compiled twin of an OpenSpiel game, if there is one for these parameters."""
     make_rules = _RULES.get(game.rules.get_type().short_name)
     rules = make_rules and make_rules(game.rules.get_parameters())

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyspiel
 
-from selfplay.games.base import Game, Observation, States, Step, Symmetries
+from selfplay.games.base import Game, Observation, OpenSpielForm, States, Step, Symmetries
 from selfplay.games.native.board import Moves, Rules
 from selfplay.games.openspiel import OpenSpielGame
 
@@ -15,7 +15,7 @@ from selfplay.games.openspiel import OpenSpielGame
 class NativeGame(Game):
     backend = "native"
 
-    def __init__(self, original: OpenSpielGame, rules: Rules) -> None:
+    def __init__(self, original: OpenSpielForm, rules: Rules) -> None:
         self.rules = rules
         self.rows, self.columns = rules.shape.rows, rules.shape.columns
         self.spec = dataclasses.replace(
@@ -88,7 +88,7 @@ class NativeStates(States):
 class WithNativeFeatures(OpenSpielGame):
     """pyspiel's rules with the native features, so that one checkpoint serves every back end."""
 
-    def __init__(self, native: NativeGame, original: OpenSpielGame) -> None:
+    def __init__(self, native: NativeGame, original: OpenSpielForm) -> None:
         super().__init__(original.rules, original.spec.name)
         self.spec = native.spec
         self.symmetries = native.symmetries
