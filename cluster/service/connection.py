@@ -13,24 +13,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
+from cluster.service.ray_settings import LOOPBACK_ONLY, ONE_THREAD
 from selfplay.errors import InputError
 
-LOOPBACK_ONLY = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this binds to 127.0.0.1 on Linux too
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
-}
-# Ray asks cloud metadata addresses what it runs on, unless this file is in the head's home.
-BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
-ONE_THREAD = dict.fromkeys(
-    ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
-)
-# No idle Python process for each CPU, and actors at the command's own priority, not below everything else.
-LEAN_PROCESSES: dict[str, Any] = {
-    "enable_worker_prestart": False,
-    "prestart_worker_first_driver": False,
-    "worker_niceness": 0,
-}
 TOKEN_ADVICE = (
     "Put the cluster's token in RAY_AUTH_TOKEN or in ~/.ray/auth_token. "
     "If it has none, set RAY_AUTH_MODE=disabled."

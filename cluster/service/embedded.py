@@ -21,7 +21,7 @@ from ray._private.parameter import RayParams
 
 from cluster.errors import RunFailed
 from cluster.service import janitor
-from cluster.service.connection import BOOTSTRAP_FILE, LEAN_PROCESSES, ONE_THREAD
+from cluster.service.ray_settings import BOOTSTRAP_FILE, LEAN_PROCESSES, ONE_THREAD
 from cluster.service.terminal import STOP_SIGNALS
 
 STARTS_TRIED = 3

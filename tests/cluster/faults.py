@@ -48,8 +48,8 @@ class Sandbox:
         raylet.kill()
 
     def leftovers(self):
-        # PyTorch keeps one cache for each user there, which every program on a cluster's node shares.
-        files = [path for path in self.tmp.iterdir() if not path.name.startswith("torchinductor_")]
+        # A `LocalCluster`'s head is killed, and its Ray dashboard then leaves a folder of `multiprocessing`.
+        files = [path for path in self.tmp.iterdir() if not path.name.startswith("pymp-")]
         return [*self.processes(), *files]
 
     def assert_nothing_is_left(self):
