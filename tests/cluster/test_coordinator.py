@@ -40,7 +40,7 @@ class Scenario:
     def __init__(self, job, *settings, seed=0):
         record = RunRecord(created=0, versions={}, headline="network")
         stored = with_settings(job, settings).model_dump(mode="json")
-        self.lease = control.create_run(Folder.open(f"runs/{seed}"), record, stored, None)
+        self.lease = control.create_run(Folder.open(f"runs/{seed}"), record, stored, {})
         self.run = SimulatedRun(self.lease.open().folder)
         self.cluster = Simulation(self.run, NODES, seed)
         self.said, self.happened, self.signalled = [], Counter(), False
