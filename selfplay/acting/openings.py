@@ -12,10 +12,12 @@ def start_games(states: States, slots: np.ndarray, most_moves: int, rng: np.rand
     """Reset the slots and play 0 to `most_moves` random moves in each. A game that ends meanwhile starts over."""
     states.reset(slots)
     left = rng.integers(most_moves + 1, size=len(slots))
-    while len(slots := slots[left > 0]):
-        step = states.step(slots, sample_actions(states.observe(slots).mask, rng))
-        states.reset(slots[(step.player == TERMINAL) | step.truncated])
-        left = left[left > 0] - 1
+    for move in range(most_moves):
+        if not len(playing := slots[left > move]):
+            break
+        step = states.step(playing, sample_actions(states.observe(playing).mask, rng))
+        if len(ended := playing[(step.player == TERMINAL) | step.truncated]):
+            states.reset(ended)
 
 
 def sample_features(game: Game, rows: int) -> np.ndarray:

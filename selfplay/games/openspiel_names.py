@@ -2,9 +2,7 @@
 
 import contextlib
 import functools
-import os
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import pyspiel
 
@@ -12,6 +10,7 @@ from selfplay.errors import InputError
 from selfplay.games.game_files import handed_over, read_game_files
 from selfplay.games.game_strings import Parameters, game_type, games_within, parse_game
 from selfplay.games.wrappers import check_wrapped
+from selfplay.silence import STDERR, silenced
 
 # What C++ exceptions, and the assertions of Python-defined games, arrive as.
 OPENSPIEL_ERRORS = (
@@ -25,18 +24,9 @@ OPENSPIEL_ERRORS = (
 )
 
 
-@contextlib.contextmanager
-def quiet_openspiel() -> Iterator[None]:
+def quiet_openspiel() -> contextlib.AbstractContextManager[None]:
     """OpenSpiel prints every error from C++ before raising it; ours is to be the only message."""
-    sys.stderr.flush()
-    saved = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
+    return silenced(STDERR)
 
 
 def load_rules(name: str, files: Mapping[str, str] | None = None) -> tuple[pyspiel.Game, str]:

@@ -88,7 +88,7 @@ class Dense(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         hidden = features
         for index, (layer, norm) in enumerate(zip(self.layers, self.norms, strict=True)):
-            hidden = functional.relu(norm(layer(hidden) if index else self.first_layer(features)))
+            hidden = norm(layer(hidden) if index else self.first_layer(features)).relu_()
         return self.blocks(hidden)
 
     def first_layer(self, features: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ import hashlib
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.metadata import version
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from selfplay.cache import cached
 from selfplay.errors import InputError
@@ -24,8 +23,13 @@ StoredExports = Callable[[Definition], Export | None]
 Sample = Callable[[], np.ndarray]
 """Gives a batch of the game's features, on which a user's module is tried."""
 
-_BAD_INPUT = 2
-_DEFINITIONS, _EXPORTS = TypeAdapter(list[Definition]), TypeAdapter(list[Export])
+_BAD_INPUT = 3
+_EXPORTS = TypeAdapter(list[Export])
+
+
+class _Request(BaseModel):
+    definitions: list[Definition]
+    sample: list[list[float]] | None
 
 
 class _Network(NamedTuple):
@@ -80,33 +84,36 @@ def _export(definitions: Sequence[Definition], sample: np.ndarray | None) -> lis
         from selfplay.networks.tracing import export
 
         return [export(definition, sample) for definition in definitions]
-    with tempfile.TemporaryDirectory(prefix="selfplay-export-") as scratch:
-        folder = Path(scratch)
-        (folder / "definitions").write_bytes(_DEFINITIONS.dump_json(list(definitions)))
-        if sample is not None:
-            np.save(folder / "sample.npy", sample)
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        status = subprocess.run([sys.executable, "-P", "-m", __name__, scratch], env=environment).returncode
-        if status == _BAD_INPUT and (folder / "error").exists():
-            raise InputError((folder / "error").read_text("utf-8"))
-        if status:
-            raise InputError(f"The process that builds the network ended with status {status}.")
-        return _EXPORTS.validate_json((folder / "exports").read_bytes())
+    request = _Request(definitions=list(definitions), sample=None if sample is None else sample.tolist())
+    child = subprocess.run(
+        [sys.executable, "-P", "-m", __name__],
+        input=request.model_dump_json().encode(),
+        stdout=subprocess.PIPE,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+    )
+    if child.returncode == _BAD_INPUT:
+        raise InputError(child.stdout.decode())
+    if child.returncode:
+        raise InputError(f"The process that builds the network ended with status {child.returncode}.")
+    return _EXPORTS.validate_json(child.stdout)
 
 
-def _main(folder: Path) -> int:
-    from selfplay.networks.tracing import export
+def _main() -> int:
+    request = _Request.model_validate_json(sys.stdin.buffer.read())
+    sample = None if request.sample is None else np.array(request.sample, np.float32)
+    with open(os.dup(1), "wb") as answer:
+        os.dup2(2, 1)  # the user's module may print
+        from selfplay.networks.tracing import export
 
-    sample = np.load(file) if (file := folder / "sample.npy").exists() else None
-    definitions = _DEFINITIONS.validate_json((folder / "definitions").read_bytes())
-    try:
-        exports = [export(definition, sample) for definition in definitions]
-    except InputError as error:
-        (folder / "error").write_text(str(error), "utf-8")
-        return _BAD_INPUT
-    (folder / "exports").write_bytes(_EXPORTS.dump_json(exports))
+        try:
+            answer.write(
+                _EXPORTS.dump_json([export(definition, sample) for definition in request.definitions])
+            )
+        except InputError as error:
+            answer.write(str(error).encode())
+            return _BAD_INPUT
     return 0
 
 
 if __name__ == "__main__":
-    sys.exit(_main(Path(sys.argv[1])))
+    sys.exit(_main())

@@ -67,14 +67,18 @@ class Network(nn.Module):
     def heads(self, features: Tensor) -> Mapping[str, Tensor]:
         """What the module itself returns."""
         spec = self.definition.spec
-        is_training = torch.is_grad_enabled() and not self.frozen and len(features) > 1
-        if is_training != self.training:
-            self.train(is_training)
         observation, player = features.split([spec.features - spec.players, spec.players], dim=1)
-        # Contiguous, so that a module may call `view`.
-        observation = observation.contiguous().reshape(-1, *spec.tensor_shape)
+        # A user's module may `view` its inputs, change them in place, or have modes. The built-in ones
+        # do none of that, and providing for it would take a tenth of a small network's update.
+        if self.definition.source is not None:
+            observation, player = (
+                part.clone(memory_format=torch.contiguous_format) for part in (observation, player)
+            )
+            is_training = torch.is_grad_enabled() and not self.frozen and len(features) > 1
+            if is_training != self.training:
+                self.train(is_training)
         with torch.autocast(features.device.type, torch.bfloat16, self.mixed_precision):
-            return self.module(observation, player.contiguous())
+            return self.module(observation.reshape(-1, *spec.tensor_shape), player)
 
     def freeze(self) -> "Network":
         self.frozen = True

@@ -20,6 +20,7 @@ from selfplay.networks.graph import FEATURES, OUTPUT_PREFIX, WEIGHT_PREFIX, Grap
 from selfplay.networks.model import Export
 from selfplay.networks.network import Network, build_module
 from selfplay.networks.timing import shortest_times
+from selfplay.silence import STDOUT, silenced
 from selfplay.user_code import blaming_users_lines, users_line
 
 # ONNX Runtime is given a network as one message, which holds 2 GiB.
@@ -142,7 +143,8 @@ class _InOrder(nn.Module):
 def _by_tracing(network: Network, features: Tensor) -> onnx.ModelProto:
     """Takes hundredths of a second, but would record one branch of an `if` as if it were always taken."""
     wrapped, file = _InOrder(network), io.BytesIO()
-    with warnings.catch_warnings():
+    # When it fails, it prints the whole graph.
+    with warnings.catch_warnings(), _unfused_attention(), silenced(STDOUT):
         warnings.simplefilter("ignore")
         warnings.filterwarnings("error", category=torch.jit.TracerWarning, module=r"(?!torch\.)")
         torch.onnx.export(
@@ -202,6 +204,17 @@ def _quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(logging.NOTSET)
+
+
+@contextlib.contextmanager
+def _unfused_attention() -> Iterator[None]:
+    """In eval mode a transformer's layer is one operator, which tracing cannot export."""
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
 @contextlib.contextmanager

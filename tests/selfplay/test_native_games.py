@@ -1,8 +1,13 @@
+import re
+
 import numpy as np
 import pytest
 
+from selfplay.export import describe
 from selfplay.games import TERMINAL, load_game
 from selfplay.masks import sample_actions
+from selfplay.policy import NetworkPolicy
+from tests.selfplay.networks import model_of, untrained
 
 NATIVE = [
     "tic_tac_toe",
@@ -53,6 +58,17 @@ def test_othello_also_shows_where_each_side_could_play():
     states.reset(slot)
     planes = states.observe(slot).features[0, :-2].reshape(4, 64)
     assert [np.flatnonzero(plane).tolist() for plane in planes[2:]] == [[19, 26, 37, 44], [20, 29, 34, 43]]
+
+
+@pytest.mark.parametrize(
+    ("name", "planes"), [("othello", 4), ("connect_four", 2), ("hex", 2), ("tic_tac_toe", 2)]
+)
+def test_an_export_describes_every_plane(name, planes):
+    game = load_game(name)
+    text = describe(NetworkPolicy(game, model_of(untrained(game.spec, width=2)), greedy=True))["inputs"][
+        "features"
+    ]
+    assert game.spec.tensor_shape[0] == planes == len(re.search(r"planes \((.*?)\)", text)[1].split(";"))
 
 
 def levels(name, distinct):

@@ -92,8 +92,9 @@ def trained_a_little(architecture):
     ],
     ids=["attention", "batch norm and dropout", "buffer", "tied", "lazy and unused", "newer operator"],
 )
-def test_the_export_follows_new_weights_at_any_batch_size(source, name):
+def test_the_export_follows_new_weights_at_any_batch_size(source, name, capfd):
     architecture = exported(source, name)
+    assert capfd.readouterr() == ("", "")
     assert architecture.export.graph, architecture.export.note
     network, model = trained_a_little(architecture)
     for rows in (1, 5, 40):
