@@ -77,15 +77,19 @@ class Witness:
             for kind in ("json", "policy.safetensors", "state.safetensors")
             if (digest := self._digest(step, path := self.folder / f"checkpoints/{step:010d}.{kind}"))
         }
+        aside = list(self.folder.glob("abandoned/*"))
+        moved = {hashlib.sha256(path.read_bytes()).hexdigest() for path in aside}
         for (step, name), digest in self.files.items():
-            assert step > up_to or now.get((step, name)) == digest or self._may_lose(step), (
-                f"{name} was harmed."
-            )
+            kept = now.get((step, name)) == digest or (self._cut(step) and digest in moved)
+            assert step > up_to or kept or self._may_lose(step), f"{name} was harmed."
         rows = self.run.results().to_pylist()
         keys = Counter((row["step"], row["metric"], row["policy"]) for row in rows)
         assert max(keys.values(), default=1) == 1, "A result was doubled."
         results = {tuple(row.items()) for row in rows}
         lost = [row for row in map(dict, self.results - results) if not self._may_lose(row["step"])]
+        # Other weights at the step of an abandoned checkpoint withdraw its results.
+        taken_over = {int(path.name.partition("-")[0]) for path in aside} & set(steps)
+        lost = [row for row in lost if row["step"] not in taken_over]
         assert not lost, f"Results were lost or changed: {lost}"
         self.files, self.results = now, results
 

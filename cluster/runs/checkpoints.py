@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -72,6 +73,11 @@ class Checkpoints:
                 note_damage(self.folder, name)
         return [step for step, names in damage.items() if not names]
 
+    def steps_to_keep(self) -> list[int]:
+        """`steps`, without those after the newest whole state, which a starting learner may set aside."""
+        newest = max((step for step, names in self._damage((_STATE,)).items() if not names), default=-1)
+        return [step for step in self.steps() if step <= newest]
+
     def damage(self) -> dict[int, list[str]]:
         """For every published step, in order, its files that are cut short or missing."""
         return self._damage((*_FOR_PLAY, _STATE))
@@ -123,10 +129,16 @@ class Checkpoints:
         return safetensors.numpy.load(self.folder.read(_file(step, _STATE)))
 
     def publish(self, progress: Progress, model: Model, state: Arrays) -> None:
-        """Write a checkpoint, unless its step already has one that can be played."""
+        """Write a checkpoint, unless its step already has a whole one."""
         step = progress.step
-        if self.folder.exists(_file(step, "json")) and not self._damage(_FOR_PLAY).get(step):
+        damaged = self.damage().get(step) if self.folder.exists(_file(step, "json")) else None
+        if damaged == []:
             return
+        if damaged == [_file(step, _STATE)]:
+            if self._has_weights(step, model.weights):
+                self.folder.write(_file(step, _STATE), encode(state))
+                return
+            self.set_aside(step)
         self._withdraw_others_results(progress)
         stored = StoredArchitecture(
             **vars(model.architecture.definition), policies=model.architecture.policies
@@ -135,6 +147,20 @@ class Checkpoints:
         self.folder.write(_file(step, _STATE), encode(state))
         self.folder.write(_file(step, "policy.safetensors"), encode(model.weights))
         self.folder.write(_file(step, "json"), manifest.model_dump_json(indent=1).encode())
+
+    def _has_weights(self, step: int, weights: Arrays) -> bool:
+        stored = safetensors.numpy.load(self.policy_file(step))
+        return stored.keys() == weights.keys() and all(
+            np.array_equal(stored[name], weights[name]) for name in stored
+        )
+
+    def set_aside(self, step: int) -> None:
+        """Move a playable checkpoint that training has left behind to where no reader takes it for the latest."""
+        checksum = zlib.crc32(self.policy_file(step))  # one step can be left behind more than once
+        aside = self.folder.parent / "abandoned"
+        for kind in _FOR_PLAY:
+            aside.write(f"{step:010d}-{checksum:08x}.{kind}", self.folder.read(_file(step, kind)))
+        self.delete(step)
 
     @cached_property
     def evaluated(self) -> dict[int, Progress]:

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+import safetensors.numpy
+
+from cluster.runs.damage import is_whole
+from cluster.runs.files import INITIAL_WEIGHTS_FILE
 from cluster.runs.reader import Run
 from cluster.runs.replay import SavedReplay, damaged_replays, read_replay
 from cluster.runs.status import Progress
@@ -39,22 +43,40 @@ def restore_latest(run: Run, trainer: Trainer) -> Restored:
         latest = _progress(run, with_state[-1])
 
     # A replay beyond every checkpoint is from after a target was met, and the run goes on from the target.
-    if replay and _order(latest) <= _order(replay.progress) and replay.progress.step <= max(damage):
+    if (
+        replay
+        and _order(latest) <= _order(replay.progress)
+        and (not latest or replay.progress.step <= max(damage))
+    ):
         latest = replay.progress
         trainer.restore(replay.state, replay.buffers)
     elif latest:
         trainer.restore(checkpoints.state(latest.step), replay.buffers if replay else None)
     if latest is None:
+        _take_first_weights(run, trainer)
         # Results tell checkpoints of one step apart by their time, and these first weights are new ones.
         untrained = checkpoints.evaluated.get(0)
         latest = Progress(seconds=untrained.seconds + 0.001 if untrained else 0.0)
 
-    for step in sorted(damage.keys() - with_state):
+    without_state = sorted(damage.keys() - with_state)
+    if without_state:  # first, so that a learner that dies here comes back to the same place
+        checkpoints.publish(latest, trainer.model(), trainer.state())
+    for step in without_state:
         if step >= latest.step:
             notes.append(f"{_cut_short(damage[step])}, so training goes on from step {latest.step:,}.")
-        if len(damage[step]) > 1:  # it can be neither played nor resumed
+        if len(damage[step]) > 1 and step != latest.step:  # it can be neither played nor resumed
             checkpoints.delete(step)
+        elif step > latest.step:
+            checkpoints.set_aside(step)
+            notes.append(f"The policy of step {step:,} was moved to the run's folder abandoned/.")
     return Restored(latest, notes)
+
+
+def _take_first_weights(run: Run, trainer: Trainer) -> None:
+    """A new trainer was not given those of `start_from`, because the run had checkpoints."""
+    size = run.folder.sizes().get(INITIAL_WEIGHTS_FILE)
+    if size and is_whole(run.folder, INITIAL_WEIGHTS_FILE, size):
+        trainer.start_from(safetensors.numpy.load(run.folder.read(INITIAL_WEIGHTS_FILE)))
 
 
 def _order(progress: Progress | None) -> tuple[int, float]:

@@ -15,7 +15,7 @@ class CheckpointIndex:
 
     def reload(self) -> None:
         """An actor may die after it writes and before it answers, so its replacement starts from storage."""
-        self.steps = self._run.checkpoints.steps()
+        self.steps = self._run.checkpoints.steps_to_keep()
         self._results = {
             row["step"]: row for row in self._run.headline_results() if row["step"] in self.steps
         }

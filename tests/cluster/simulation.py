@@ -26,6 +26,8 @@ class MemoryCheckpoints(dict):
     def steps(self):
         return sorted(self)
 
+    steps_to_keep = steps
+
     manifest = dict.__getitem__
     delete = dict.__delitem__
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import cluster
+from benchmarks.faults import Witness
 from cluster import operations
 from cluster.jobs.loading import load_job
 from cluster.runs.control import write_status
@@ -13,9 +14,10 @@ from cluster.runs.recovery import restore_latest
 from cluster.runs.replay import SavedReplay, read_replay, write_replay
 from cluster.runs.status import Progress, Status
 from cluster.runs.tables import Table, TableWriter
+from cluster.service.checkpoint_index import CheckpointIndex
 from cluster.storage import Folder
 from learner.local import LocalTraining
-from tests.cluster.helpers import SMALL_JOB, assert_same, create_run, selfplay
+from tests.cluster.helpers import SMALL_JOB, assert_same, create_run, selfplay, sets
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -89,16 +91,54 @@ def test_a_cut_manifest_or_policy_is_passed_over_and_then_rebuilt_from_the_state
 
 
 @every_cut
-def test_a_cut_state_falls_back_and_its_policy_and_result_stay(run, original, how):
+def test_a_cut_state_falls_back_and_its_policy_is_set_aside(run, original, how):
     cut("checkpoints/*.state.safetensors", how)
     local = training(seed=1)
     restored = restore_latest(run, local.trainer)
     assert (restored.progress.step, restored.progress.seconds) == (4, 0.4)
     assert "goes on from step 4" in restored.notes[0]
     assert_same(local.trainer.state(), original.checkpoints.state(4))
+    assert run.checkpoints.steps() == [2, 4] and run.results() == original.results()
+    (aside,) = Path("runs/small/abandoned").glob("*.policy.safetensors")
+    assert aside.read_bytes() == original.checkpoints.policy_file(6)
     save(run, local.train(6), seconds=0.7)
-    assert_same(run.checkpoint("best").model().weights, original.checkpoints.model(6).weights)
-    assert run.results() == original.results()
+    assert_same(run.checkpoints.state(6), local.trainer.state())
+    assert run.results()["step"].to_pylist() == [2, 4]
+
+
+@pytest.mark.parametrize(("states", "steps"), [("*6", 5), ("*6", 6), ("*", 1)])
+def test_a_run_that_fell_back_ends_on_its_own_checkpoint_and_figure(run, original, states, steps):
+    witness = Witness(run)
+    witness.look()
+    for path in Path("runs/small").glob(f"checkpoints/{states}.state.safetensors"):
+        witness.truncate(f"checkpoints/{path.name}", share=0)
+    shutil.rmtree("runs/small/replay")
+    assert 6 not in CheckpointIndex(run).steps  # a coordinator looks before its learner has started
+    outcome = selfplay("resume", "runs/small", "--local", *sets(f"stop.steps={steps}"))
+    assert outcome.code == 0, outcome.err
+    status = run.status()
+    assert status.step == run.checkpoint().step == status.result["step"] == steps
+    assert status.result["value"] != 1 / 6
+    assert not any(run.checkpoints.damage().values())
+    witness.look()
+
+
+def test_with_every_state_gone_the_weights_of_start_from_come_back(run, original):
+    run.folder.write("start.safetensors", original.checkpoints.policy_file(2))
+    for path in Path("runs/small").glob("checkpoints/*.state.safetensors"):
+        path.unlink()
+    shutil.rmtree("runs/small/replay")
+    restore_latest(run, training(seed=1).trainer)
+    assert run.checkpoints.steps() == [0]
+    assert_same(run.checkpoint().model().weights, original.checkpoints.model(2).weights)
+
+
+def test_publishing_other_weights_over_a_cut_state_keeps_both(run, original):
+    cut("checkpoints/*.state.safetensors")
+    save(run, trainer := training(seed=1).train(6), seconds=0.7)
+    assert_same(run.checkpoints.state(6), trainer.state())
+    assert_same(run.checkpoint().model().weights, trainer.model().weights)
+    assert len((run.folder / "abandoned").files()) == 2
 
 
 def test_a_replay_stands_in_for_the_cut_state_of_its_step(run, original):
@@ -107,6 +147,8 @@ def test_a_replay_stands_in_for_the_cut_state_of_its_step(run, original):
     trainer = training(seed=1).trainer
     assert restore_latest(run, trainer).progress.step == 4
     assert_same(trainer.state(), original.checkpoints.state(4))
+    assert_same(run.checkpoints.state(4), original.checkpoints.state(4))
+    assert run.results() == original.results() and not (run.folder / "abandoned").files()
 
 
 def test_a_lost_checkpoints_result_stays_until_other_weights_take_its_step(run, original):
