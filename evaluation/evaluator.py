@@ -100,7 +100,7 @@ class Evaluator:
 
     def _choose_plan(self, policy: str, kept: Metric | None) -> Plan:
         game, obstacle = self._game, "evaluator.exact is off."
-        cooperative = is_cooperative(game)
+        cooperative = kept not in ("elo", "stakes") and is_cooperative(game)
         if self._settings.exact:
             try:
                 tree = GameTree.for_networks(game)

@@ -9,14 +9,22 @@ import pyspiel
 
 from evaluation.estimates import Estimate, Figure, cut_to_bounds, padded_interval
 from evaluation.results import Interval
+from selfplay.cache import Refusal, TensorRefusal
 from selfplay.errors import InputError
 from selfplay.games import TERMINAL, Game, GameSpec, States
+from selfplay.games.base import OpenSpielForm
+from selfplay.games.enumeration import enumerate_game
+from selfplay.games.well_formed import MalformedGame
 from selfplay.masks import sample_actions
-from selfplay.policy import Policy
+from selfplay.policy import Policy, UniformPolicy
 
 MOST_GAMES_AT_ONCE = 4096
 BATCH_BYTES = 128 * 2**20
 LONGEST_DEFAULT_OPENING = 6
+
+_GAMES_SAMPLED_FOR_TEAMS = 8
+# By name and players, as they can be too large to enumerate. Three players of coin_game get different returns.
+_UNDECLARED_TEAMS = {("coin_game", 2), ("lewis_signaling", 2), ("trade_comm", 2)}
 
 
 @dataclass(frozen=True)
@@ -96,11 +104,34 @@ def play_match(
 
 
 def is_cooperative(game: Game) -> bool:
-    """Several players, who all get the same return."""
-    return (
-        game.spec.players > 1
-        and game.openspiel.rules.get_type().utility == pyspiel.GameType.Utility.IDENTICAL
-    )
+    """Several players, who all get the same return. Many such games declare only a general sum."""
+    players = game.spec.players
+    if players == 1 or game.spec.zero_sum:
+        return False
+    kind = game.openspiel.rules.get_type()
+    if kind.utility == pyspiel.GameType.Utility.IDENTICAL or (kind.short_name, players) in _UNDECLARED_TEAMS:
+        return True
+    # A few random games settle most cases, and spare them the whole tree.
+    if not _are_shared(sample_returns([UniformPolicy(game)] * players, _GAMES_SAMPLED_FOR_TEAMS)):
+        return False
+    returns = _terminal_returns(game.openspiel)
+    return returns is not None and _are_shared(returns) and bool(np.ptp(returns[:, 0]) > 0)
+
+
+def _are_shared(returns: np.ndarray) -> bool:
+    return bool(np.ptp(returns, axis=1).max() <= 1e-6 * np.abs(returns).max())  # rewards are float32
+
+
+def _terminal_returns(game: OpenSpielForm) -> np.ndarray | None:
+    """[ends, players], if the game can be enumerated."""
+    try:
+        try:
+            table = enumerate_game(game)
+        except TensorRefusal:
+            table = enumerate_game(game.without_tensor())
+    except (Refusal, MalformedGame):
+        return None
+    return table.returns[table.player == TERMINAL]
 
 
 def _summarize(
