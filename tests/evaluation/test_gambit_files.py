@@ -199,6 +199,21 @@ def test_kuhn_poker_as_openspiel_exports_it():
 EFG = 'EFG 2 R "" { "A" "B" }\n'
 NFG = 'NFG 1 R "" { "A" "B" }\n'
 PICK = 'p "" 1 1 "" { "l" "r" } 0\nt "" 1 "" { 3 0 }\nt "" 0\n'
+HALVES = 'c "" 1 "" { "a" 1/2 "b" 1/2 } 0\n'
+
+
+@pytest.mark.parametrize(
+    ("body", "nash_conv"),
+    [
+        (PICK.replace('t "" 0', 't "" 1 "" { 1 0 }'), 1),
+        (PICK.replace('t "" 1', 't "" 0'), 1.5),
+        (PICK.replace('t "" 1', 't "" -1'), 1.5),
+        (PICK.replace("} 0", "} 7"), 1.5),
+        (HALVES + 't "" 0 c "" 1 "" { "x" 1/4 "y" 3/4 } 0 t "" 0 ' + PICK, 0.5625),
+    ],
+)
+def test_what_is_given_in_place_wins_over_its_number(body, nash_conv):
+    assert uniform_nash_conv(saved(EFG + body)) == pytest.approx(nash_conv)
 
 
 @pytest.mark.parametrize(
@@ -255,7 +270,13 @@ def test_a_player_who_forgets_gets_no_figure():
         (EFG + PICK.replace("3 0", "1/0 0"), 3, "not a finite number"),
         (EFG + PICK.replace("3 0", "1e999 0"), 3, "not a finite number"),
         (EFG + PICK.replace('t "" 0', 't "" 2'), 4, "outcome 2 is new here"),
-        (EFG + PICK.replace('t "" 0', 't "" 1 "" { 0 0 }'), 4, "outcome 1 had other payoffs"),
+        (
+            EFG + HALVES + PICK.replace('t "" 0', 't "" 1 "" { 0 0 }') + 't "" 1',
+            6,
+            "1 has had several meanings",
+        ),
+        (EFG + HALVES + 'c "" 1 "" { "" 1 } 0 c "" 1 0', 3, "chance has had several meanings"),
+        (EFG + PICK.replace("} 0", "} 1"), 3, "used before it had payoffs"),
         (EFG + 'p "" 1 1 0', 2, "information set 1 of player 1 is new here"),
         (EFG + 'p "" 1 1 "" { } 0', 2, "no actions"),
         (EFG + 'p "" 1 1 "" { "l" } 0\n' + PICK, 3, "had other actions"),

@@ -85,12 +85,17 @@ class _Reader:
         self.players = tokens.header("EFG")
         tokens.optional_text("a comment")
         self.information_sets: dict[tuple[int, int], _InformationSet] = {}
-        self._outcomes = {0: [0.0] * self.players}
+        self._nothing = [0.0] * self.players
+        self._outcomes: dict[int, list[float]] = {}
+        self._never_described: set[int] = set()
+        # Numbers that were given several meanings, so that the number alone says nothing.
+        self._reused_outcomes: set[int] = set()
+        self._reused_chances: set[int] = set()
 
     def tree(self) -> list[_Node]:
         """Each node comes before its subtrees."""
         tokens, nodes = self._tokens, []
-        awaited = [(0, self._outcomes[0], True)]
+        awaited = [(0, self._nothing, True)]
         while awaited:
             depth, earlier, possible = awaited.pop()
             kind = tokens.one_of(("c", "p", "t"), "a node (c, p or t), as every action leads to one")
@@ -98,7 +103,9 @@ class _Reader:
                 raise tokens.fault(f"the tree is past the limit of {MAX_DEPTH:,} moves in a row")
             name = tokens.text("the node's name")
             moves = None if kind == "t" else self._information_set(CHANCE if kind == "c" else self._player())
-            payoffs = [before + now for before, now in zip(earlier, self._outcome(), strict=True)]
+            payoffs = [
+                before + now for before, now in zip(earlier, self._outcome(moves is None), strict=True)
+            ]
             nodes.append(_Node(name, moves, payoffs, possible))
             if moves:
                 odds = moves.probabilities or [1.0] * len(moves.labels)
@@ -120,6 +127,8 @@ class _Reader:
         if tokens.next != "{":
             if (player, number) not in self.information_sets:
                 raise tokens.fault(f"{subject} is new here, so it needs its actions in braces")
+            if player == CHANCE and number in self._reused_chances:
+                raise tokens.fault(f"{subject} has had several meanings, so it needs its actions in braces")
             return self.information_sets[player, number]
 
         labels, probabilities = [], []
@@ -140,20 +149,37 @@ class _Reader:
         first = self.information_sets.setdefault(
             (player, number), _InformationSet(player, number, name, labels, probabilities)
         )
-        if (first.labels, first.probabilities) != (labels, probabilities):
+        if (first.labels, first.probabilities) == (labels, probabilities):
+            return first
+        if player != CHANCE:
             raise tokens.fault(f"{subject} had other actions before. Repeat those, or give it a new number")
-        return first
+        # Chance has nothing to know, so this node can be a set of its own, under a number that no file has.
+        self._reused_chances.add(number)
+        own = _InformationSet(CHANCE, -len(self.information_sets), name, labels, probabilities)
+        self.information_sets[own[:2]] = own
+        return own
 
-    def _outcome(self) -> list[float]:
+    def _outcome(self, at_end: bool) -> list[float]:
+        """Payoffs given in place win, whatever their number meant before."""
         tokens = self._tokens
-        number = tokens.whole("the outcome's number, or 0 for none")
+        number = tokens.whole("the outcome's number, or 0 for none", signed=True)
         tokens.optional_text("the outcome's name")
         if tokens.next == "{":
             tokens.one_of(("{",), "the payoffs")
             payoffs = tokens.payoffs(self.players)
+            if number in self._never_described:
+                raise tokens.fault(f"outcome {number} was used before it had payoffs. Give them there too")
             if self._outcomes.setdefault(number, payoffs) != payoffs:
-                meaning = "had other payoffs before" if number else "stands for no payoffs"
-                raise tokens.fault(f"outcome {number} {meaning}. Give this one a new number")
-        elif number not in self._outcomes:
-            raise tokens.fault(f"outcome {number} is new here, so it needs its payoffs in braces")
-        return self._outcomes[number]
+                self._reused_outcomes.add(number)
+            return payoffs
+        if number == 0:
+            return self._nothing
+        if number in self._reused_outcomes:
+            raise tokens.fault(
+                f"outcome {number} has had several meanings, so it needs its payoffs in braces"
+            )
+        if number not in self._outcomes:
+            if at_end:
+                raise tokens.fault(f"outcome {number} is new here, so it needs its payoffs in braces")
+            self._never_described.add(number)
+        return self._outcomes.get(number, self._nothing)

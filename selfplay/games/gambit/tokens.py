@@ -59,9 +59,10 @@ class Tokens:
     def optional_text(self, what: str) -> str:
         return self.text(what) if self.next.startswith('"') else ""
 
-    def whole(self, what: str) -> int:
+    def whole(self, what: str, signed: bool = False) -> int:
         token = self._take()
-        if not (token.isascii() and token.isdecimal() and len(token) < 100):
+        digits = token.removeprefix("-") if signed else token
+        if not (digits.isascii() and digits.isdecimal() and len(token) < 100):
             raise self._unexpected(token, what)
         return int(token)
 
