@@ -19,6 +19,8 @@ commands = typer.Typer()
 def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = False) -> None:
     """Validate a job, and say what would run and how it would be evaluated."""
     from cluster.jobs.loading import load_job
+    from cluster.machine import check_memory
+    from selfplay.errors import InputError
 
     loaded = load_job(job, settings)
     loaded.check_rules(games=100)
@@ -29,13 +31,18 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
         "learner": loaded.algorithm.learner_bytes(),
         "worker": loaded.algorithm.worker_bytes(resolved.workers),
     }
+    notes = list(loaded.notes)
+    try:
+        check_memory(loaded, resolved.workers.count)
+    except InputError as shortage:  # only a note, since the job may be meant for a cluster
+        notes.append(str(shortage))
     if as_json:
         print_json(
             {
                 "job": resolved.model_dump(mode="json"),
                 "backend": loaded.game.backend,
                 "network": network,
-                "notes": loaded.notes,
+                "notes": notes,
                 "memory_bytes": memory,
                 "metric": loaded.plan.metric,
                 "policy": loaded.plan.policy,
@@ -57,7 +64,7 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
             *((f"  {key}", value) for key, value in _flat(resolved.algorithm.model_dump(exclude={"kind"}))),
             ("schedules", f"span {_schedule_span(resolved)}"),
             ("network", f"{', '.join(map(str, [network['kind'], *sizes]))}, {network['weights']:,} weights"),
-            *(("note", note) for note in loaded.notes),
+            *(("note", note) for note in notes),
             (
                 "workers",
                 f"{resolved.workers.count}, with {wording.counted(resolved.workers.cpus, 'CPU')} each",

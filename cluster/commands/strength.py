@@ -130,7 +130,11 @@ def _print_match(result: Match, first: str, second: str, game: str) -> None:
     else:
         score = with_interval(result.score.value, result.interval, ".1%")
         figures = [("Result", outcomes), ("Score", score), ("Mean return", mean_return)]
-    verdicts = {"A": f"{first}, by mean return", "B": f"{second}, by mean return", None: "too close to tell"}
+    verdicts = {
+        "A": f"A ({first}), by mean return",
+        "B": f"B ({second}), by mean return",
+        None: "too close to tell",
+    }
     print_fields(
         [
             ("Match", f"{first} {'and' if result.team_returns else 'against'} {second} at {game}"),

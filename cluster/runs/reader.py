@@ -6,7 +6,6 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -105,13 +104,19 @@ class Run:
 
     def attempt(self) -> int:
         """1 for the first coordinator, and one more for each resume."""
-        return _last_number(self.folder / "status")
+        # With the status files gone, the next number must still be one that no old request to stop names.
+        return _last_number(self.folder / "status") or _last_number(self.folder / "stops")
 
     def status(self) -> Status:
         # S3 is asked for a file's size and then for its bytes, and this file may be rewritten in between.
         for _ in range(_STATUS_REREADS):
-            with suppress(ValidationError):
+            try:
                 return self._read_status()
+            except ValidationError:
+                continue
+            except FileNotFoundError:
+                if not self.folder.exists(RECORD_FILE):  # the whole run is gone
+                    raise
         steps = self.checkpoints.steps()
         progress = (
             self.checkpoints.manifest(steps[-1]).model_dump(include={"step", "games", "seconds"})
@@ -119,7 +124,7 @@ class Run:
             else {}
         )
         return Status(**progress).ended(
-            "lost", "Its status file is cut short, so these are its latest checkpoint's counters."
+            "lost", "Its status file is cut short or missing, so these are its latest checkpoint's counters."
         )
 
     def _read_status(self) -> Status:
@@ -146,6 +151,7 @@ class Run:
         """The results that say how good the headline policy is: NashConv, mean return or a rating.
 
         Where a checkpoint has two of these, its row holds the other one under that metric's name.
+        The last checkpoint decides which it is, since a game's exact figure may no longer be on offer.
         """
         rows = self.results().to_pylist() if results is None else results
         rows = [
@@ -153,7 +159,8 @@ class Run:
             for row in rows
             if row["policy"] == self.record.headline and row["metric"] in _HEADLINE_METRICS
         ]
-        present = {row["metric"] for row in rows}
+        last = max((row["step"] for row in rows), default=None)
+        present = {row["metric"] for row in rows if row["step"] == last}
         order = ["return", *_HEADLINE_METRICS] if self.record.cooperative else _HEADLINE_METRICS
         metric = next((metric for metric in order if metric in present), None)
         others = {row["step"]: {row["metric"]: row["value"]} for row in rows if row["metric"] != metric}

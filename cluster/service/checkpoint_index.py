@@ -41,7 +41,10 @@ class CheckpointIndex:
         return self._evaluating
 
     def add_results(self, rows: list[Row], keep: int) -> None:
-        self._results |= {row["step"]: row for row in self._run.headline_results(rows)}
+        for new in self._run.headline_results(rows):
+            # Figures of two metrics cannot be compared, so a new headline starts afresh.
+            alike = {step: row for step, row in self._results.items() if row["metric"] == new["metric"]}
+            self._results = alike | {new["step"]: new}
         self._evaluating = None
         self._thin(keep)
 

@@ -169,3 +169,21 @@ def test_a_storages_name_is_only_text(storage):
     shutil.copytree(STORED_RUNS / "format-1/nfsp", Path(storage, "r"))
     assert [cluster.open_checkpoint(f"{storage}/r{which}").step for which in ("", "@0")] == [40, 0]
     assert selfplay("nashconv", f"{storage}/r@40").code == 0
+
+
+def test_check_notes_a_job_that_does_not_fit_this_machine(monkeypatch):
+    monkeypatch.setattr(machine, "memory_bytes", lambda: 2**20)
+    outcome = selfplay("check", "job.yaml")
+    assert outcome.code == 0 and "this machine has 0.0 GiB" in " ".join(outcome.out.split())
+
+
+def test_resume_takes_the_lower_warm_up_that_a_run_without_updates_is_advised():
+    settings = sets("algorithm={kind: dqn, warm_up: 100000, replay_size: 100000}", "stop={games: 1}")
+    assert "lower algorithm.warm_up" in selfplay("train", "job.yaml", "--local", *settings).err
+    settings = sets("algorithm.warm_up=8", "stop={steps: 1}")
+    assert selfplay("resume", "runs/small", "--local", *settings).code == 0
+
+
+def test_a_match_between_namesakes_says_which_side_is_better(monkeypatch):
+    monkeypatch.setattr("cluster.commands.strength._better_side", lambda result: "B")
+    assert "B (random)" in selfplay("match", "random", "random", "--game", "kuhn_poker").out

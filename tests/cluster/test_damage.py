@@ -9,7 +9,7 @@ import cluster
 from benchmarks.faults import Witness
 from cluster import operations
 from cluster.jobs.loading import load_job
-from cluster.runs.control import write_status
+from cluster.runs.control import request_stop, write_status
 from cluster.runs.recovery import restore_latest
 from cluster.runs.replay import SavedReplay, read_replay, write_replay
 from cluster.runs.status import Progress, Status
@@ -233,3 +233,24 @@ def test_a_cut_job_counts_as_no_change_even_if_it_is_the_first(run, original, ho
     assert selfplay("scale", "runs/small", "--workers", 2).code == 0
     cut("jobs/*", how)
     assert (run.job()["stop"]["steps"], run.job()["workers"]["count"]) == (10, 1)
+
+
+def test_a_missing_status_folder_is_like_a_cut_status_and_an_old_stop_does_not_count(run):
+    request_stop(run)
+    shutil.rmtree("runs/small/status")
+    status = selfplay("status", "runs/small", "--json").json
+    assert (status["state"], status["step"]) == ("lost", 6)
+    assert selfplay("resume", "runs/small", "--local", *sets("stop.steps=7")).code == 0
+    assert (run.status().state, run.status().step) == ("finished", 7)
+
+
+def test_a_run_whose_tree_is_now_refused_compares_only_its_ratings(run):
+    index = CheckpointIndex(run)
+    for step, rating in ((7, -50.0), (8, -90.0)):
+        progress = save(run, training().train(step), seconds=step)
+        rows = [progress.model_dump() | {"metric": "elo", "policy": "network", "value": rating}]
+        TableWriter(run.folder, "results").append(rows)
+        index.add_checkpoint(step, keep=9)
+        index.add_results(rows, keep=2 if step == 8 else 9)
+    assert index.steps == [7, 8] and run.checkpoint("best").step == 7
+    assert CheckpointIndex(run).newest_result["value"] == -90
