@@ -9,6 +9,7 @@ import cluster
 from benchmarks.faults import Witness
 from cluster import operations
 from cluster.jobs.loading import load_job
+from cluster.runs.checkpoints import encode
 from cluster.runs.control import request_stop, write_status
 from cluster.runs.recovery import restore_latest
 from cluster.runs.replay import SavedReplay, read_replay, write_replay
@@ -16,6 +17,7 @@ from cluster.runs.status import Progress, Status
 from cluster.runs.tables import Table, TableWriter
 from cluster.service.checkpoint_index import CheckpointIndex
 from cluster.storage import Folder
+from learner.initial_weights import fitting_weights
 from learner.local import LocalTraining
 from tests.cluster.helpers import SMALL_JOB, assert_same, create_run, selfplay, sets
 
@@ -124,11 +126,13 @@ def test_a_run_that_fell_back_ends_on_its_own_checkpoint_and_figure(run, origina
 
 
 def test_with_every_state_gone_the_weights_of_start_from_come_back(run, original):
-    run.folder.write("start.safetensors", original.checkpoints.policy_file(2))
+    local, stored = training(seed=1), original.checkpoints
+    first = fitting_weights(local.trainer.algorithm, stored.model(2), stored.state(2))
+    run.folder.write("start.safetensors", encode(first.weights))
     for path in Path("runs/small").glob("checkpoints/*.state.safetensors"):
         path.unlink()
     shutil.rmtree("runs/small/replay")
-    restore_latest(run, training(seed=1).trainer)
+    restore_latest(run, local.trainer)
     assert run.checkpoints.steps() == [0]
     assert_same(run.checkpoint().model().weights, original.checkpoints.model(2).weights)
 
