@@ -158,15 +158,18 @@ class Algorithm(ABC, Generic[S]):
 
     def update(self, state: TrainState) -> dict[str, Tensor]:
         """One step of training. Returns metrics, `loss` among them."""
+        return self.train_on_replay(state, self.main_network)
+
+    def train_on_replay(self, state: TrainState, network: str) -> dict[str, Tensor]:
+        """One gradient step of this network, on `losses`."""
         batch = state.take("replay", self.draw(state), self.augment)
-        outputs = batch.observations().outputs(state.networks[self.main_network])
-        metrics = self.losses(outputs, batch, state)
+        metrics = self.losses(batch.outputs(state.networks[network]), batch, state)
         check_metrics(metrics)
-        state.optimize(self.main_network, metrics["loss"])
+        state.optimize(network, metrics["loss"])
         return metrics
 
     def losses(self, outputs: dict[str, Tensor], batch: Batch, state: TrainState) -> dict[str, Tensor]:
-        """`loss`, which is minimised, and any other metrics. `outputs` are the main network's, masked."""
+        """`loss`, which is minimised, and any other metrics. `outputs` have a row for each sample, and are masked."""
         raise InputError(f"{type(self).__name__} needs a method losses, or else its own update.")
 
     # What the service asks of it.
@@ -178,6 +181,10 @@ class Algorithm(ABC, Generic[S]):
     def originals(self) -> dict[str, str]:
         """For every network in the learner, the trained one whose architecture it has."""
         copies = {name: original for name, (original, _) in self.copies().items()}
+        if unknown := set(copies.values()) - self.architectures.keys():
+            raise InputError(
+                f"copies() names {sorted(unknown)}, but the networks are {list(self.architectures)}."
+            )
         return {name: name for name in self.architectures} | copies | {EXPORTED: self.main_network}
 
     @blaming_users_lines()
@@ -257,7 +264,9 @@ class Algorithm(ABC, Generic[S]):
 
 def check_metrics(metrics: Any) -> None:
     is_dictionary = isinstance(metrics, dict) and "loss" in metrics
-    if not is_dictionary or any(getattr(value, "ndim", None) != 0 for value in metrics.values()):
+    if not is_dictionary or not all(
+        hasattr(value, "detach") and not value.ndim for value in metrics.values()
+    ):
         raise InputError(
             "An algorithm's losses must be a dictionary with 'loss', of tensors that hold one number."
         )

@@ -34,15 +34,34 @@ class ObservationBatch(NamedTuple):
 class Batch:
     """`batch[name]` is that column."""
 
-    def __init__(self, samples: Arrays, observations: ObservationFormat, device: torch.device) -> None:
+    def __init__(
+        self,
+        samples: Arrays,
+        observations: ObservationFormat,
+        device: torch.device,
+        places: np.ndarray | None = None,
+    ) -> None:
+        self.places = places
+        """Where the samples lie in their buffer, if they come from one."""
+        self._unpacked: dict[str, ObservationBatch] = {}
         self._samples, self._observations, self._device = samples, observations, device
 
     def __getitem__(self, name: str) -> Tensor:
         return self._tensor(self._samples[name])
 
     def observations(self, prefix: str = "") -> ObservationBatch:
-        features, mask, index = map(self._tensor, self._observations.unpack(self._samples, prefix))
-        return ObservationBatch(features.float(), mask, index)
+        if prefix not in self._unpacked:
+            features, mask, row = map(self._tensor, self._observations.unpack(self._samples, prefix))
+            self._unpacked[prefix] = ObservationBatch(features.float(), mask, row)
+        return self._unpacked[prefix]
+
+    def outputs(self, network: Network, prefix: str = "") -> dict[str, Tensor]:
+        """Each head [samples, size], with illegal actions masked."""
+        observations = self.observations(prefix)
+        outputs = observations.outputs(network)
+        if self._observations.table is None:
+            return outputs
+        return {name: output.index_select(0, observations.row) for name, output in outputs.items()}
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         # Arrays that came through Ray are read-only, which PyTorch warns of.

@@ -32,15 +32,18 @@ def parts(definition: Definition, weights: Mapping[str, np.ndarray]) -> Arrays:
 def fitting_weights(algorithm: Algorithm, earlier: Model, earlier_state: Arrays) -> InitialWeights:
     """A weight fits if its name and shape agree.
 
-    The main network takes the checkpoint's policy. Any other takes the network of its name in the checkpoint's
-    training state, if that is built alike, and else the policy too.
+    A main network with the same heads takes the checkpoint's policy. Any other network takes the one of its name in
+    the checkpoint's training state, if that is built alike, and else the policy too.
     """
     policy = parts(earlier.architecture.definition, earlier.weights)
     taken: Arrays = {}
     notes = []
     for name, architecture in algorithm.architectures.items():
         definition, shapes = architecture.definition, architecture.export.shapes
-        namesake = {} if name == algorithm.main_network else within(f"network/{name}", earlier_state)
+        is_policy = (
+            name == algorithm.main_network and definition.heads == earlier.architecture.definition.heads
+        )
+        namesake = {} if is_policy else within(f"network/{name}", earlier_state)
         is_alike = {key: array.shape for key, array in namesake.items()} == shapes
         offered = parts(definition, namesake) if is_alike else policy
         wanted = parts(definition, {key: np.broadcast_to(0, shape) for key, shape in shapes.items()})

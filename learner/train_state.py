@@ -1,6 +1,5 @@
 """The networks, optimisers and buffers that the learner keeps for an algorithm."""
 
-import copy
 from collections import deque
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch import Tensor
 from learner.batch import Batch
 from learner.observations import ObservationFormat
 from learner.replay import Buffer
+from selfplay.errors import InputError
 from selfplay.networks.definition import Arrays
 from selfplay.networks.network import Network
 
@@ -42,11 +42,11 @@ class TrainState:
     def add_network(self, name: str, network: Network) -> None:
         self.networks[name] = network.to(self.device)
         stored = network.module.state_dict()
-        self._parameters[name] = list(network.parameters())
+        self._parameters[name] = [weight for weight in network.parameters() if weight.is_floating_point()]
         self._buffer_names[name] = [key for key, _ in network.module.named_buffers() if key in stored]
 
     def add_copy(self, name: str, original: str) -> None:
-        self.add_network(name, copy.deepcopy(self.networks[original]).freeze())
+        self.add_network(name, self.networks[original].clone().freeze())
 
     def add_optimizer(self, name: str, optimizer: Any) -> None:
         for group in optimizer.param_groups:
@@ -61,10 +61,14 @@ class TrainState:
         samples = self.buffers[buffer].take(places)
         if augment:
             samples = self._observations.augment(samples, self.buffers[buffer].columns, self.rng)
-        return self.batch(samples)
+        return Batch(samples, self._observations, self.device, places)
 
     def optimize(self, name: str, loss: Tensor) -> None:
         """One gradient step of this network."""
+        if not loss.requires_grad:
+            raise InputError(
+                f"The loss of '{name}' depends on no weight. Is it detached, or made with NumPy?"
+            )
         optimizer = self.optimizers[name]
         for group in optimizer.param_groups:
             group["lr"] = group["initial_lr"] * self.rate_share

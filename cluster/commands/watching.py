@@ -23,7 +23,11 @@ def dashboard(
         list[str] | None, typer.Option(metavar="NAME", help="A name that it is reached by. Repeatable.")
     ] = None,
     trust_game_code: Annotated[
-        bool, typer.Option("--trust-game-code", help="Run stored game files, to play and export those runs.")
+        bool,
+        typer.Option(
+            "--trust-game-code",
+            help="Run the games, networks and algorithms that runs store.",
+        ),
     ] = False,
 ) -> None:
     """Watch, compare, query and play the runs in a storage, in a browser."""

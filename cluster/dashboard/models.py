@@ -59,7 +59,7 @@ class Models:
     def policy(self, checkpoint: Checkpoint, kind: str | None = None) -> NetworkPolicy:
         if not self.may_load(checkpoint.run):
             raise Untrusted(
-                "This run's game is Python code, which the dashboard does not run unasked. "
+                "This run's game, network or algorithm is Python code, which the dashboard does not run unasked. "
                 "If you trust everyone who can write to this storage, start it with --trust-game-code."
             )
         return self._policies.use((checkpoint.run, checkpoint.step, kind), lambda: checkpoint.policy(kind))

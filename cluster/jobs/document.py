@@ -135,20 +135,18 @@ class _Reader:
             return self._mapping(node, key)
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, (*key, str(index))) for index, item in enumerate(node.value)]
-        is_file = key[1:] == ("kind",) and names_file(node.value)
+        is_file = names_file(node.value)
         text = (
             node.value if key in _TEXT_KEYS or is_file or self._is_for_users_code(key) else node.value.lower()
         )
         if getattr(node, "style", None):
             return text
-        if text in _NULLS:
+        if text in _NULLS or (text == "None" and self._is_for_users_code(key)):
             return None
         if key in _TEXT_KEYS:
             return text
-        if key[:2] == _ARGS and (
-            text == "None" or text.lower() in _TRUTH
-        ):  # no settings class converts these
-            return _TRUTH.get(text.lower())
+        if key[:2] == _ARGS and text.lower() in _TRUTH:  # no settings class converts these
+            return _TRUTH[text.lower()]
         if _INTEGER.fullmatch(text):
             return int(text)
         return float(text) if _REAL.fullmatch(text) else text

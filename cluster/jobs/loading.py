@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import re
 import time
@@ -22,7 +23,7 @@ from cluster.storage import absolute_location
 from evaluation.evaluator import Evaluator, Plan
 from evaluation.positions import MAX_FILE_BYTES
 from learner.algorithm import Algorithm
-from learner.algorithms import algorithm_class, build_algorithm, default_algorithm
+from learner.algorithms import ALGORITHMS, algorithm_class, build_algorithm, default_algorithm
 from learner.initial_weights import InitialWeights, fitting_weights
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Backend, Game
@@ -142,8 +143,16 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
 def _resolved(job: Job, algorithm: Algorithm) -> Job:
     """With nothing left to a default, so that the run means the same to a later release."""
     settings = algorithm.settings.model_dump(mode="json", by_alias=True) | {"kind": job.algorithm.kind}
+    if job.algorithm.kind not in ALGORITHMS:
+        # Such defaults would not pass as given values. The stored file pins them as well.
+        given = job.algorithm.model_fields_set
+        settings = {
+            key: value
+            for key, value in settings.items()
+            if key in given or value not in (None, math.inf, -math.inf)
+        }
     if not any(job.stop.limits):
-        settings["anneal_steps"] = settings["anneal_steps"] or algorithm.usual_anneal_steps
+        settings["anneal_steps"] = settings.get("anneal_steps") or algorithm.usual_anneal_steps
     return job.model_copy(
         update={
             "algorithm": type(job.algorithm).model_validate(settings),

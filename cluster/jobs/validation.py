@@ -10,6 +10,7 @@ from cluster.jobs.document import Document, Key
 from cluster.jobs.job import Job
 from learner.algorithms import OWN, OwnAlgorithmSettings
 from selfplay.errors import InputError, did_you_mean
+from selfplay.user_code import names_file
 
 _MOST_PROBLEMS_SHOWN = 10
 
@@ -86,7 +87,8 @@ def _describe(problem: ErrorDetails, root: type[BaseModel], document: Document) 
             hint = did_you_mean(str(given), choices.split("'")[1::2])
             return f"{start} must be one of {choices}, not {given!r:.80}.{hint}"
         case "model_type" | "model_attributes_type" | "dict_type":
-            return f"{start} must be a section of keys and values, not {given!r:.80}."
+            hint = f" Did you mean {'.'.join(key)}.kind?" if names_file(given) else ""
+            return f"{start} must be a section of keys and values, not {given!r:.80}.{hint}"
         case "value_error":
             return f"{start}: {str(context['error']).rstrip('.')}."
     return f"{start} is {given!r:.80}. {problem['msg']}."

@@ -57,6 +57,8 @@ Q = TypeVar("Q", bound=QSettings)
 class QLearning(Algorithm[Q]):
     """The part that NFSP shares."""
 
+    augment = True
+
     @property
     def largest_q(self) -> float:
         """What the network gives for the game's largest utility."""
@@ -81,23 +83,17 @@ class QLearning(Algorithm[Q]):
         kind = PrioritizedBuffer if self.settings.prioritized else Buffer
         return {"replay": kind(self.settings.replay_size, self.columns(), rng)}
 
-    def update(self, state: TrainState) -> dict[str, Tensor]:
-        replay, places = state.buffers["replay"], self.draw(state)
-        batch = state.take("replay", places, augment=True)
-        observations = batch.observations()
-        outputs = observations.outputs(state.networks["q"])
-        q, target = observations.at(outputs["q"], batch["action"]), self.td_target(batch, state)
+    def losses(self, outputs: dict[str, Tensor], batch: Batch, state: TrainState) -> dict[str, Tensor]:
+        replay, observations = state.buffers["replay"], batch.observations()
+        q, target = outputs["q"].gather(1, batch["action"][:, None])[:, 0], self.td_target(batch, state)
         # Common information states count for less than their share, so that rare ones are learned too.
         weight = observations.total(q.new_ones(len(q))).rsqrt()[observations.row]
-        if isinstance(replay, PrioritizedBuffer):
+        if isinstance(replay, PrioritizedBuffer) and batch.places is not None:
             weight = weight * batch["priority"].float() ** -anneal(FIRST_CORRECTION, 1.0, state.progress)
             errors = (q - target).detach().abs().cpu().numpy()
-            replay.prioritize(places, (errors + 1e-4) ** PRIORITY_EXPONENT)
+            replay.prioritize(batch.places, (errors + 1e-4) ** PRIORITY_EXPONENT)
         loss = (weight * self.td_loss(q, target)).sum() / weight.sum()
-        extra = self.extra_losses(outputs, batch, state)
-        loss = sum(extra.values(), loss)
-        state.optimize("q", loss)
-        return {"loss": loss, "mean_q": q.mean() / self.largest_q, **extra}
+        return {"loss": loss, "mean_q": q.mean() / self.largest_q}
 
     def td_target(self, batch: Batch, state: TrainState) -> Tensor:
         later = bootstrap(state.networks["q"], state.networks["target"], batch.observations("next_"))
@@ -108,10 +104,6 @@ class QLearning(Algorithm[Q]):
         from torch.nn import functional
 
         return functional.huber_loss(q, target, reduction="none", delta=2 * self.largest_q)
-
-    def extra_losses(self, outputs: dict[str, Tensor], batch: Batch, state: TrainState) -> dict[str, Tensor]:
-        """Terms to add to the loss of the Q network, such as those of further heads."""
-        return {}
 
 
 class DQN(QLearning[DQNSettings]):

@@ -115,7 +115,7 @@ class NFSP(QLearning[NFSPSettings]):
         return AdamW(parameters, settings.learning_rate if network == "q" else settings.average_learning_rate)
 
     def update(self, state: TrainState) -> dict[str, Tensor]:
-        metrics = super().update(state)
+        metrics = self.train_on_replay(state, "q")
         average_loss = update_average(state, self.settings.average_batch_size)
         return metrics | {
             "loss": metrics["loss"] + average_loss,

@@ -79,6 +79,11 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
     published = ("frozen_policy", "frozen_critic", EXPORTED)
     layer_norm = True
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "losses" in vars(cls):
+            raise TypeError("PolicyGradient never calls losses. Override critic_loss, policy_loss or update.")
+
     def heads(self) -> Heads:
         return {"policy": self.game.spec.actions}
 

@@ -1,6 +1,5 @@
 """Trying a user's module, with errors that say what to change."""
 
-import copy
 import inspect
 import math
 from collections.abc import Mapping
@@ -48,7 +47,9 @@ def check_module(network: Network, sample: Tensor) -> None:
         for weight in module.parameters():
             if weight.requires_grad:
                 weight.add_(torch.randn_like(weight), alpha=_NOISE / math.sqrt(math.prod(weight.shape[1:])))
-    _check_state_is_whole(network, sample)
+    if not is_random(network, sample):
+        _check_state_is_whole(network, sample)
+        _check_rows_are_independent(network, sample)
 
 
 def _check_outputs(network: Network, rows: Tensor) -> Mapping[str, Tensor]:
@@ -68,17 +69,28 @@ def _check_outputs(network: Network, rows: Tensor) -> Mapping[str, Tensor]:
 
 
 def _check_state_is_whole(network: Network, sample: Tensor) -> None:
-    twin = Network(network.definition)
-    twin.load(network.arrays())
-    if not is_random(network, sample) and not agree(outputs_of(twin, sample), outputs_of(network, sample)):
+    if not agree(outputs_of(network.clone(), sample), outputs_of(network, sample)):
         raise InputError(
             f"{network.definition.kind}: two copies with the same state_dict give different outputs, so a "
             "checkpoint would lose something. Keep layers in a ModuleList, and random tensors in register_buffer."
         )
 
 
+def _check_rows_are_independent(network: Network, sample: Tensor) -> None:
+    together = outputs_of(network, sample)
+    alone = {
+        name: np.concatenate([together[name][:-1], row])
+        for name, row in outputs_of(network, sample[-1:]).items()
+    }
+    if not agree(alone, together):
+        raise InputError(
+            f"{network.definition.kind}: in eval mode, a position's outputs depend on the others in its batch. "
+            "Attention and recurrent layers need batch_first=True, and batch norm its running statistics."
+        )
+
+
 def check_export(network: Network, architecture: Architecture, sample: np.ndarray) -> None:
-    on_cpu = copy.deepcopy(network).cpu()
+    on_cpu = network.clone()
     weights = on_cpu.arrays()
     if {name: array.shape for name, array in weights.items()} != architecture.export.shapes or not agree(
         Inference(Model(architecture, weights)).outputs(sample), outputs_of(on_cpu, torch.tensor(sample))

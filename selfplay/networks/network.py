@@ -80,6 +80,13 @@ class Network(nn.Module):
         with torch.autocast(features.device.type, torch.bfloat16, self.mixed_precision):
             return self.module(observation.reshape(-1, *spec.tensor_shape), player)
 
+    def clone(self) -> "Network":
+        """On the CPU. Built anew, since not every module survives `deepcopy`."""
+        with torch.random.fork_rng(devices=[]):
+            twin = Network(self.definition)
+        twin.load(self.arrays())
+        return twin
+
     def freeze(self) -> "Network":
         self.frozen = True
         return self.requires_grad_(False)

@@ -120,6 +120,45 @@ def test_a_subclass_s_loss_is_the_one_that_trains():
     assert trainer.take_metrics()["value_loss"] == 7
 
 
+PREDICTS_REWARDS = """
+from learner import DQN, DQNSettings
+
+class Settings(DQNSettings):
+    cap: float = float("inf")
+    floor: float = None
+
+class Algo(DQN):
+    settings_type = Settings
+
+    def heads(self):
+        return super().heads() | {"reward": 1}
+
+    def losses(self, outputs, batch, state):
+        metrics = super().losses(outputs, batch, state)
+        error = (outputs["reward"][:, 0] - batch["reward"]).square().mean().clamp(max=self.settings.cap)
+        return metrics | {"loss": metrics["loss"] + error, "reward_loss": error}
+"""
+AWKWARD_WEIGHTS = """
+        self.heads["reward"] = nn.utils.weight_norm(self.heads["reward"])
+        self.order = nn.Parameter(torch.arange(3), requires_grad=False)
+
+    def forward("""
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+@pytest.mark.parametrize("game", ["tic_tac_toe", "kuhn_poker"])
+def test_dqn_s_losses_get_a_row_for_each_sample_whatever_the_settings_and_weights(game):
+    Path("rewards.py").write_text(PREDICTS_REWARDS)
+    Path("net.py").write_text(Path("net.py").read_text().replace("\n    def forward(", AWKWARD_WEIGHTS))
+    run = trained("net.yaml", f"game={game}", "algorithm.kind=./rewards.py:Algo")
+    assert "reward_loss" in run.metrics()["metric"].to_pylist()
+
+
+def test_a_loss_that_would_never_be_called_is_refused():
+    with pytest.raises(TypeError, match="never calls losses"):
+        type("Mine", (learner.PolicyGradient,), {"losses": None})
+
+
 def test_a_further_head_learns_its_column_through_the_symmetries():
     local = LocalTraining(load_job("algo.yaml", ["algorithm={kind: ./played.py:PredictsItsMove}"]).algorithm)
     local.train(300).take_metrics()

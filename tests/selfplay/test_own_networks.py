@@ -108,7 +108,9 @@ def test_the_export_follows_new_weights_at_any_batch_size(source, name, capfd):
 
 
 def test_a_module_that_branches_on_its_input_runs_in_pytorch_with_a_note():
-    architecture = exported(source_with(forward="x = x if observation.sum() > 0 else -x"))
+    architecture = exported(
+        source_with(forward="x = torch.stack([a if b.sum() else -a for a, b in zip(x, observation)])")
+    )
     assert architecture.export.graph is None
     assert "in PyTorch, because it cannot be exported" in architecture.export.note
     network, model = trained_a_little(architecture)
@@ -144,6 +146,7 @@ def test_a_module_that_is_faster_in_pytorch_runs_there(monkeypatch, torch_second
         (source_with(forward="raise SystemExit"), {}, r"net\.py, line 13: SystemExit"),
         (source_with(forward="x = x.squeeze()"), {}, r"'policy' must have shape \[1, 9\] here, not \[9\]"),
         (source_with(forward="return x, x"), {}, r"dictionary of \['policy', 'value'\], not a tuple"),
+        (source_with(forward="x = x - x.mean(dim=0)"), {}, "depend on the others in its batch"),
         (source_with(forward="x = x / 0"), {}, "not finite"),
         (source_with(forward="x = x.sigmoid().mul_(2)"), {}, "backward pass fails"),
         (source_with("self.more = [nn.Linear(16, 16)]", "x = self.more[0](x)"), {}, "ModuleList"),
