@@ -3,7 +3,8 @@
     python benchmarks/every_game.py [GAME ...]
 
 A game passes with some self-play, an update, and a stored checkpoint that loads back and gives the same
-probabilities. Each runs in a process of its own, so that a crash or a hang is reported as one.
+probabilities. The update must come within 30 s of the first move. Each runs in a process of its own, so
+that a crash or a hang is reported as one.
 """
 
 import multiprocessing
@@ -26,7 +27,8 @@ from selfplay.errors import InputError
 from selfplay.policy import NetworkPolicy
 
 PATIENCE = 180
-REFUSED = 2
+FIRST_UPDATE_SECONDS = 30
+REFUSED, LATE = 2, 3
 
 
 def train(game):
@@ -38,8 +40,14 @@ def train(game):
         except InputError as error:
             print(f"{game}: refused. {error}", flush=True)
             sys.exit(REFUSED)
-        started = time.process_time()
-        trainer = LocalTraining(loaded.algorithm).train(1)
+        training = LocalTraining(loaded.algorithm, repeatable=False)
+        trainer, started = training.trainer, time.monotonic()
+        trainer.set_limits(loaded.job.stop.limits, lambda: time.monotonic() - started)
+        training.player.load(trainer.weights())
+        while not trainer.can_update:
+            trainer.add(training.player.play())
+        trainer.update()
+        seconds = time.monotonic() - started
         operations.create(loaded)
         run = open_run(f"{folder}/run")
         run.checkpoints.publish(Progress(step=trainer.step), trainer.model(), trainer.state())
@@ -52,10 +60,8 @@ def train(game):
         )
         np.testing.assert_allclose(trained.sum(axis=1), 1)
         how = f"{loaded.job.algorithm.kind}, {loaded.game.backend} back end"
-        print(
-            f"{game}: passed. {how}, {trainer.moves:,} moves in {time.process_time() - started:.1f} s",
-            flush=True,
-        )
+        print(f"{game}: {how}, first update after {trainer.moves:,} moves and {seconds:.1f} s", flush=True)
+        sys.exit(LATE if seconds > FIRST_UPDATE_SECONDS else 0)
 
 
 def main():
@@ -69,13 +75,15 @@ def main():
         process = multiprocessing.get_context("fork").Process(target=train, args=(game,))
         process.start()
         process.join(PATIENCE)
-        outcome = {0: "passed", REFUSED: "refused", None: "hung"}.get(process.exitcode, "crashed")
+        outcome = {0: "passed", REFUSED: "refused", LATE: "late", None: "hung"}.get(
+            process.exitcode, "crashed"
+        )
         process.kill()
         outcomes[outcome] += 1
-        if outcome in ("hung", "crashed"):
+        if outcome in ("late", "hung", "crashed"):
             print(f"{game}: {outcome.upper()}", flush=True)
     print(f"{len(games)} games:", ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()))
-    sys.exit(bool(outcomes["hung"] or outcomes["crashed"]))
+    sys.exit(bool(outcomes["late"] or outcomes["hung"] or outcomes["crashed"]))
 
 
 if __name__ == "__main__":

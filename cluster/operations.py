@@ -192,10 +192,14 @@ def _in_the_runs_terms(loaded: LoadedJob, run: Run, old: Job) -> Job:
             )
     if job.network == network_of(run, old):
         job = job.model_copy(update={"network": old.network})
-    if not loaded.anneal_steps_given:
-        algorithm = job.algorithm.model_copy(update={"anneal_steps": old.algorithm.anneal_steps})
-        job = job.model_copy(update={"algorithm": algorithm})
-    return job
+    # These defaults follow `stop`, and an earlier release had others for the rest too.
+    follow_the_run = {"anneal_steps", "warm_up_seconds"}
+    if run.record.format == 1 and job.algorithm.kind == old.algorithm.kind:
+        follow_the_run = {
+            key for key, field in type(old.algorithm).model_fields.items() if field.default is None
+        }
+    kept = {key: getattr(old.algorithm, key) for key in follow_the_run - loaded.given}
+    return job.model_copy(update={"algorithm": job.algorithm.model_copy(update=kept)})
 
 
 def scale(run: Run, workers: int) -> list[Change]:

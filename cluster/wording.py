@@ -44,10 +44,16 @@ def figure(result: Mapping[str, Any]) -> str:
     return f"{metric_name(result['metric'])} {result['value']:.4g}{beside}"
 
 
+def speed(status: Status) -> str:
+    if status.counts_moves:
+        return f"{status.moves_per_second:,.{int(status.moves_per_second < 10)}f} moves/s"
+    return f"{status.games_per_second:,.0f} games/s"
+
+
 def progress_line(status: Status) -> str:
     if status.phase in ("submitted", "starting"):
         return "; ".join([status.phase, *status.waiting])
-    parts = [clock(status.seconds), f"step {status.step:,}", f"{status.games_per_second:,.0f} games/s"]
+    parts = [clock(status.seconds), f"step {status.step:,}", speed(status)]
     if status.phase == "warming up":
         parts.append(f"warming up {status.warm_up:.0%}")
     elif status.loss is not None:

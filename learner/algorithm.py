@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 
+from learner.costs import is_compiled, step_seconds
 from learner.observations import ObservationFormat
 from learner.replay import Buffer, Columns, length, sample_bytes
 from learner.settings import AlgorithmSettings, CommonSettings
 from selfplay.acting.experience import Experience, PlayerSettings
 from selfplay.acting.openings import sample_features
 from selfplay.acting.player import Player, Worker
-from selfplay.acting.rollouts import bytes_per_move
+from selfplay.acting.rollouts import bytes_per_move, tabulated
 from selfplay.errors import InputError
 from selfplay.games.base import Game
 from selfplay.networks.definition import Heads
@@ -39,6 +40,7 @@ DEFAULT_BUFFER_BYTES = 512 * 2**20
 MOST_BUFFER_BYTES = 256 * 2**30
 PROCESS_BYTES = 250 * 2**20  # an actor with its libraries loaded
 TORCH_BYTES = 150 * 2**20
+_SAMPLES_PER_TABLE_ROW = 10
 EXPORTED = "exported"
 """The moving average of the main network, which checkpoints hold."""
 
@@ -69,6 +71,8 @@ class Algorithm(ABC, Generic[S]):
     """Each sample of a batch is turned by a random symmetry of the game."""
     layer_norm: ClassVar[bool] = False
     """In the built-in MLP."""
+    smallest_replay: ClassVar[int] = 0
+    """A job whose buffer holds fewer samples gets a warning, unless the game is tiny."""
 
     def __init__(
         self,
@@ -206,6 +210,22 @@ class Algorithm(ABC, Generic[S]):
         return player
 
     @property
+    def step_seconds(self) -> float:
+        return step_seconds(self.game, self.architecture.export.multiplications)
+
+    @property
+    def replay_warning(self) -> str | None:
+        size, wanted = self.settings.replay_size, self.smallest_replay
+        if table := tabulated(self.game):
+            wanted = min(wanted, _SAMPLES_PER_TABLE_ROW * len(table.mask))
+        if size >= wanted:
+            return None
+        return (
+            f"The replay buffer holds {size:,} samples, which is too few to learn from. Raise algorithm.replay_size "
+            f"to {wanted:,} or more, which takes {wanted * sample_bytes(self.columns()) / 2**20:,.1f} MiB."
+        )
+
+    @property
     def buffer_bytes(self) -> int:
         return self.settings.replay_size * sample_bytes(self.columns())
 
@@ -270,8 +290,3 @@ def check_metrics(metrics: Any) -> None:
         raise InputError(
             "An algorithm's losses must be a dictionary with 'loss', of tensors that hold one number."
         )
-
-
-def is_compiled(game: Game) -> bool:
-    """Such games yield samples a hundred times faster than the others, which calls for other defaults."""
-    return game.backend in ("native", "table")

@@ -41,6 +41,8 @@ class CommonSettings(Settings):
     """Samples that a buffer holds. By default it stays under 512 MiB."""
     warm_up: ByGame[int] = by_game(ge=1)
     """Samples gathered before the first update."""
+    warm_up_seconds: float | None = Field(None, gt=0)
+    """The warm-up also ends after this long. 10 by default, unless `warm_up` or a limit of steps or games is given."""
     weight_averaging: ByGame[float] = by_game(gt=0, le=1)
     """Checkpoints hold a moving average of the weights, which moves by this share per update. 1 turns it off."""
 

@@ -46,6 +46,7 @@ class Trainer:
         self.games = self.moves = 0
         self._schedule = Schedule(algorithm.settings.anneal_steps, algorithm.usual_anneal_steps)
         self._seconds: Callable[[], float] = lambda: 0.0
+        self._first_arrival: float | None = None
         self._copies = algorithm.copies()
         self._updates_due = self._last_earned = 0.0
         self._totals: dict[str, torch.Tensor] = {}
@@ -58,9 +59,15 @@ class Trainer:
 
     @property
     def warm_up(self) -> float:
-        """The share of the samples needed for the first update that have arrived."""
-        buffers = self.train_state.buffers.values()
-        return min(1.0, len(next(iter(buffers))) / self.algorithm.settings.warm_up) if buffers else 1.0
+        """The share of the samples needed for the first update that have arrived, or of the time allowed."""
+        buffers, settings = self.train_state.buffers.values(), self.algorithm.settings
+        if not buffers:
+            return 1.0
+        samples = len(next(iter(buffers)))
+        share = samples / settings.warm_up
+        if samples and settings.warm_up_seconds and self._first_arrival is not None:
+            share = max(share, (self._seconds() - self._first_arrival) / settings.warm_up_seconds)
+        return min(1.0, share)
 
     @property
     def can_update(self) -> bool:
@@ -80,6 +87,8 @@ class Trainer:
     def add(self, experience: Experience) -> None:
         if not isinstance(experience, Experience):
             raise InputError(f"A player's play() must return an Experience, not {experience!r:.80}.")
+        if self._first_arrival is None:
+            self._first_arrival = self._seconds()
         self.games += experience.games
         self.moves += experience.moves
         self._arrivals.append((experience.games, experience.returns, self.step - experience.version))

@@ -23,7 +23,7 @@ def status(run: RunArgument, as_json: JsonOption = False) -> None:
     starting = running and (now.phase == "starting" or not now.all_started)
     workers = sum(actor.role == "worker" for actor in now.actors)
     phase = f"warming up, {now.warm_up:.0%}" if now.phase == "warming up" else now.phase
-    speed = f"{cell(now.games_per_second)} games/s, {cell(now.steps_per_second)} steps/s"
+    speed = f"{wording.speed(now)}, {cell(now.steps_per_second)} steps/s"
     print_fields(
         [
             ("run", opened.location),

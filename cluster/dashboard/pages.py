@@ -55,7 +55,7 @@ _environment.filters.update(
     metric_name=wording.metric_name,
     run_path=lambda name: f"/runs/{quote(name, safe='')}",
 )
-_environment.globals.update(plotly_version=plotly.__version__, command=wording.command)
+_environment.globals.update(plotly_version=plotly.__version__, command=wording.command, speed=wording.speed)
 _templates = Jinja2Templates(env=_environment)
 
 

@@ -16,7 +16,7 @@ _RATES_AND_SCHEDULES = (
     *("epsilon", "regularization", "regularisation", "decay", "weight_averaging"),
 )
 RESUME_KEYS = (
-    *("workers", "learner", "evaluator.cpus", "stop", "checkpoints", "recovery", "algorithm.warm_up"),
+    *("workers", "learner", "evaluator.cpus", "stop", "checkpoints", "recovery", "algorithm.warm_up*"),
     *(f"algorithm.*{ending}" for ending in _RATES_AND_SCHEDULES),
 )
 

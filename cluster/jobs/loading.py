@@ -32,6 +32,8 @@ from selfplay.user_code import read_source
 
 T = TypeVar("T")
 
+USUAL_WARM_UP_SECONDS = 10.0
+
 
 @dataclass(frozen=True)
 class LoadedJob:
@@ -44,7 +46,8 @@ class LoadedJob:
     named: bool = True
     """The user chose the name."""
     file: Path = Path("job.yaml")
-    anneal_steps_given: bool = True
+    given: frozenset[str] = frozenset()
+    """The keys under `algorithm` that the user set."""
 
     @cached_property
     def initial_weights(self) -> InitialWeights | None:
@@ -67,7 +70,7 @@ class LoadedJob:
     def notes(self) -> list[str]:
         notes = [each.export.note for each in self.algorithm.architectures.values()]
         notes += [self.initial_weights.note] if self.initial_weights else []
-        return list(dict.fromkeys(filter(None, notes)))
+        return list(dict.fromkeys(filter(None, [*notes, self.algorithm.replay_warning])))
 
     @cached_property
     def plan(self) -> Plan:
@@ -134,25 +137,28 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
         validate_own_algorithm(document, algorithm_class(job.algorithm.kind, code.algorithm).settings_type)
     algorithm = build_algorithm(job.algorithm, job.network, game, code.algorithm, code.network)
     algorithm.worker_bytes(job.workers)
-    anneal_steps_given, job = job.algorithm.anneal_steps is not None, _resolved(job, algorithm)
+    given = frozenset(key for key, value in section.items() if value is not None)
+    job = _resolved(job, algorithm, given)
     positions_file = job.evaluator.positions
     positions = _here_or_beside(path, lambda: _read_positions(positions_file))
-    return LoadedJob(job, game, algorithm, code, positions, named, path, anneal_steps_given)
+    return LoadedJob(job, game, algorithm, code, positions, named, path, given)
 
 
-def _resolved(job: Job, algorithm: Algorithm) -> Job:
+def _resolved(job: Job, algorithm: Algorithm, given: frozenset[str]) -> Job:
     """With nothing left to a default, so that the run means the same to a later release."""
     settings = algorithm.settings.model_dump(mode="json", by_alias=True) | {"kind": job.algorithm.kind}
     if job.algorithm.kind not in ALGORITHMS:
         # Such defaults would not pass as given values. The stored file pins them as well.
-        given = job.algorithm.model_fields_set
         settings = {
             key: value
             for key, value in settings.items()
-            if key in given or value not in (None, math.inf, -math.inf)
+            if key in job.algorithm.model_fields_set or value not in (None, math.inf, -math.inf)
         }
     if not any(job.stop.limits):
         settings["anneal_steps"] = settings.get("anneal_steps") or algorithm.usual_anneal_steps
+    # A run that counts steps or games can be repeated exactly, so no clock may decide anything in it.
+    if not ({"warm_up", "warm_up_seconds"} & given or job.stop.steps or job.stop.games):
+        settings["warm_up_seconds"] = USUAL_WARM_UP_SECONDS
     return job.model_copy(
         update={
             "algorithm": type(job.algorithm).model_validate(settings),

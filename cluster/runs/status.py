@@ -71,6 +71,8 @@ class Status(Progress):
     games_per_second: float = 0.0
     """Over the last few seconds, or over the whole run once it has ended. So is the next."""
     steps_per_second: float = 0.0
+    moves_per_second: float = 0.0
+    """Over the last few seconds, and 0 once the run has ended."""
     loss: float | None = None
     seconds_left: float | None = None
     result: dict[str, float | int | str | bool | None] | None = None
@@ -83,6 +85,11 @@ class Status(Progress):
     coordinator: Process | None = None
     runs_on: Literal["cluster", "embedded", "local"] = "cluster"
     """An embedded Ray and `--local` have only the coordinator's machine."""
+
+    @property
+    def counts_moves(self) -> bool:
+        """Games finish too seldom to show the speed."""
+        return self.games_per_second < 1 and self.moves_per_second > 0
 
     def as_json(self) -> dict[str, Any]:
         """For users' programs: without what only our own processes tell each other."""
@@ -107,6 +114,7 @@ class Status(Progress):
             "waiting": [],
             "bottleneck": None,
             "seconds_left": None,
+            "moves_per_second": 0.0,
         }
         return self.model_copy(update={"state": state, "reason": reason, **idle})._with_mean_speed()
 

@@ -49,6 +49,7 @@ class Meter:
         return progress.model_dump() | {
             "games_per_second": rates["games_per_second"],
             "steps_per_second": rates["steps_per_second"],
+            "moves_per_second": rates["moves_per_second"],
             "warm_up": report.warm_up,
             "bottleneck": "workers" if starved else "learner",
             "seconds_left": min(left, default=None),

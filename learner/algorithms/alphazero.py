@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from learner.algorithm import Algorithm, is_compiled
+from learner.algorithm import Algorithm
+from learner.costs import count_within, is_compiled
 from learner.losses import policy_cross_entropy, value_cross_entropy
 from learner.replay import Column, Columns
 from learner.settings import AlgorithmSettings, ByGame, by_game
@@ -81,6 +82,7 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
     settings_type = AlphaZeroSettings
     policies = ("greedy", "network", "search")
     augment = True
+    smallest_replay = 10_000
 
     @staticmethod
     def obstacle(game: Game) -> str | None:
@@ -96,6 +98,11 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
     def plays_fast(self) -> bool:
         return is_compiled(self.game) and self.architecture.export.multiplications < COSTLIEST_FAST_NETWORK
 
+    @property
+    def _moves_a_second(self) -> int:
+        """About what one worker makes, within the sizes that batches of slow games take."""
+        return count_within(1.0, self.settings.search.simulations * self.step_seconds, least=16, most=128)
+
     def defaults(self) -> dict[str, Any]:
         spec = self.game.spec
         # Early in a long game the targets hold little but noise, and a high rate then switches most units off.
@@ -104,9 +111,9 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
             "learning_rate": 3e-3 if self.plays_fast and not is_long else 1e-3,
             "final_rate": 0.2,
             "anneal_steps": 200_000,
-            "batch_size": 512 if self.plays_fast else 128,
+            "batch_size": 512 if self.plays_fast else max(32, self._moves_a_second),
             "replay_size": 2_000_000,
-            "warm_up": 1024 if self.plays_fast else 256,
+            "warm_up": 1024 if self.plays_fast else 2 * self._moves_a_second,
             "weight_averaging": 0.01 if self.plays_fast else 0.05,
             "reuse": 4.0 if self.plays_fast else 8.0,
             # A search's value rests on a guess at what is hidden, so there only the outcome can be trusted.
@@ -180,7 +187,7 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
                 f"A worker's trees need {needed:,} MiB, but workers.memory_mb is {workers.memory_mb:,}. "
                 "Raise it, or lower workers.batch or algorithm.search.simulations."
             )
-        return workers.batch or min(room, 512 if self.plays_fast else 32)
+        return workers.batch or min(room, 512 if self.plays_fast else min(32, self._moves_a_second // 2))
 
     def playing_bytes(self, workers: PlayerSettings) -> int:
         return self.games_at_once(workers) * (self._bytes_per_game + 4 * self.architecture.export.activations)
@@ -223,6 +230,7 @@ class AlphaZeroPlayer(Player):
         start_games(self._states, self._slots, settings.opening_moves, self._rng)
         self._ages, self._returns = np.zeros(batch, np.int64), np.zeros(batch)
         self._waiting: deque[Move] = deque()
+        self._moves_played, self._began_untrained = 0, False
 
         self.network = self.networks[algorithm.published[0]]
         self._cache = None
@@ -235,6 +243,7 @@ class AlphaZeroPlayer(Player):
 
     def load(self, weights: Weights) -> None:
         self._newer = weights
+        self._began_untrained |= weights.version == 0
 
     def _take_newer_weights(self) -> None:
         if self._newer and self._plays_since_load >= self.plays_per_load:
@@ -258,6 +267,7 @@ class AlphaZeroPlayer(Player):
             games, returns = games + int(over.sum()), returns + float(self._returns[over].sum())
             self._ages[over] = self._returns[over] = 0
             start_games(self._states, self._slots[over], self.settings.opening_moves, self._rng)
+        self._moves_played += self._rounds
         moves = self._rounds * len(self._slots)
         work = {
             "simulations": moves * self.settings.search.simulations,
@@ -272,7 +282,11 @@ class AlphaZeroPlayer(Player):
         return np.where(sampled, sample_actions(found.policy, self._rng), found.action)
 
     def _settled_samples(self) -> dict[str, Arrays]:
-        count = len(self._waiting) - self.algorithm.horizon + 1
+        horizon = self.algorithm.horizon
+        if self._began_untrained and not self.algorithm.plays_fast:
+            # A slow game would take minutes to its first sample, so the wait grows from nothing.
+            horizon = min(horizon, 1 + self._moves_played // 2)
+        count = len(self._waiting) - horizon + 1
         if count <= 0:
             return {}
         samples = self.algorithm.samples(list(self._waiting), count)

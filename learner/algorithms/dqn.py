@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
-from learner.algorithm import Algorithm, is_compiled
+from learner.algorithm import Algorithm
+from learner.costs import is_compiled
 from learner.observations import ObservationFormat
 from learner.replay import Buffer, Column, Columns, PrioritizedBuffer
 from learner.schedule import anneal
@@ -58,6 +59,7 @@ class QLearning(Algorithm[Q]):
     """The part that NFSP shares."""
 
     augment = True
+    smallest_replay = 10_000
 
     @property
     def largest_q(self) -> float:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from learner.algorithm import EXPORTED, is_compiled
+from learner.algorithm import EXPORTED
 from learner.algorithms.dqn import QLearning, QSettings, usable_turns
 from learner.average_policy import (
     AVERAGE_NETWORK,
@@ -17,6 +17,7 @@ from learner.average_policy import (
     average_samples,
     update_average,
 )
+from learner.costs import is_compiled
 from learner.replay import Buffer, sample_bytes
 from learner.schedule import anneal
 from learner.settings import ByGame, by_game

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from learner.algorithm import EXPORTED, Algorithm, is_compiled
+from learner.algorithm import EXPORTED, Algorithm
 from learner.average_policy import (
     AVERAGE_NETWORK,
     average_columns,
@@ -23,6 +23,7 @@ from learner.average_policy import (
     average_samples,
     update_average,
 )
+from learner.costs import is_compiled
 from learner.observations import distinct
 from learner.replay import Buffer, Columns, length
 from learner.schedule import anneal
@@ -78,6 +79,7 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
     main_network = AVERAGE_NETWORK
     published = ("frozen_policy", "frozen_critic", EXPORTED)
     layer_norm = True
+    smallest_replay = 10_000
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -254,8 +254,8 @@ class LockstepRollout:
         for column, carried in zip(decisions, self._open, strict=True):
             column[:count] = carried
         observations, games, returns = [self._open_seen], 0, 0.0
-        rounds, deadline = 0, time.process_time() + self._most_seconds
-        while rounds < self.rounds and time.process_time() < deadline:
+        rounds, deadline = 0, time.monotonic() + self._most_seconds
+        while rounds < self.rounds and time.monotonic() < deadline:
             rounds += 1
             seen = self._states.observe(self._slots)
             observations.append(seen)

@@ -1,0 +1,24 @@
+"""What playing costs, for defaults to follow. It is estimated from sizes, since a timing would not repeat."""
+
+import math
+
+from selfplay.games.base import Game
+
+_MULTIPLICATIONS_PER_SECOND = 30e9
+
+
+def is_compiled(game: Game) -> bool:
+    """Such games yield samples a hundred times faster than the others, which calls for other defaults."""
+    return game.backend in ("native", "table")
+
+
+def step_seconds(game: Game, multiplications: int) -> float:
+    """A move, its observation and the network's answer, on one core. Right within a factor of a few."""
+    numbers = game.spec.features + game.spec.actions
+    rules = 1e-6 + 1e-9 * numbers if is_compiled(game) else 30e-6 + 30e-9 * numbers
+    return rules + multiplications / _MULTIPLICATIONS_PER_SECOND
+
+
+def count_within(seconds: float, each: float, least: int, most: int) -> int:
+    """How many fit the time, as a power of two between the bounds."""
+    return int(min(most, max(least, 2 ** math.floor(math.log2(seconds / each)))))
