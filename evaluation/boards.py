@@ -31,7 +31,7 @@ class Boards(NamedTuple):
 
 
 def enumerate_boards(game: NativeGame) -> Boards:
-    if game.rows * game.columns > MAX_BOARD_CELLS:
+    if game.first_state.ndim != 1 or game.state_bytes - 1 > MAX_BOARD_CELLS:
         raise Refusal(f"its board has more than {MAX_BOARD_CELLS} cells")
     return cached(Boards, repr((game.spec, MAX_TABLE_ENTRIES)), lambda: _build(game))
 
@@ -65,7 +65,7 @@ def _pack(boards: np.ndarray) -> np.ndarray:
 
 def _build(game: NativeGame) -> Boards:
     most_rows = MAX_TABLE_ENTRIES // game.spec.actions
-    keys, parents, actions = [_pack(game.first_board[None])], [np.array([-1])], [np.array([-1])]
+    keys, parents, actions = [_pack(game.first_state[None])], [np.array([-1])], [np.array([-1])]
     masks, children, first_row, finished = [], [], [0], []
     while len(keys[-1]):
         first_row.append(first_row[-1] + len(keys[-1]))
@@ -102,9 +102,9 @@ def _expand(game: NativeGame, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     """The positions' masks; then, for each legal move, the key it reaches and its outcome (-1 if play goes on)."""
     count = len(keys)
     states = game.states(count * (1 + game.spec.actions))
-    unpack(keys, states.boards[:count])
+    unpack(keys, states.array[:count])
     mask = states.observe(np.arange(count)).mask
     slots, actions = np.divmod(np.flatnonzero(mask), mask.shape[1])
     step = states.step(slots, actions, into=count + np.arange(len(slots)))
     outcome = np.where(step.player == TERMINAL, step.rewards[:, 0] + 1, -1).astype(np.int8)
-    return mask, _pack(states.boards[count : count + len(slots)]), outcome
+    return mask, _pack(states.array[count : count + len(slots)]), outcome

@@ -17,6 +17,7 @@ from evaluation.untrainable import load_any_game
 from selfplay.cache import Refusal, TensorRefusal
 from selfplay.games import Game, States
 from selfplay.games.base import OpenSpielForm
+from selfplay.games.encodings import STONES
 from selfplay.games.enumeration import enumerate_game, merges_positions
 from selfplay.games.native import NativeGame
 from selfplay.games.table import TableGame
@@ -89,7 +90,7 @@ def _explaining_refusals(game: str | Game) -> Iterator[None]:
 def _compile(game: Game, merge: bool, patient: bool) -> GameTree:
     if game.backend == "gymnasium":
         raise Refusal("an environment does not list its states")
-    if merge and isinstance(game, NativeGame):
+    if merge and isinstance(game, NativeGame) and game.encoding.name == STONES:
         return _BoardTree(game)
     return _TableTree(game.openspiel, merge, patient)
 
@@ -133,7 +134,7 @@ class _BoardTree(GameTree):
 
     def states(self, rows: np.ndarray) -> States:
         states = self.game.states(len(rows))
-        unpack(self._boards.key[rows], states.boards)
+        unpack(self._boards.key[rows], states.array)
         return states
 
 

@@ -9,14 +9,14 @@ from numba.extending import intrinsic
 
 # Reference counting is off, because counting the arrays of a named tuple costs more than a search step.
 # So a kernel cannot allocate: its caller passes the output arrays in.
-_OPTIONS: dict[str, Any] = {
+OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
 }
 
-kernel: Any = njit(cache=True, **_OPTIONS)
-inlined: Any = njit(forceinline=True, cache=True, **_OPTIONS)
+kernel: Any = njit(cache=True, **OPTIONS)
+inlined: Any = njit(forceinline=True, cache=True, **OPTIONS)
 
 
 AHEAD = 6
@@ -41,6 +41,13 @@ def prefetch(array: np.ndarray, row: int, column: int, lines: int) -> None:
     start = np.intp(array.ctypes.data) + row * array.strides[0] + column * array.strides[1]
     for line in range(lines):
         _prefetch_line(start + line * _CACHE_LINE)  # type: ignore[call-arg]  # Numba passes the first
+
+
+@inlined
+def prefetch_row(array: np.ndarray, row: int, lines: int) -> None:
+    start = np.intp(array.ctypes.data) + row * array.strides[0]
+    for line in range(lines):
+        _prefetch_line(start + line * _CACHE_LINE)  # type: ignore[call-arg]
 
 
 def cpu_has_bf16() -> bool:

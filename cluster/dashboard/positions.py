@@ -95,14 +95,12 @@ class _OpenSpielPosition(Position):
         native = native_game(self._game.openspiel) if kind in _BOARDS else None
         if native is None:
             return None
-        states = native.states(1)
-        states.reset(SLOT)
-        for action in self._state.history():
-            states.step(SLOT, np.array([action]))
-        cells = states.boards[0, :-1].reshape(native.rows, native.columns)
+        seen = native.hold([self._state]).observe(SLOT, players=np.zeros(1, np.int64))
+        planes = seen.features[0, :-2].reshape(native.spec.tensor_shape).astype(int)
+        cells = planes[0] + 2 * planes[1]
         actions = np.arange(cells.size).reshape(cells.shape)
         if kind == "connect_four":
-            cells, actions = cells[::-1], actions % native.columns
+            cells, actions = cells[::-1], actions % cells.shape[1]
         return Board(kind, cells.tolist(), actions.tolist())
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from evaluation import Explanation, GameTree
 from evaluation.explanation import Decision
 from selfplay.errors import InputError
-from selfplay.games.native import NativeGame
+from selfplay.games.encodings import STONES, encoding_of
 from selfplay.policy import NetworkPolicy
 
 # The evaluator solves larger boards, but in more memory than a dashboard should take.
@@ -18,7 +18,11 @@ _MOST_ROWS_SEARCHED = 50_000
 class Strategy:
     def __init__(self, policy: NetworkPolicy) -> None:
         game = policy.game
-        if isinstance(game, NativeGame) and game.rows * game.columns > _MOST_CELLS:
+        if (
+            encoding_of(game).name == STONES
+            and game.backend == "native"
+            and game.spec.max_length > _MOST_CELLS
+        ):
             raise InputError(f"{game.spec.name} has too many positions to browse.")
         self.tree = GameTree.for_networks(game)
         self.explanation = Explanation(self.tree, self.tree.tabulate(policy))

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 
 TERMINAL = -1
 """The player to move once a game is over."""
+CHANCE = -2
+MAX_OUTCOMES = 4096
+"""Of one chance event."""
+MOST_DEALS = 1000
+"""A deal that ends the game leaves nothing to play, so it is made again, up to this many times."""
 
 
 class EnvironmentFailure(InputError):
@@ -93,6 +98,11 @@ class Symmetries(NamedTuple):
     actions: np.ndarray  # int64 [k, actions]
 
 
+class Encoding(NamedTuple):
+    name: str
+    description: str
+
+
 class States(ABC):
     """A fixed number of slots, each holding a state at a decision or at the end.
 
@@ -132,6 +142,8 @@ class Game(ABC):
     state_bytes: int
     """Roughly what one slot costs, for sizing batches."""
     symmetries: Symmetries | None = None
+    encoding: Encoding | None = None
+    """Where the features are compiled rules' own."""
 
     @abstractmethod
     def states(self, count: int, seed: int = 0) -> States:

@@ -14,11 +14,11 @@ import pyspiel
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from selfplay.errors import InputError
+from selfplay.games.base import MAX_OUTCOMES
 from selfplay.games.openspiel import OpenSpielGame
 from selfplay.user_code import UserFile, load_class
 
 CHANCE = "chance"
-MAX_OUTCOMES = 4096
 REQUIRED_METHODS = ("to_move", "legal_actions", "play", "returns", "observe")
 _STARTS_COMPARED = 20
 

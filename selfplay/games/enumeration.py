@@ -12,12 +12,10 @@ import pyspiel
 
 from selfplay.cache import Refusal, TensorRefusal, cached
 from selfplay.errors import InputError
-from selfplay.games.base import TERMINAL, OpenSpielForm
+from selfplay.games.base import CHANCE, TERMINAL, OpenSpielForm
 from selfplay.games.custom import CustomRules
 from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
 from selfplay.games.well_formed import CHANCE_TOLERANCE, checked_actions, checked_outcomes, checked_returns
-
-CHANCE = -2
 
 MAX_HISTORIES = 2_500_000
 MAX_PYTHON_MOVES = 100_000

@@ -7,7 +7,7 @@ from typing import Literal
 from selfplay.errors import InputError
 from selfplay.games.base import Game
 from selfplay.games.custom import load_custom
-from selfplay.games.encodings import ENCODINGS, OPENSPIEL
+from selfplay.games.encodings import ENCODINGS
 from selfplay.games.game_files import read_game_files
 from selfplay.games.game_strings import parse_game
 from selfplay.games.native import native_game
@@ -49,7 +49,7 @@ def load_game(
         game = load_custom(name, source)
     else:
         game = load_openspiel(name, files)
-        native = None if encoding == OPENSPIEL else native_game(game)
+        native = native_game(game, encoding)
 
     if backend == "native" and native is None:
         raise InputError(f"{name} has no native rules. Leave backend on 'auto'.")

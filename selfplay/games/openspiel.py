@@ -9,7 +9,7 @@ import numpy as np
 import pyspiel
 
 from selfplay.errors import InputError
-from selfplay.games.base import TERMINAL, GameSpec, Observation, OpenSpielForm, States, Step
+from selfplay.games.base import MOST_DEALS, TERMINAL, GameSpec, Observation, OpenSpielForm, States, Step
 from selfplay.games.game_strings import game_type, games_within, parse_game
 from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
 from selfplay.games.well_formed import check_random_play
@@ -21,7 +21,6 @@ _Type = pyspiel.GameType
 
 # These draw whole deals until one fits what the player has seen, which can take for ever.
 _ENDLESS_RESAMPLERS = {"bridge"}
-_MOST_DEALS = 1000
 _OPENING_TRIED = 4
 MOST_FEATURES_OR_ACTIONS = 10_000_000
 
@@ -239,7 +238,7 @@ class OpenSpielStates(States):
             self.held[slot] = self._first_decision()
 
     def _first_decision(self) -> pyspiel.State:
-        for _ in range(_MOST_DEALS):
+        for _ in range(MOST_DEALS):
             state = self._dealer.new_initial_state()
             self._play_chance(state)
             if not state.is_terminal():

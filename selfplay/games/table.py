@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from selfplay.cache import Refusal
-from selfplay.games.base import TERMINAL, Game, Observation, OpenSpielForm, States, Step
-from selfplay.games.enumeration import CHANCE, Table, enumerate_game
+from selfplay.games.base import CHANCE, TERMINAL, Game, Observation, OpenSpielForm, States, Step
+from selfplay.games.enumeration import Table, enumerate_game
 from selfplay.kernels import inlined, kernel, random_streams, uniform
 from selfplay.masks import pick
 

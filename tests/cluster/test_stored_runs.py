@@ -11,6 +11,7 @@ from cluster.actors.learner_loop import LearnerLoop
 from cluster.jobs.job import Job
 from cluster.jobs.loading import load_job
 from cluster.jobs.stored import algorithm_of, new_trainer
+from selfplay.games import native
 from selfplay.games.history import decision_after
 from tests.cluster.helpers import STORED_RUNS, create_run, selfplay, selfplay_process, sets
 
@@ -63,11 +64,13 @@ def test_it_opens_and_evaluates_as_it_did(name):
         assert found["nash_conv"] == pytest.approx(stored, abs=1e-5)
 
 
+HEX = {"num_rows": 3, "num_cols": 3, "swap": False, "plain_obs_tensor": False}
+
+
 @pytest.mark.parametrize("name", PROBABILITIES)
 def test_new_defaults_and_new_native_rules_leave_an_old_run_as_it_was(name, monkeypatch):
-    monkeypatch.setattr(
-        "selfplay.games.loading.native_game", lambda game: pytest.fail("It had no native rules.")
-    )
+    for game in ("go", "backgammon"):
+        monkeypatch.setitem(native._GAMES, game, lambda parameters, encoding: native.hex.define(HEX, None))
     monkeypatch.setattr("selfplay.networks.settings.SMALLEST_RESNET_BOARD", 19)
     run, (history, expected) = copy_of(name), PROBABILITIES[name]
     state = decision_after(run.game.openspiel.rules, history)

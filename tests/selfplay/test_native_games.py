@@ -22,6 +22,15 @@ NATIVE = [
 ]
 
 
+def stones(name, state):
+    """The mover's and the opponent's, from OpenSpiel's own planes."""
+    planes = np.reshape(state.observation_tensor(0), (state.get_game().observation_tensor_shape()[0], -1))
+    # In Hex there is a plane per owner and edge reached, on either side of the plane of empty cells.
+    both = {"tic": planes[[2, 1]], "con": planes[:2], "oth": planes[1:3]}.get(name[:3])
+    both = [planes[5:].sum(axis=0), planes[:4].sum(axis=0)] if both is None else both
+    return both[::-1] if state.current_player() else both
+
+
 @pytest.mark.parametrize("name", NATIVE)
 def test_native_rules_match_openspiel_move_by_move(name):
     game, rng = load_game(name), np.random.default_rng(0)
@@ -35,7 +44,10 @@ def test_native_rules_match_openspiel_move_by_move(name):
         twins = [theirs[slot] for slot in live]
         assert [np.flatnonzero(row).tolist() for row in seen.mask] == [s.legal_actions() for s in twins]
         assert seen.player.tolist() == [s.current_player() for s in twins]
-        np.testing.assert_array_equal(states.boards[live], game.hold(twins).boards)
+        np.testing.assert_array_equal(states.array[live], game.hold(twins).array)
+        for twin, features in zip(twins[:5], seen.features, strict=False):
+            planes = features[:-2].reshape(game.spec.tensor_shape[0], -1)
+            np.testing.assert_array_equal(planes[:2], stones(name, twin))
         actions = sample_actions(seen.mask, rng)
         step = states.step(live, actions)
         for twin, action in zip(twins, actions, strict=True):
@@ -73,15 +85,15 @@ def test_an_export_describes_every_plane(name, planes):
 
 def levels(name, distinct):
     game = load_game(name)
-    boards = game.first_board[None]
+    boards = game.first_state[None]
     while True:
         states = game.states(len(boards))
-        states.boards[:] = boards
+        states.array[:] = boards
         parents, actions = np.nonzero(states.observe(np.arange(len(boards))).mask)
         children = game.states(len(parents))
-        children.boards[:] = boards[parents]
+        children.array[:] = boards[parents]
         children.step(np.arange(len(parents)), actions.copy())
-        boards = np.unique(children.boards, axis=0) if distinct else children.boards
+        boards = np.unique(children.array, axis=0) if distinct else children.array
         yield len(boards)
 
 
@@ -104,7 +116,11 @@ def test_a_symmetry_of_a_game_is_a_game_with_the_same_result(name):
     for features, actions in zip(*game.symmetries, strict=True):
         states = game.states(2)
         states.reset(pair)
-        states.boards[1, :-1] = states.boards[0, features[: game.rows * game.columns]]
+        if name == "othello":  # its start is not symmetric
+            bits = states.array.view(np.uint8).reshape(2, 5, 8)[1, :4]
+            bits[:] = np.packbits(
+                np.unpackbits(bits, 1, bitorder="little")[:, features[:64]], 1, bitorder="little"
+            )
         while True:
             seen = states.observe(pair)
             np.testing.assert_array_equal(seen.features[0, features], seen.features[1])

@@ -1,49 +1,37 @@
-"""What the native games share. A board is an int8 row: its cells (0 empty, else owner + 1), then the mover."""
+"""What the stone games share. A board is an int8 row: its cells (0 empty, else owner + 1), then the mover."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import numpy as np
 
-from selfplay.games.base import TERMINAL
+from selfplay.games.base import TERMINAL, Encoding, Symmetries
+from selfplay.games.encodings import STONES
 from selfplay.kernels import inlined
 
 STONE_PLANES = ("the mover's stones", "the opponent's stones")
 
 
-class Shape(NamedTuple):
-    rows: int
-    columns: int
-    line: int = 0
-    """Stones in a row that win, where that is the aim."""
+class Grid(Protocol):
+    @property
+    def rows(self) -> int: ...
+    @property
+    def columns(self) -> int: ...
+    @property
+    def line(self) -> int:
+        """Stones in a row that win."""
 
 
-class Moves(NamedTuple):
-    """The arguments and results of a batch of steps."""
-
-    slots: np.ndarray  # int64 [n]
-    actions: np.ndarray  # int64 [n]
-    into: np.ndarray  # int64 [n]
-    rewards: np.ndarray  # float32 [n, 2], zero on entry
-    player: np.ndarray  # int64 [n]
+def stones_encoding(planes: Sequence[str] = STONE_PLANES, remark: str = "") -> Encoding:
+    return Encoding(STONES, f"{len(planes)} planes ({'; '.join(planes)}){remark}")
 
 
-@dataclass(frozen=True)
-class Rules:
-    shape: Shape
-    step: Callable[[Shape, np.ndarray, Moves], None]
-    """(shape, boards, moves)"""
-    observe: Callable[[Shape, np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
-    """(shape, boards, slots, features out, mask out)"""
-    read_cells: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    """Cells [n, cells] from OpenSpiel's observation planes [n, planes, cells] and the movers [n]."""
-    symmetries: list[tuple[np.ndarray, np.ndarray]]
-    """Pairs of a cell permutation and an action permutation."""
-    first_stones: dict[int, int] = field(default_factory=dict)
-    stones_fall: bool = False
-    planes: tuple[str, ...] = STONE_PLANES
-    """What each marks: the two of `write_stones`, and any that `observe` writes after them."""
+def board_symmetries(planes: int, pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> Symmetries:
+    """For two players and planes of cells, from pairs of a cell permutation and an action permutation."""
+    cells, actions = map(np.array, zip(*pairs, strict=True))
+    size = planes * cells.shape[1]
+    tensor = np.arange(size).reshape(planes, -1)
+    return Symmetries(np.array([[*tensor[:, moved].ravel(), size, size + 1] for moved in cells]), actions)
 
 
 def square_symmetries(size: int) -> list[np.ndarray]:
@@ -53,31 +41,23 @@ def square_symmetries(size: int) -> list[np.ndarray]:
 
 
 @inlined
-def copy_board(parent: np.ndarray, board: np.ndarray) -> None:
-    for index in range(len(board)):
-        board[index] = parent[index]
-
-
-@inlined
-def end_move(board: np.ndarray, moves: Moves, row: int, over: bool, mover_reward: int) -> None:
+def end_move(board: np.ndarray, rewards: np.ndarray, over: bool, mover_reward: int) -> None:
     mover = board[-1]
-    moves.rewards[row, mover] = mover_reward
-    moves.rewards[row, 1 - mover] = -mover_reward
-    board[-1] = moves.player[row] = TERMINAL if over else 1 - mover
+    rewards[mover] += mover_reward
+    rewards[1 - mover] -= mover_reward
+    board[-1] = TERMINAL if over else 1 - mover
 
 
 @inlined
-def write_stones(board: np.ndarray, features: np.ndarray) -> None:
-    """The mover's stones, then the opponent's, then who moves."""
-    cells, mover = len(board) - 1, board[-1]
-    own, other = np.int8(mover + 1), np.int8(2 - mover)
-    opponents = features[cells:]
+def write_stones(board: np.ndarray, player: int, tensor: np.ndarray) -> None:
+    """The player's stones, then the opponent's."""
+    cells = len(board) - 1
+    own, other = np.int8(player + 1), np.int8(2 - player)
+    opponents = tensor[cells:]
     for cell in range(cells):
-        features[cell] = board[cell] == own
+        tensor[cell] = board[cell] == own
     for cell in range(cells):
         opponents[cell] = board[cell] == other
-    features[-2] = mover == 0
-    features[-1] = mover == 1
 
 
 @inlined
@@ -95,7 +75,7 @@ def is_full(cells: np.ndarray) -> bool:
 
 
 @inlined
-def _run_length(shape: Shape, board: np.ndarray, row: int, column: int, down: int, right: int) -> int:
+def _run_length(shape: Grid, board: np.ndarray, row: int, column: int, down: int, right: int) -> int:
     stone, length = board[row * shape.columns + column], 0
     while True:
         row, column = row + down, column + right
@@ -106,7 +86,7 @@ def _run_length(shape: Shape, board: np.ndarray, row: int, column: int, down: in
 
 
 @inlined
-def completes_line(shape: Shape, board: np.ndarray, row: int, column: int) -> bool:
+def completes_line(shape: Grid, board: np.ndarray, row: int, column: int) -> bool:
     """Whether the stone on this cell is part of a winning line."""
     for down, right in ((0, 1), (1, 0), (1, 1), (1, -1)):
         ahead = _run_length(shape, board, row, column, down, right)

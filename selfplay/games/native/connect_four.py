@@ -1,58 +1,55 @@
 """Connect Four on any board. An action is a column, and row 0 is the bottom."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from selfplay.games.native.board import (
-    Moves,
-    Rules,
-    Shape,
+    board_symmetries,
     completes_line,
-    copy_board,
     end_move,
     is_full,
     mark_empty,
+    stones_encoding,
     write_stones,
 )
-from selfplay.kernels import AHEAD, kernel, prefetch
+from selfplay.games.native.game import Definition
 
 
-def rules(parameters: dict[str, Any]) -> Rules | None:
-    shape = Shape(parameters["rows"], parameters["columns"], parameters["x_in_row"])
-    if parameters["egocentric_obs_tensor"] or min(shape) < 1:
+def define(parameters: dict[str, Any], encoding: str | None) -> Definition | None:
+    rules = ConnectFour(parameters["rows"], parameters["columns"], parameters["x_in_row"])
+    if parameters["egocentric_obs_tensor"] or min(rules) < 1:
         return None
-    cells = np.arange(shape.rows * shape.columns).reshape(shape.rows, shape.columns)
-    return Rules(
-        shape=shape,
-        step=step,
-        observe=observe,
-        read_cells=lambda planes, movers: planes[:, 0] + 2 * planes[:, 1],
-        symmetries=[(side.ravel(), side[0]) for side in (cells, cells[:, ::-1])],
-        stones_fall=True,
+    cells = np.arange(rules.rows * rules.columns).reshape(rules.rows, rules.columns)
+    return Definition(
+        rules=rules,
+        first_state=np.zeros(cells.size + 1, np.int8),
+        tensor_shape=(2, *cells.shape),
+        encoding=stones_encoding(remark=", with the bottom row first"),
+        binary_features=True,
+        symmetries=board_symmetries(2, [(side.ravel(), side[0]) for side in (cells, cells[:, ::-1])]),
+        connect=rules.line,
     )
 
 
-@kernel
-def step(shape: Shape, boards: np.ndarray, moves: Moves) -> None:
-    for move, column in enumerate(moves.actions):
-        soon = min(move + AHEAD, len(moves.actions) - 1)
-        prefetch(boards, moves.slots[soon], 0, 2)
-        prefetch(boards, moves.into[soon], 0, 2)
-        board = boards[moves.into[move]]
-        copy_board(boards[moves.slots[move]], board)
+class ConnectFour(NamedTuple):
+    rows: int
+    columns: int
+    line: int
+
+    def to_move(self, state: np.ndarray) -> int:
+        return state[-1]
+
+    def play(self, state: np.ndarray, action: int, rewards: np.ndarray) -> None:
         row = 0
-        for below in range(shape.rows - 1):
-            row += board[below * shape.columns + column] != 0
-        board[row * shape.columns + column] = board[-1] + 1
-        won = completes_line(shape, board, row, column)
-        end_move(board, moves, move, won or is_full(board[-1 - shape.columns : -1]), int(won))
+        for below in range(self.rows - 1):
+            row += state[below * self.columns + action] != 0
+        state[row * self.columns + action] = state[-1] + 1
+        won = completes_line(self, state, row, action)
+        end_move(state, rewards, won or is_full(state[-1 - self.columns : -1]), int(won))
 
+    def legal_actions(self, state: np.ndarray, mask: np.ndarray) -> None:
+        mark_empty(state[-1 - self.columns : -1], mask)
 
-@kernel
-def observe(
-    shape: Shape, boards: np.ndarray, slots: np.ndarray, features: np.ndarray, mask: np.ndarray
-) -> None:
-    for row, slot in enumerate(slots):
-        write_stones(boards[slot], features[row])
-        mark_empty(boards[slot, -1 - shape.columns : -1], mask[row])
+    def observe(self, state: np.ndarray, player: int, tensor: np.ndarray) -> None:
+        write_stones(state, player, tensor)

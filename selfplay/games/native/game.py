@@ -2,87 +2,186 @@
 
 import dataclasses
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
 import pyspiel
 
-from selfplay.games.base import Game, Observation, OpenSpielForm, States, Step, Symmetries
-from selfplay.games.native.board import Moves, Rules
+from selfplay.errors import InputError
+from selfplay.games.base import (
+    MAX_OUTCOMES,
+    MOST_DEALS,
+    TERMINAL,
+    Encoding,
+    Game,
+    GameSpec,
+    Observation,
+    OpenSpielForm,
+    States,
+    Step,
+    Symmetries,
+)
+from selfplay.games.encodings import OBSERVE, OPENSPIEL
+from selfplay.games.native import batch
+from selfplay.games.native.keys import hashes
+from selfplay.games.native.rules import Function, Rules, compiled_for
 from selfplay.games.openspiel import OpenSpielGame
+from selfplay.kernels import random_streams
+
+
+@dataclass(frozen=True)
+class Definition:
+    rules: Rules
+    first_state: np.ndarray
+    """A row, or a record of shape (). Chance may be to move."""
+    tensor_shape: tuple[int, ...]
+    encoding: Encoding
+    binary_features: bool = False
+    symmetries: Symmetries | None = None
+    connect: int = 0
+    """As in `GameSpec`."""
 
 
 class NativeGame(Game):
     backend = "native"
+    encoding: Encoding
 
-    def __init__(self, original: OpenSpielForm, rules: Rules) -> None:
-        self.rules = rules
-        self.rows, self.columns = rules.shape.rows, rules.shape.columns
+    def __init__(self, definition: Definition, spec: GameSpec, twin: OpenSpielForm | None = None) -> None:
+        """The definition's features replace those of `spec`. A twin has the same ids for actions and outcomes."""
+        self.rules = definition.rules
+        self.first_state = definition.first_state
+        self.encoding = definition.encoding
+        self.symmetries = definition.symmetries
         self.spec = dataclasses.replace(
-            original.spec,
-            tensor_shape=(len(rules.planes), self.rows, self.columns),
-            binary_features=True,
-            connect=rules.shape.line * rules.stones_fall,
+            spec,
+            tensor_shape=definition.tensor_shape,
+            binary_features=definition.binary_features,
+            connect=definition.connect,
         )
-        cells = self.rows * self.columns
-        self.state_bytes = cells + 1
-        self.first_board = np.zeros(cells + 1, np.int8)
-        self.first_board[list(rules.first_stones)] = list(rules.first_stones.values())
-        planes = np.arange(len(rules.planes) * cells).reshape(-1, cells)
-        self.symmetries = Symmetries(
-            np.array(
-                [[*planes[:, moved].ravel(), planes.size, planes.size + 1] for moved, _ in rules.symmetries]
-            ),
-            np.array([actions for _, actions in rules.symmetries]),
-        )
-        self._original = original
-        self._openspiel = WithNativeFeatures(self, original)
+        self.state_bytes = self.first_state.nbytes
+        self._twin = twin
 
-    @property
-    def openspiel(self) -> OpenSpielGame:
-        return self._openspiel
+    def compiled(self, function: Function) -> Function:
+        """A kernel from a function whose first argument is `self.rules`."""
+        return compiled_for(type(self.rules), function)
+
+    @cached_property
+    def openspiel(self) -> OpenSpielForm:
+        if self._twin is None:
+            return super().openspiel
+        has_our_features = self.encoding.name in (OPENSPIEL, OBSERVE)
+        return self._twin if has_our_features else WithNativeFeatures(self, self._twin)
+
+    @cached_property
+    def first_player(self) -> int:
+        states, slot = self.states(1), np.arange(1)
+        states.start(slot)
+        return int(states.apply(slot, np.array([batch.NO_ACTION])).player[0])
 
     def states(self, count: int, seed: int = 0) -> "NativeStates":
-        return NativeStates(self, np.zeros((count, len(self.first_board)), np.int8))
+        return NativeStates(self, np.zeros((count, *self.first_state.shape), self.first_state.dtype), seed)
 
     def hold(self, states: Sequence[pyspiel.State], seed: int = 0) -> "NativeStates":
-        seen = self._original.features_of(states)
-        planes = seen[:, :-2].reshape(
-            len(states), self._original.spec.tensor_shape[0], self.rows * self.columns
-        )
-        movers = seen[:, -1]
-        return NativeStates(
-            self, np.column_stack([self.rules.read_cells(planes, movers), movers]).astype(np.int8, "C")
+        return self.after([state.history() for state in states], seed)
+
+    def after(self, histories: Sequence[Sequence[int]], seed: int = 0) -> "NativeStates":
+        """A pool of the states that these legal actions and chance outcomes lead to."""
+        pool, slots = self.states(len(histories), seed), np.arange(len(histories))
+        pool.start(slots)
+        lengths = np.fromiter(map(len, histories), np.int64)
+        pool.apply(slots.repeat(lengths), np.fromiter(chain.from_iterable(histories), np.int64))
+        return pool
+
+    def search_obstacle(self) -> str | None:
+        if not self.spec.hidden or hasattr(self.rules, "resample"):
+            return None
+        return (
+            f"{self.spec.name} hides information, and cannot sample its states from what a player knows,"
+            " so a search would have to peek"
         )
 
 
 class NativeStates(States):
     game: NativeGame
 
-    def __init__(self, game: NativeGame, boards: np.ndarray) -> None:
+    def __init__(self, game: NativeGame, array: np.ndarray, seed: int) -> None:
         self.game = game
-        self.boards = boards
+        self.array = array
+        self._seed = seed
+
+    @cached_property
+    def _dice(self) -> batch.Dice:
+        random = random_streams(1, np.random.default_rng(self._seed))
+        return batch.Dice(np.empty(MAX_OUTCOMES, np.int64), np.empty(MAX_OUTCOMES), random)
+
+    def start(self, slots: np.ndarray) -> None:
+        """Put the first state there, before chance has dealt."""
+        self.array[slots] = self.game.first_state
 
     def reset(self, slots: np.ndarray) -> None:
-        self.boards[slots] = self.game.first_board
+        for _ in range(MOST_DEALS):
+            self.start(slots)
+            if self.game.first_player >= 0:
+                return
+            slots = slots[self.step(slots, np.full(len(slots), batch.NO_ACTION)).player == TERMINAL]
+            if not len(slots):
+                return
+        raise InputError(f"{self.game.spec.name} ends before any player has a move.")
 
     def step(self, slots: np.ndarray, actions: np.ndarray, into: np.ndarray | None = None) -> Step:
-        count, rules = len(slots), self.game.rules
-        rewards, player = np.zeros((count, 2), np.float32), np.empty(count, np.int64)
-        rules.step(
-            rules.shape, self.boards, Moves(slots, actions, slots if into is None else into, rewards, player)
-        )
-        return Step(rewards, player, np.zeros(count, np.int64), np.zeros(count, np.bool_))
+        return self._play(slots, actions, into, self.game.spec.chance)
 
-    def observe(self, slots: np.ndarray) -> Observation:
-        spec, rules = self.game.spec, self.game.rules
-        features = np.empty((len(slots), spec.features), np.float32)
-        mask = np.empty((len(slots), spec.actions), np.bool_)
-        rules.observe(rules.shape, self.boards, slots, features, mask)
-        return Observation(features, mask, features[:, -1].astype(np.int64))
+    def apply(self, slots: np.ndarray, actions: np.ndarray, into: np.ndarray | None = None) -> Step:
+        """Play one action or chance outcome each, and draw nothing: the next player may be CHANCE."""
+        return self._play(slots, actions, into, False)
+
+    def _play(self, slots: np.ndarray, actions: np.ndarray, into: np.ndarray | None, draw: bool) -> Step:
+        game, count = self.game, len(slots)
+        rewards = np.zeros((count, game.spec.players), np.float32)
+        step = Step(rewards, np.empty(count, np.int64), np.empty(count, np.int64), np.zeros(count, np.bool_))
+        targets, dice = slots if into is None else into, self._dice if game.spec.chance else None
+        game.compiled(batch.step)(game.rules, self.array, slots, actions, targets, dice, draw, step)
+        return step
+
+    def observe(self, slots: np.ndarray, players: np.ndarray | None = None) -> Observation:
+        """With `players`, any state can be seen as they see it. Off decisions, no action is legal."""
+        game, count = self.game, len(slots)
+        features = np.empty((count, game.spec.features), np.float32)
+        seen = Observation(
+            features, np.empty((count, game.spec.actions), np.bool_), np.empty(count, np.int64)
+        )
+        if players is not None:
+            seen.player[:] = players
+        game.compiled(batch.look)(game.rules, self.array, slots, game.spec.players, players is None, seen)
+        return seen
+
+    def chance_outcomes(self, slot: int) -> tuple[np.ndarray, np.ndarray]:
+        """The outcomes of a state where chance moves, and their probabilities."""
+        return self.all_outcomes(np.array([slot]))[1:]
+
+    def all_outcomes(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """How many outcomes each state has; then all of them, one state after another, and their probabilities."""
+        game, counts = self.game, np.empty(len(slots), np.int64)
+        fill = game.compiled(batch.list_outcomes)
+        fill(game.rules, self.array, slots, np.zeros_like(counts), self._dice, counts)
+        total = counts.sum()
+        room = total + MAX_OUTCOMES
+        dice = batch.Dice(np.empty(room, np.int64), np.empty(room), self._dice.random)
+        fill(game.rules, self.array, slots, counts.cumsum() - counts, dice, counts)
+        return counts, dice.outcomes[:total], dice.probabilities[:total]
 
     def copy(self, slots: np.ndarray, source: Self, source_slots: np.ndarray) -> None:
-        self.boards[slots] = source.boards[source_slots]
+        self.array[slots] = source.array[source_slots]
+
+    def resample(self, slots: np.ndarray, into: np.ndarray) -> np.ndarray:
+        game = self.game
+        if not hasattr(game.rules, "resample"):
+            return super().resample(slots, into)
+        game.compiled(batch.redraw)(game.rules, self.array, slots, into, self._dice.random)
+        return hashes(self.array[into])
 
 
 class WithNativeFeatures(OpenSpielGame):
@@ -92,6 +191,7 @@ class WithNativeFeatures(OpenSpielGame):
         super().__init__(original.rules, original.spec.name)
         self.spec = native.spec
         self.symmetries = native.symmetries
+        self.encoding = native.encoding
         self.native = native
 
     def features_of(self, states: Sequence[pyspiel.State]) -> np.ndarray:

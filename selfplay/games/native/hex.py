@@ -1,32 +1,59 @@
 """Hex on any board. An action is a cell. The first player joins top to bottom, the second left to right."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from selfplay.games.native.board import Moves, Rules, Shape, copy_board, end_move, mark_empty, write_stones
-from selfplay.kernels import inlined, kernel
+from selfplay.games.native.board import (
+    board_symmetries,
+    end_move,
+    mark_empty,
+    stones_encoding,
+    write_stones,
+)
+from selfplay.games.native.game import Definition
+from selfplay.kernels import inlined
 
 NEIGHBOURS = ((-1, 0), (-1, 1), (0, 1), (1, 0), (1, -1), (0, -1))
 
 
-def rules(parameters: dict[str, Any]) -> Rules | None:
-    shape = Shape(parameters["num_rows"], parameters["num_cols"])
-    if parameters["swap"] or parameters["plain_obs_tensor"] or min(shape.rows, shape.columns) < 2:
+def define(parameters: dict[str, Any], encoding: str | None) -> Definition | None:
+    rows, columns = parameters["num_rows"], parameters["num_cols"]
+    if parameters["swap"] or parameters["plain_obs_tensor"] or min(rows, columns) < 2:
         return None
-    cells = np.arange(shape.rows * shape.columns)
-    return Rules(
-        shape=shape,
-        step=lambda shape, boards, moves: step(shape, boards, moves, np.empty_like(cells)),
-        observe=observe,
-        # OpenSpiel has a plane per owner and edge reached, on either side of the plane of empty cells.
-        read_cells=lambda planes, movers: planes[:, 5:].sum(axis=1) + 2 * planes[:, :4].sum(axis=1),
-        symmetries=[(side, side) for side in (cells, cells[::-1])],
+    cells = np.arange(rows * columns)
+    return Definition(
+        rules=Hex(rows, columns, np.empty_like(cells)),
+        first_state=np.zeros(cells.size + 1, np.int8),
+        tensor_shape=(2, rows, columns),
+        encoding=stones_encoding(),
+        binary_features=True,
+        symmetries=board_symmetries(2, [(side, side) for side in (cells, cells[::-1])]),
     )
 
 
+class Hex(NamedTuple):
+    rows: int
+    columns: int
+    group: np.ndarray  # scratch, int64 [cells]
+
+    def to_move(self, state: np.ndarray) -> int:
+        return state[-1]
+
+    def play(self, state: np.ndarray, action: int, rewards: np.ndarray) -> None:
+        state[action] = state[-1] + 1
+        won = joins_edges(self, state, action, self.group)
+        end_move(state, rewards, won, int(won))
+
+    def legal_actions(self, state: np.ndarray, mask: np.ndarray) -> None:
+        mark_empty(state, mask)
+
+    def observe(self, state: np.ndarray, player: int, tensor: np.ndarray) -> None:
+        write_stones(state, player, tensor)
+
+
 @inlined
-def joins_edges(shape: Shape, board: np.ndarray, cell: int, group: np.ndarray) -> bool:
+def joins_edges(shape: Hex, board: np.ndarray, cell: int, group: np.ndarray) -> bool:
     """Flood the stone's group, listing it in `group` and negating its cells meanwhile to mark them."""
     stone = board[cell]
     last = shape.rows - 1 if stone == 1 else shape.columns - 1
@@ -47,22 +74,3 @@ def joins_edges(shape: Shape, board: np.ndarray, cell: int, group: np.ndarray) -
     for member in group[:size]:
         board[member] = stone
     return near and far
-
-
-@kernel
-def step(shape: Shape, boards: np.ndarray, moves: Moves, scratch: np.ndarray) -> None:
-    for move, cell in enumerate(moves.actions):
-        board = boards[moves.into[move]]
-        copy_board(boards[moves.slots[move]], board)
-        board[cell] = board[-1] + 1
-        won = joins_edges(shape, board, cell, scratch)
-        end_move(board, moves, move, won, int(won))
-
-
-@kernel
-def observe(
-    shape: Shape, boards: np.ndarray, slots: np.ndarray, features: np.ndarray, mask: np.ndarray
-) -> None:
-    for row, slot in enumerate(slots):
-        write_stones(boards[slot], features[row])
-        mark_empty(boards[slot], mask[row])

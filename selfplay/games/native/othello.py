@@ -1,47 +1,81 @@
 """Othello. An action is a cell, or 64 to pass. Moves are found on bitboards, with bit i for cell i."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from selfplay.games.base import TERMINAL
 from selfplay.games.native.board import (
     STONE_PLANES,
-    Moves,
-    Rules,
-    Shape,
-    copy_board,
-    end_move,
+    board_symmetries,
     square_symmetries,
-    write_stones,
+    stones_encoding,
 )
-from selfplay.kernels import inlined, kernel
+from selfplay.games.native.game import Definition
+from selfplay.games.native.rules import State
+from selfplay.kernels import inlined
 
 PASS = 64
 Bits = np.uint64
 ONE, INNER_COLUMNS = Bits(1), Bits(0x7E7E7E7E7E7E7E7E)
 STRIDES = (Bits(1), Bits(7), Bits(8), Bits(9))
+PLANES = (*STONE_PLANES, "where the mover can place a stone", "where the opponent could")
+STATE = np.dtype([("stones", Bits, 2), ("placements", Bits, 2), ("player", np.int64)])
 
 
-def rules(parameters: dict[str, Any]) -> Rules:
-    return Rules(
-        shape=Shape(8, 8),
-        step=step,
-        observe=observe,
-        read_cells=lambda planes, movers: (
-            planes[:, 1] * (1 + movers[:, None]) + planes[:, 2] * (2 - movers[:, None])
+def define(parameters: dict[str, Any], encoding: str | None) -> Definition:
+    stones = (1 << 28 | 1 << 35, 1 << 27 | 1 << 36)
+    openings = [sum(1 << cell for cell in cells) for cells in ((19, 26, 37, 44), (20, 29, 34, 43))]
+    return Definition(
+        rules=Othello(),
+        first_state=np.array((stones, openings, 0), STATE),
+        tensor_shape=(len(PLANES), 8, 8),
+        encoding=stones_encoding(PLANES),
+        binary_features=True,
+        symmetries=board_symmetries(
+            len(PLANES), [(cells, np.append(cells, PASS)) for cells in square_symmetries(8)]
         ),
-        symmetries=[(cells, np.append(cells, PASS)) for cells in square_symmetries(8)],
-        first_stones={27: 2, 28: 1, 35: 1, 36: 2},
-        planes=(*STONE_PLANES, "where the mover can place a stone", "where the opponent could"),
     )
 
 
+class Othello(NamedTuple):
+    cells: int = 64
+
+    def to_move(self, state: State) -> int:
+        return state.player
+
+    def play(self, state: State, action: int, rewards: np.ndarray) -> None:
+        mover, opponent = state.player, 1 - state.player
+        own, other = state.stones[mover], state.stones[opponent]
+        if action != PASS:
+            placed = ONE << Bits(action)
+            gained = placed | captures(placed, own, other)
+            own, other = own | gained, other & ~gained
+        state.stones[mover], state.stones[opponent] = own, other
+        state.placements[mover], state.placements[opponent] = placements(own, other), placements(other, own)
+        state.player = opponent
+        if not state.placements[0] | state.placements[1]:
+            state.player = TERMINAL
+            result = np.sign(count(own) - count(other))
+            rewards[mover] += result
+            rewards[opponent] -= result
+
+    def legal_actions(self, state: State, mask: np.ndarray) -> None:
+        write_bits(state.placements[state.player], mask)
+        mask[PASS] = not state.placements[state.player]
+
+    def observe(self, state: State, player: int, tensor: np.ndarray) -> None:
+        write_bits(state.stones[player], tensor)
+        write_bits(state.stones[1 - player], tensor[64:])
+        # Where each side could play: mobility decides Othello, and a small network cannot work it out.
+        write_bits(state.placements[player], tensor[128:])
+        write_bits(state.placements[1 - player], tensor[192:])
+
+
 @inlined
-def stones_of(board: np.ndarray, player: int) -> Bits:
-    bits = Bits(0)
+def write_bits(bits: Bits, plane: np.ndarray) -> None:
     for cell in range(64):
-        bits |= Bits(board[cell] == player + 1) << Bits(cell)
-    return bits
+        plane[cell] = (bits >> Bits(cell)) & ONE != 0
 
 
 @inlined
@@ -78,41 +112,9 @@ def captures(placed: Bits, own: Bits, other: Bits) -> Bits:
 
 
 @inlined
-def lead(board: np.ndarray, player: int) -> int:
+def count(bits: Bits) -> int:
     stones = 0
-    for cell in range(64):
-        stones += int(board[cell] == player + 1) - int(board[cell] == 2 - player)
+    while bits:
+        bits &= bits - ONE
+        stones += 1
     return stones
-
-
-@kernel
-def step(shape: Shape, boards: np.ndarray, moves: Moves) -> None:
-    for move, action in enumerate(moves.actions):
-        board = boards[moves.into[move]]
-        copy_board(boards[moves.slots[move]], board)
-        mover = board[-1]
-        own, other = stones_of(board, mover), stones_of(board, 1 - mover)
-        if action != PASS:
-            placed = ONE << Bits(action)
-            gained = placed | captures(placed, own, other)
-            own, other = own | gained, other & ~gained
-            for cell in range(64):
-                board[cell] = mover + 1 if (gained >> Bits(cell)) & ONE else board[cell]
-        over = not placements(other, own) and not placements(own, other)
-        end_move(board, moves, move, over, np.sign(lead(board, mover)) if over else 0)
-
-
-@kernel
-def observe(
-    shape: Shape, boards: np.ndarray, slots: np.ndarray, features: np.ndarray, mask: np.ndarray
-) -> None:
-    for row, slot in enumerate(slots):
-        board = boards[slot]
-        write_stones(board, features[row])
-        own, other = stones_of(board, board[-1]), stones_of(board, 1 - board[-1])
-        legal, replies = placements(own, other), placements(other, own)
-        # Where each side could play: mobility decides Othello, and a small network cannot work it out.
-        for cell in range(64):
-            features[row, 128 + cell] = mask[row, cell] = (legal >> Bits(cell)) & ONE
-            features[row, 192 + cell] = (replies >> Bits(cell)) & ONE
-        mask[row, PASS] = not legal

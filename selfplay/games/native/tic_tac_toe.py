@@ -1,48 +1,48 @@
 """Tic-tac-toe. An action is a cell."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from selfplay.games.native.board import (
-    Moves,
-    Rules,
-    Shape,
+    board_symmetries,
     completes_line,
-    copy_board,
     end_move,
     is_full,
     mark_empty,
     square_symmetries,
+    stones_encoding,
     write_stones,
 )
-from selfplay.kernels import kernel
+from selfplay.games.native.game import Definition
 
 
-def rules(parameters: dict[str, Any]) -> Rules:
-    return Rules(
-        shape=Shape(3, 3, line=3),
-        step=step,
-        observe=observe,
-        read_cells=lambda planes, movers: planes[:, 2] + 2 * planes[:, 1],
-        symmetries=[(cells, cells) for cells in square_symmetries(3)],
+def define(parameters: dict[str, Any], encoding: str | None) -> Definition:
+    return Definition(
+        rules=TicTacToe(),
+        first_state=np.zeros(10, np.int8),
+        tensor_shape=(2, 3, 3),
+        encoding=stones_encoding(),
+        binary_features=True,
+        symmetries=board_symmetries(2, [(cells, cells) for cells in square_symmetries(3)]),
     )
 
 
-@kernel
-def step(shape: Shape, boards: np.ndarray, moves: Moves) -> None:
-    for move, cell in enumerate(moves.actions):
-        board = boards[moves.into[move]]
-        copy_board(boards[moves.slots[move]], board)
-        board[cell] = board[-1] + 1
-        won = completes_line(shape, board, cell // 3, cell % 3)
-        end_move(board, moves, move, won or is_full(board[:-1]), int(won))
+class TicTacToe(NamedTuple):
+    rows: int = 3
+    columns: int = 3
+    line: int = 3
 
+    def to_move(self, state: np.ndarray) -> int:
+        return state[-1]
 
-@kernel
-def observe(
-    shape: Shape, boards: np.ndarray, slots: np.ndarray, features: np.ndarray, mask: np.ndarray
-) -> None:
-    for row, slot in enumerate(slots):
-        write_stones(boards[slot], features[row])
-        mark_empty(boards[slot], mask[row])
+    def play(self, state: np.ndarray, action: int, rewards: np.ndarray) -> None:
+        state[action] = state[-1] + 1
+        won = completes_line(self, state, action // 3, action % 3)
+        end_move(state, rewards, won or is_full(state[:-1]), int(won))
+
+    def legal_actions(self, state: np.ndarray, mask: np.ndarray) -> None:
+        mark_empty(state, mask)
+
+    def observe(self, state: np.ndarray, player: int, tensor: np.ndarray) -> None:
+        write_stones(state, player, tensor)

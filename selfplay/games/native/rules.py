@@ -1,0 +1,124 @@
+"""The interface for compiled rules, and the functions through which a kernel calls any game's.
+
+Rules are a named tuple of parameters, tables and scratch arrays, whose methods are written in Numba's subset of
+Python. They cannot call each other, only compiled helpers. The class's name must be unique, because Numba tells
+named tuples apart by name. A state is a row of an array, or a record.
+"""
+
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numba import njit, types
+from numba.extending import overload
+
+from selfplay import kernels
+
+State = Any
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Rules(Protocol):
+    """Three more methods are optional: `chance_outcomes`, `resample` and `copy`, as the functions below."""
+
+    def to_move(self, state: State) -> int:
+        """A player, TERMINAL or CHANCE."""
+
+    def play(self, state: State, action: int, rewards: np.ndarray) -> None:
+        """Play a legal action or chance's outcome in place, and add what each player earns to `rewards`."""
+
+    def legal_actions(self, state: State, mask: np.ndarray) -> None:
+        """Write every entry of bool [actions], at a decision."""
+
+    def observe(self, state: State, player: int, tensor: np.ndarray) -> None:
+        """Write every entry of what this player sees, flattened, as float32."""
+
+
+def _method(default: Function) -> Function:
+    """In compiled code, a call goes to the rules' method of this name, or else runs this body."""
+
+    def choose(rules: Any, *arguments: Any) -> Any:
+        return getattr(rules.instance_class, default.__name__, default)
+
+    overload(default, strict=False, jit_options={**kernels.OPTIONS, "forceinline": True})(choose)
+    return default
+
+
+@_method
+def to_move(rules: Rules, state: State) -> int:
+    return rules.to_move(state)
+
+
+@_method
+def play(rules: Rules, state: State, action: int, rewards: np.ndarray) -> None:
+    rules.play(state, action, rewards)
+
+
+@_method
+def legal_actions(rules: Rules, state: State, mask: np.ndarray) -> None:
+    rules.legal_actions(state, mask)
+
+
+@_method
+def observe(rules: Rules, state: State, player: int, tensor: np.ndarray) -> None:
+    rules.observe(state, player, tensor)
+
+
+@_method
+def chance_outcomes(rules: Rules, state: State, outcomes: np.ndarray, probabilities: np.ndarray) -> int:
+    """Fill the start of two arrays of at least MAX_OUTCOMES, and return how many outcomes there are."""
+    return 0
+
+
+@_method
+def resample(rules: Rules, state: State, random: np.ndarray) -> None:
+    """Draw anew, in place, what the player to move cannot see. `uniform(random, 0)` gives the numbers."""
+
+
+def copy_state(rules: Rules, states: np.ndarray, source: int, target: int) -> None:
+    """Through `rules.copy(source state, target state)`, where only a part of a state is in use."""
+    states[target] = states[source]
+
+
+@overload(copy_state, strict=False, jit_options={**kernels.OPTIONS, "forceinline": True})
+def _choose_copy(rules: Any, states: Any, source: Any, target: Any) -> Any:
+    def own(rules: Rules, states: np.ndarray, source: int, target: int) -> None:
+        copy(rules, states[source], states[target])
+
+    def row(rules: Rules, states: np.ndarray, source: int, target: int) -> None:
+        parent, child = states[source], states[target]
+        for index in range(len(child)):
+            child[index] = parent[index]
+
+    if hasattr(rules.instance_class, "copy"):
+        return own
+    return copy_state if isinstance(states.dtype, types.Record) else row
+
+
+@_method
+def copy(rules: Rules, source: State, target: State) -> None:
+    raise NotImplementedError
+
+
+@functools.cache
+def compiled_for(rules_class: type, function: Function) -> Function:
+    """A kernel of its own for these rules, which it takes as an argument.
+
+    Numba's cache goes by a function's name and looks at that function's file alone. So the name says whose rules
+    these are, and changes with any source that they may call.
+    """
+    twin = FunctionType(function.__code__, function.__globals__, function.__name__)
+    twin.__qualname__ = f"{function.__name__}.{rules_class.__name__}.{_sources_digest(rules_class)}"
+    return njit(cache=True, **kernels.OPTIONS)(twin)
+
+
+@functools.cache
+def _sources_digest(rules_class: type) -> str:
+    folders = {Path(__file__).parent, Path(inspect.getfile(rules_class.play)).parent}  # type: ignore[attr-defined]
+    files = [Path(kernels.__file__), *(file for folder in folders for file in folder.glob("*.py"))]
+    return hashlib.sha256(b"".join(sorted(file.read_bytes() for file in files))).hexdigest()[:12]
