@@ -22,6 +22,7 @@ from cluster import operations
 from cluster.jobs.loading import load_job
 from cluster.runs.reader import open_run
 from cluster.runs.status import Progress
+from learner.algorithms import build_algorithm
 from learner.local import LocalTraining
 from selfplay.errors import InputError
 from selfplay.policy import NetworkPolicy
@@ -40,7 +41,8 @@ def train(game):
         except InputError as error:
             print(f"{game}: refused. {error}", flush=True)
             sys.exit(REFUSED)
-        training = LocalTraining(loaded.algorithm, repeatable=False)
+        algorithm = build_algorithm(loaded.job.algorithm, loaded.job.network, loaded.game)
+        training = LocalTraining(algorithm, repeatable=False)
         trainer, started = training.trainer, time.monotonic()
         trainer.set_limits(loaded.job.stop.limits, lambda: time.monotonic() - started)
         training.player.load(trainer.weights())

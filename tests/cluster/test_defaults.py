@@ -7,6 +7,7 @@ import pytest
 from cluster import wording
 from cluster.jobs.loading import load_job
 from cluster.runs.status import Status
+from learner.algorithms import build_algorithm
 from learner.local import LocalTraining
 from tests.cluster.helpers import selfplay
 
@@ -19,7 +20,7 @@ def loaded(game, *settings):
 
 
 def plays_to_first_update(job, seconds_a_play):
-    training, plays = LocalTraining(job.algorithm), 0
+    training, plays = LocalTraining(build_algorithm(job.job.algorithm, job.job.network, job.game)), 0
     trainer = training.trainer
     trainer.set_limits(job.job.stop.limits, lambda: plays * seconds_a_play)
     training.player.load(trainer.weights())

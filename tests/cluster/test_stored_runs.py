@@ -87,7 +87,8 @@ def test_a_run_stores_its_encoding_network_and_settings():
     ).open()
     job = run.job()
     assert (run.record.encoding, job["network"]["kind"], job["network"]["width"]) == ("stones-1", "mlp", 256)
-    assert [key for key, value in job["algorithm"].items() if value is None] == ["anneal_steps"]
+    unset = {key for key, value in job["algorithm"].items() if value is None}
+    assert unset == {"anneal_steps", "warm_up_seconds"}  # both follow `stop`
     assert create_run("name=other", "stop={nash_conv: 0}").open().job()["algorithm"]["anneal_steps"] == 5000
 
 
