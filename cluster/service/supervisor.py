@@ -133,7 +133,14 @@ class Supervisor:
 
     def _slots(self) -> list[Slot]:
         slots = [LEARNER, EVALUATOR, *(("worker", index) for index in range(self.job.workers.count))]
+        if self._evaluator_can_wait():
+            slots.remove(EVALUATOR)
         return [slot for slot in slots if slot[0] in self.roles]
+
+    def _evaluator_can_wait(self) -> bool:
+        """One with no CPU of its own would slow the learner's start, and has nothing to evaluate before it."""
+        first_start = "learner" in self.roles and not self._learner_ready_at and not self.is_waiting(LEARNER)
+        return first_start and not self.job.evaluator.cpus and EVALUATOR not in self._actors
 
     def _fill(self, slots: list[Slot]) -> None:
         crowding = Counter(worker.node for worker in self.workers() if worker.node)

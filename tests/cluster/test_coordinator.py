@@ -249,6 +249,15 @@ def test_a_learner_that_dies_before_its_last_save_trains_to_the_limit_again(job)
     scenario.assert_saved(status)
 
 
+@pytest.mark.parametrize(("cpus", "beside_the_learner"), [(0, False), (1, True)])
+def test_an_evaluator_with_no_cpu_of_its_own_starts_after_the_learner(job, cpus, beside_the_learner):
+    scenario, evaluators = Scenario(job, f"evaluator.cpus={cpus}"), []
+    scenario.cluster.start_seconds = 10
+    scenario.cluster.after(5, lambda: evaluators.extend(scenario.cluster.of("evaluator")))
+    assert scenario.play().result["step"] == 100
+    assert bool(evaluators) == beside_the_learner
+
+
 def test_a_slow_start_is_not_blamed_on_a_lack_of_cpus(job):
     scenario = Scenario(job)
     scenario.cluster.start_seconds = 50
