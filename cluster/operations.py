@@ -57,6 +57,7 @@ def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
         _check_memory(loaded, runs_on)
     loaded.check_rules(games=10)
     loaded.check_evaluation()
+    loaded.check_engine(start=runs_on != "cluster")
     job, storage = loaded.job, Folder.open(loaded.job.storage)
     versions = {package: version(package) for package in _RECORDED_PACKAGES}
     record = RunRecord(
@@ -109,6 +110,8 @@ def reopen(run: Run, settings: Iterable[str], address: str | None, local: bool =
         _check_changes(run, job, changes)
         if not local:
             check_place(job, address)
+        if job.evaluator.engine is not None:
+            _stored(run, job).check_engine(start=runs_on != "cluster")
         if runs_on != "cluster":
             _check_memory(_stored(run, job), runs_on)
         return job

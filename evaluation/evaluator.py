@@ -1,14 +1,15 @@
 """What is measured for each checkpoint of a run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from evaluation.engines import Engine, engine_for
 from evaluation.exact import expected_returns, nash_conv
-from evaluation.matches import is_cooperative, mean_return, sample_returns
+from evaluation.matches import is_cooperative, mean_return, play_match, sample_returns
 from evaluation.positions import SolvedPositions, error_rate_results
 from evaluation.ratings import (
     INFORMATIVE_ELO_GAP,
@@ -23,7 +24,7 @@ from evaluation.settings import EvaluationSettings
 from evaluation.tree import GameTree, NoExactValue
 from selfplay.games.base import Game
 from selfplay.networks.model import Model
-from selfplay.policy import NetworkPolicy, UniformPolicy
+from selfplay.policy import NetworkPolicy, Policy, UniformPolicy
 from selfplay.search import SearchPolicy, SearchSettings
 
 Metric = Literal["nash_conv", "return", "elo", "stakes"]
@@ -57,7 +58,7 @@ class Evaluator:
     """Making one checks the settings against the game, and compiles a small game's tree into the cache.
 
     `positions_source` is the content of `settings.positions`, for a machine that lacks the file.
-    `search` is how to search on those positions, apart from the number of simulations.
+    `search` is how to search on those positions and against an engine, apart from the number of simulations.
     `metric` is the headline of a run that has one already, which it keeps.
     """
 
@@ -80,6 +81,11 @@ class Evaluator:
             self._positions = SolvedPositions.read(game, settings.positions, positions_source)
         self._tree: GameTree | None = None
         self.plan = self._choose_plan(headline, metric)
+        self._engine = None
+        if settings.engine is not None:
+            self._engine = engine_for(settings.engine, game, settings.engine_seconds)
+            also = f"Also {settings.engine_games:,} games against {settings.engine}."
+            self.plan = replace(self.plan, description=f"{self.plan.description} {also}")
 
     def evaluate(self, model: Model, earlier: Sequence[Earlier] = ()) -> list[Result]:
         """The results of one checkpoint, the headline figure first. Only ratings read `earlier`."""
@@ -96,6 +102,8 @@ class Evaluator:
             results = self._rate(model, earlier)
         if self._positions is not None:
             results += self._error_rates(self._positions, model)
+        if self._engine is not None:
+            results.append(self._score(self._engine, model))
         return results
 
     def _choose_plan(self, policy: str, kept: Metric | None) -> Plan:
@@ -169,12 +177,21 @@ class Evaluator:
         ]
 
     def _error_rates(self, positions: SolvedPositions, model: Model) -> list[Result]:
+        policy, name = self._tested_policy(model)
+        return error_rate_results(positions.error_rates(policy), name)
+
+    def _score(self, engine: Engine, model: Model) -> Result:
+        policy, name = self._tested_policy(model)
+        with engine:
+            match = play_match(policy, engine, self._settings.engine_games, self._seed)
+        return Result(f"score/{engine.name}", name, match.score.value, False, match.interval)
+
+    def _tested_policy(self, model: Model) -> tuple[Policy, str]:
         simulations = self._settings.simulations
         if not simulations or not model.architecture.can_search:
-            return error_rate_results(positions.error_rates(self._policy(lambda: model)), self.plan.policy)
+            return self._policy(lambda: model), self.plan.policy
         search = self._search.model_copy(update={"simulations": simulations})
-        rates = positions.error_rates(SearchPolicy(self._game, model, search, self._seed))
-        return error_rate_results(rates, f"search:{simulations}")
+        return SearchPolicy(self._game, model, search, self._seed), f"search:{simulations}"
 
 
 def _is_played_for_stakes(game: Game) -> bool:

@@ -1,12 +1,13 @@
 """Batches of games between policies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyspiel
 
+from evaluation.engines import Engine
 from evaluation.estimates import Estimate, Figure, cut_to_bounds, padded_interval
 from evaluation.results import Interval
 from selfplay.cache import Refusal, TensorRefusal
@@ -14,13 +15,17 @@ from selfplay.errors import InputError
 from selfplay.games import TERMINAL, Game, GameSpec, States
 from selfplay.games.base import OpenSpielForm
 from selfplay.games.enumeration import enumerate_game
+from selfplay.games.openspiel import OpenSpielStates
 from selfplay.games.well_formed import MalformedGame
 from selfplay.masks import sample_actions
 from selfplay.policy import Policy, UniformPolicy
+from selfplay.records.record import Record
 
 MOST_GAMES_AT_ONCE = 4096
 BATCH_BYTES = 128 * 2**20
 LONGEST_DEFAULT_OPENING = 6
+# Random moves unbalance a game, which draws any score towards ½. So an engine gets only as many as variety needs.
+SHORTEST_OPENING_FOR_ENGINES = 2
 
 _GAMES_SAMPLED_FOR_TEAMS = 8
 # By name and players, as they can be too large to enumerate. Three players of coin_game get different returns.
@@ -57,6 +62,14 @@ class Match:
     """In a cooperative game: with the first policy in every seat, and with the second."""
 
 
+class _Opening(NamedTuple):
+    """Random moves: a number from `least` to `most`, and up to `limit` while a round repeats another."""
+
+    least: int
+    most: int
+    limit: int
+
+
 class _Played(NamedTuple):
     returns: np.ndarray  # float64 [games, players]
     fingerprints: np.ndarray  # uint64 [games]: equal for equal sequences of moves
@@ -68,13 +81,18 @@ class _Played(NamedTuple):
 
 
 def play_match(
-    first: Policy, second: Policy, games: int = 200, seed: int = 0, opening_moves: int | None = None
+    first: Policy,
+    second: Policy,
+    games: int = 200,
+    seed: int = 0,
+    opening_moves: int | None = None,
+    keep: Callable[[Record], None] | None = None,
 ) -> Match:
     """Play rounds in which `first` takes each seat once and `second` all the others, from one deal and opening.
 
     `games` is rounded up to whole rounds, and to at least two. An opening is up to `opening_moves` random moves:
     by default a few, unless chance varies the games already. In a cooperative game each policy also plays every
-    round as a whole team, and a round counts as one game.
+    round as a whole team, and a round counts as one game. `keep` is given every game, with players A and B.
     """
     game, spec = first.game, first.game.spec
     if second.game.spec.name != spec.name:
@@ -84,16 +102,15 @@ def play_match(
         raise InputError(
             f"{spec.name} has one player, so no opponent. `selfplay evaluate` gives its mean return."
         )
-    if "openspiel" in (game.backend, second.game.backend):  # a bot needs pyspiel's states
+    if keep or "openspiel" in (game.backend, second.game.backend):  # bots and records need pyspiel's states
         game = game.openspiel
-    if opening_moves is None:
-        opening_moves = 0 if spec.chance else min(LONGEST_DEFAULT_OPENING, spec.max_length // 4)
+    opening = _opening(spec, opening_moves, isinstance(first, Engine) or isinstance(second, Engine))
     rng, players = np.random.default_rng(seed), spec.players
     seating, rounds = 1 - np.eye(players, dtype=np.int64), max(2, -(-games // players))
     if cooperative := is_cooperative(game):
         seating, rounds = np.vstack([seating, [0] * players, [1] * players]), max(2, games)
     batches = [
-        _play_rounds(game, [first, second], seating, count, opening_moves, rng)
+        _play_rounds(game, [first, second], seating, count, opening, rng, keep)
         for count in _batches(game, rounds, len(seating))
     ]
     returns = np.concatenate([batch.returns for batch in batches]).reshape(rounds, len(seating), players)
@@ -101,6 +118,18 @@ def play_match(
     if cooperative:
         return _summarize(spec, returns[:, :players], fingerprints[:, players], returns[:, players:, 0])
     return _summarize(spec, returns, fingerprints)
+
+
+def _opening(spec: GameSpec, most: int | None, has_engine: bool) -> _Opening:
+    if most and has_engine and spec.chance:
+        raise InputError(
+            "gnubg plays whole turns from the start, and the dice vary its games. Give no opening."
+        )
+    if most is None:
+        most = 0 if spec.chance else min(LONGEST_DEFAULT_OPENING, spec.max_length // 4)
+        if most and has_engine:
+            return _Opening(SHORTEST_OPENING_FOR_ENGINES, SHORTEST_OPENING_FOR_ENGINES, most)
+    return _Opening((most + 1) // 2, most, most)
 
 
 def is_cooperative(game: Game) -> bool:
@@ -218,29 +247,64 @@ def _play_rounds(
     policies: Sequence[Policy],
     seating: np.ndarray,
     rounds: int,
-    opening_moves: int,
+    opening: _Opening,
     rng: np.random.Generator,
+    keep: Callable[[Record], None] | None,
 ) -> _Played:
     """`seating[game of the round, player]` is an index into `policies`."""
     states, played = _start(game, rounds * len(seating), rng)
     leaders = np.arange(rounds) * len(seating)
     states.reset(leaders)
-    lengths = rng.integers((opening_moves + 1) // 2, opening_moves + 1, rounds)
-    for move in range(opening_moves):
-        slots = leaders[lengths > move]
+    engines = [policy for policy in policies if isinstance(policy, Engine)]
+    unfit = [action for engine in engines for action in engine.unfit_for_openings]
+    _play_openings(states, played, leaders, opening, unfit, rng)
+    sources = leaders.repeat(len(seating))
+    states.copy(np.arange(len(sources)), states, sources)
+    played = _Played(played.returns[sources], played.fingerprints[sources])
+    seating = np.tile(seating, (rounds, 1))
+    starts = list(states.held) if isinstance(states, OpenSpielStates) else []
+    _play_out(states, played, policies, seating, rng)
+    if isinstance(states, OpenSpielStates) and (engines or keep):
+        for slot, state in enumerate(states.held):
+            verdict = engines[-1].adjudicate(state) if engines and state.is_terminal() else None
+            if verdict:
+                played.returns[slot] = verdict
+            if keep:
+                record = Record(
+                    game=game.spec.name,
+                    players=["AB"[side] for side in seating[slot]],
+                    returns=played.returns[slot].tolist(),
+                    ending="adjudication" if verdict else "rules" if state.is_terminal() else "resignation",
+                    history=state.history(),
+                    opening=len(starts[slot].history()) if opening.most else 0,
+                )
+                keep(record)
+    return played
+
+
+def _play_openings(
+    states: States,
+    played: _Played,
+    leaders: np.ndarray,
+    opening: _Opening,
+    unfit: list[int],
+    rng: np.random.Generator,
+) -> None:
+    lengths = rng.integers(opening.least, opening.most + 1, len(leaders))
+    for move in range(opening.limit):
+        _, kinds, counts = np.unique(played.fingerprints[leaders], return_inverse=True, return_counts=True)
+        slots = leaders[lengths > move if move < opening.most else counts[kinds] > 1]
         if not len(slots):
             break
+        mask = states.observe(slots).mask
+        fit = mask.copy()
+        fit[:, unfit] = False
+        actions = sample_actions(np.where(fit.any(axis=1, keepdims=True), fit, mask), rng)
         # Each move is tried in the next slot, and left out if it would end the game.
-        actions = sample_actions(states.observe(slots).mask, rng)
         step = states.step(slots, actions, into=slots + 1)
         goes_on = step.player != TERMINAL
         states.copy(slots[goes_on], states, slots[goes_on] + 1)
         played.add(slots[goes_on], actions[goes_on], step.rewards[goes_on])
-    sources = leaders.repeat(len(seating))
-    states.copy(np.arange(len(sources)), states, sources)
-    played = _Played(played.returns[sources], played.fingerprints[sources])
-    _play_out(states, played, policies, np.tile(seating, (rounds, 1)), rng)
-    return played
 
 
 def _play_out(
@@ -250,11 +314,25 @@ def _play_out(
     slots = np.arange(len(seating))
     player = states.observe(slots).player
     while len(slots):
-        actions = np.empty(len(slots), np.int64)
+        actions, resigns = np.empty(len(slots), np.int64), np.zeros(len(slots), np.bool_)
         for index, policy in enumerate(policies):
             if (turn := seating[slots, player] == index).any():
-                actions[turn] = sample_actions(policy.probabilities(states, slots[turn]), rng)
+                table = _ask(policy, states, slots[turn])
+                actions[turn] = sample_actions(table, rng)
+                if isinstance(policy, Engine):
+                    resigns[turn] = ~table.any(axis=1)
+        if resigns.any():
+            played.returns[slots[resigns]] = states.game.spec.max_utility
+            played.returns[slots[resigns], player[resigns]] = states.game.spec.min_utility
+            slots, actions = slots[~resigns], actions[~resigns]
         step = states.step(slots, actions)
         played.add(slots, actions, step.rewards)
         goes_on = (step.player != TERMINAL) & ~step.truncated
         slots, player = slots[goes_on], step.player[goes_on]
+
+
+def _ask(policy: Policy, states: States, slots: np.ndarray) -> np.ndarray:
+    """Where pyspiel holds the games, a policy with compiled rules still gets to search in those."""
+    if isinstance(states, OpenSpielStates) and policy.game.backend == "native":
+        states, slots = policy.game.hold([states.held[slot] for slot in slots]), np.arange(len(slots))
+    return policy.probabilities(states, slots)

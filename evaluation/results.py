@@ -9,7 +9,7 @@ Interval = tuple[float, float]
 @dataclass(frozen=True)
 class Result:
     metric: str
-    """nash_conv, return, elo, stakes, stakes/random, nash_conv_lower_bound, error_rate, or error_rate/SET."""
+    """nash_conv, return, elo, stakes, stakes/random, nash_conv_lower_bound, error_rate[/SET], or score/ENGINE."""
     policy: str
     """greedy, network, or search:SIMULATIONS."""
     value: float

@@ -19,4 +19,9 @@ class EvaluationSettings(Settings):
     positions: str | None = None
     """A file of solved positions, on which every checkpoint's error rate is measured too."""
     simulations: int = Field(0, ge=0, le=100_000)
-    """Search on each of those positions. 0 tests the bare network."""
+    """Search on each of those positions, and at each move against the engine. 0 tests the bare network."""
+    engine: str | None = None
+    """`gtp:COMMAND`, `uci:COMMAND`, `gnubg` or `gnubg:PLIES`, which every evaluated checkpoint plays too."""
+    engine_games: int = Field(20, ge=2, le=100_000)
+    engine_seconds: float = Field(60.0, gt=0, le=86_400)
+    """An engine that takes longer over a move has stalled."""

@@ -13,11 +13,13 @@ import evaluation
 from cluster.cli import build_app
 from cluster.jobs.loading import load_job
 from tests.cluster.helpers import STORED_RUNS, selfplay
+from tests.evaluation.programs import is_installed
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md"))]
 # tests/cluster runs each of these for real.
 ONLY_VALIDATED = {"train", "submit", "resume", "scale", "apply", "stop", "logs", "dashboard"}
+WITH_ENGINES = {"docs/engines.md"}
 SHORTER = {
     "exploit": ["--steps", "2", "--games", "100"],
     "match": ["--games", "2"],
@@ -54,6 +56,8 @@ def try_command(line, page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_commands_and_snippets_work(page):
+    if page in WITH_ENGINES and not all(map(is_installed, ("gnugo", "gnubg", "stockfish"))):
+        pytest.skip("an engine is not installed")
     names = {}
     parts = re.split(r"^```(\w+)\n(.*?)^```$", (ROOT / page).read_text(), flags=re.MULTILINE | re.DOTALL)
     for prose, language, code in zip(parts[::3], parts[1::3], parts[2::3], strict=False):

@@ -25,6 +25,7 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
     loaded = load_job(job, settings)
     loaded.check_rules(games=100)
     loaded.check_evaluation()
+    loaded.check_engine(start=True)
     loaded.check_training()
     resolved, spec, network = loaded.job, loaded.game.spec, loaded.algorithm.architecture.describe()
     memory = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from typing import TYPE_CHECKING, Annotated, Any
@@ -21,7 +22,10 @@ commands = typer.Typer()
 
 BOT = re.compile(r"random|mcts(?::(?P<simulations>[1-9]\d{0,6}))?")
 MCTS_SIMULATIONS = 1000
-SIDE_HELP = "A checkpoint, a policy in a JSON file, random, or OpenSpiel's bot as mcts or mcts:SIMULATIONS."
+SIDE_HELP = (
+    "A checkpoint, a policy in a JSON file, random, OpenSpiel's bot as mcts or mcts:SIMULATIONS, "
+    "or an engine: gtp:COMMAND, uci:COMMAND, gnubg or gnubg:PLIES."
+)
 
 SeedOption = Annotated[int, typer.Option(min=0, max=2**30, help="The same seed gives the same games.")]
 SimulationsOption = Annotated[
@@ -41,6 +45,9 @@ def match(
         int | None, typer.Option(min=0, max=1000, help="Start each round with up to this many random moves.")
     ] = None,
     game: Annotated[str | None, typer.Option(help="Needed only if neither side is a checkpoint.")] = None,
+    engine_seconds: Annotated[
+        float, typer.Option(min=0.01, max=86_400, help="An engine that takes longer over a move has stalled.")
+    ] = 60,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
@@ -48,6 +55,7 @@ def match(
     from cluster.commands.subjects import Subject
     from cluster.runs.reader import names_checkpoint
     from evaluation.bots import MctsBot
+    from evaluation.engines import engine_for, names_engine
     from evaluation.file_policy import FilePolicy
     from evaluation.matches import play_match
     from evaluation.untrainable import load_any_game
@@ -55,11 +63,12 @@ def match(
 
     subjects = {}
     for side in (first, second):
-        if BOT.fullmatch(side) or _names_policy_file(side):
+        if BOT.fullmatch(side) or names_engine(side) or _names_policy_file(side):
             continue
         if not names_checkpoint(side):
             raise InputError(
-                f"'{side}' is not a checkpoint (STORAGE/NAME), a policy file, random, mcts or mcts:SIMULATIONS."
+                f"'{side}' is not a checkpoint (STORAGE/NAME), a policy file, random, mcts or mcts:SIMULATIONS, "
+                "or an engine (gtp:COMMAND, uci:COMMAND or gnubg)."
             )
         subjects[side] = Subject.open(side)
     named = [subject.game for subject in subjects.values()] + ([load_any_game(game)] if game else [])
@@ -70,18 +79,23 @@ def match(
     for other in named[1:]:
         named[0].spec.check_same_files(other.spec)
 
+    engines = contextlib.ExitStack()
+
     def player(side: str, seed: int) -> Policy:
         if side == "random":
             return UniformPolicy(named[0])
         if bot := BOT.fullmatch(side):
             return MctsBot(named[0], int(bot["simulations"] or MCTS_SIMULATIONS), seed)
+        if names_engine(side):
+            return engines.enter_context(engine_for(side, named[0], engine_seconds))
         if side not in subjects:
             return FilePolicy(named[0], side)
         return subjects[side].policy(
             "search" if simulations else subjects[side].default_kind, simulations, seed
         )
 
-    result = play_match(player(first, seed), player(second, seed + 1), games, seed, opening_moves)
+    with engines:
+        result = play_match(player(first, seed), player(second, seed + 1), games, seed, opening_moves)
     if as_json:
         print_json(_match_as_json(result))
     else:
@@ -201,7 +215,10 @@ def _evaluate_as_in_training(subjects: list[Subject], as_json: bool) -> None:
 
     checkpoints = [subject.checkpoint for subject in subjects if subject.checkpoint]
     run = checkpoints[0].run
-    evaluator = CheckpointEvaluator(run, Job.model_validate(run.job()))
+    job = Job.model_validate(run.job())
+    # A stored engine is a command, which only training may start.
+    without_engine = job.evaluator.model_copy(update={"engine": None})
+    evaluator = CheckpointEvaluator(run, job.model_copy(update={"evaluator": without_engine}))
     for checkpoint in checkpoints:
         evaluator.evaluate(checkpoint.step)
     steps = {checkpoint.step for checkpoint in checkpoints}

@@ -38,6 +38,7 @@ _STYLES = {
     "nash_conv": ChartStyle("Results", "NashConv", "utility per game", "log"),
     "elo": ChartStyle("Results", "Rating", "Elo, random play = 0"),
     "stakes": ChartStyle("Results", "Rating in stakes", "return per game, random play = 0"),
+    "score": ChartStyle("Results", "Score against an engine", "share of games won", "from_zero"),
     "error_rate": ChartStyle("Results", "Errors on solved positions", "share of positions", "from_zero"),
     "loss": ChartStyle("Learning", "Loss", "loss"),
     "policy_loss": ChartStyle("Learning", "Policy loss", "loss"),
@@ -102,7 +103,7 @@ def _sources(run: Run, axis: Axis, headline_only: bool) -> dict[_Source, Curve]:
         metric, policy, exact = (results[column][row].as_py() for column in ("metric", "policy", "exact"))
         chart, _, subset = metric.removesuffix("_lower_bound").partition("/")
         kind: Kind = "bound" if metric.endswith("_lower_bound") else "exact" if exact else "estimate"
-        if not headline_only:
+        if not headline_only or chart == "score":
             found[_Source(chart, f"{policy} {subset}".strip(), kind)] = curve
         elif policy == run.record.headline and not subset:
             found[_Source(chart, "", kind)] = curve

@@ -20,7 +20,10 @@ MOST_VALUES = 10_000
 
 Key = tuple[str, ...]
 
-_TEXT_KEYS: set[Key] = {("name",), ("game",), ("storage",), ("start_from",), ("evaluator", "positions")}
+_TEXT_KEYS: set[Key] = {
+    *(("name",), ("game",), ("storage",), ("start_from",)),
+    *(("evaluator", "positions"), ("evaluator", "engine")),
+}
 _NAMED_BY_USERS: Key = ("workers", "resources")
 _ARGS: Key = ("network", "args")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

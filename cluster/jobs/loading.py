@@ -6,6 +6,7 @@ import contextlib
 import math
 import os
 import re
+import tempfile
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from cluster.jobs.validation import validate, validate_own_algorithm
 from cluster.runs.reader import open_checkpoint
 from cluster.runs.user_code import UserCode
 from cluster.storage import absolute_location
+from evaluation.engines import engine_for
 from evaluation.evaluator import Evaluator, Plan
 from evaluation.positions import MAX_FILE_BYTES
 from learner.algorithm import Algorithm
@@ -89,6 +91,16 @@ class LoadedJob:
             from learner.local import try_an_update
 
             try_an_update(self.algorithm, self.job.workers)
+
+    def check_engine(self, start: bool) -> None:
+        """On a cluster only the nodes need have the program, so there it is not started."""
+        settings = self.job.evaluator
+        if settings.engine is not None:
+            engine = engine_for(settings.engine, self.game, settings.engine_seconds)
+            if start:
+                # Ray's actors have a current folder of their own, so a relative path must fail here too.
+                with tempfile.TemporaryDirectory() as empty, contextlib.chdir(empty), engine:
+                    pass
 
     def check_evaluation(self) -> None:
         """Refuse a target that would never be measured, and a positions file that cannot be used."""

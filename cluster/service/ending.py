@@ -8,6 +8,7 @@ from cluster.jobs.job import Stop
 from cluster.runs.control import Superseded
 from cluster.runs.status import State, Status
 from cluster.storage import StorageError
+from evaluation.engines import EngineError
 from learner.errors import TrainingError
 from selfplay.errors import InputError
 
@@ -37,6 +38,6 @@ def at_condition(stop: Stop, key: str, status: Status) -> Ending:
 
 def explain(error: BaseException) -> str:
     """The message of an error that the program foresees, and the traceback of any other."""
-    if isinstance(error, InputError | StorageError | Superseded | RunFailed | TrainingError):
+    if isinstance(error, InputError | StorageError | Superseded | RunFailed | TrainingError | EngineError):
         return str(error)
     return "".join(traceback.format_exception(error)).strip()

@@ -1,0 +1,1 @@
+"""Whole games as files: SGF, PGN and JSON Lines."""
