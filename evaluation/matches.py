@@ -14,6 +14,7 @@ from selfplay.cache import Refusal, TensorRefusal
 from selfplay.errors import InputError
 from selfplay.games import TERMINAL, Game, GameSpec, States
 from selfplay.games.base import OpenSpielForm
+from selfplay.games.encodings import encoding_of
 from selfplay.games.enumeration import enumerate_game
 from selfplay.games.openspiel import OpenSpielStates
 from selfplay.games.well_formed import MalformedGame
@@ -94,7 +95,7 @@ def play_match(
     by default a few, unless chance varies the games already. In a cooperative game each policy also plays every
     round as a whole team, and a round counts as one game. `keep` is given every game, with players A and B.
     """
-    game, spec = first.game, first.game.spec
+    game, other, spec = first.game, second.game, first.game.spec
     if second.game.spec.name != spec.name:
         raise InputError(f"One side plays {spec.name} and the other {second.game.spec.name}.")
     spec.check_same_files(second.game.spec)
@@ -102,7 +103,8 @@ def play_match(
         raise InputError(
             f"{spec.name} has one player, so no opponent. `selfplay evaluate` gives its mean return."
         )
-    if keep or "openspiel" in (game.backend, second.game.backend):  # bots and records need pyspiel's states
+    # Bots and records need pyspiel's states, and so do two networks whose inputs differ.
+    if keep or "openspiel" in (game.backend, other.backend) or encoding_of(game) != encoding_of(other):
         game = game.openspiel
     opening = _opening(spec, opening_moves, isinstance(first, Engine) or isinstance(second, Engine))
     rng, players = np.random.default_rng(seed), spec.players
@@ -332,7 +334,7 @@ def _play_out(
 
 
 def _ask(policy: Policy, states: States, slots: np.ndarray) -> np.ndarray:
-    """Where pyspiel holds the games, a policy with compiled rules still gets to search in those."""
-    if isinstance(states, OpenSpielStates) and policy.game.backend == "native":
+    """Each policy gets the states in its own back end, with its own inputs."""
+    if isinstance(states, OpenSpielStates) and policy.game is not states.game:
         states, slots = policy.game.hold([states.held[slot] for slot in slots]), np.arange(len(slots))
     return policy.probabilities(states, slots)

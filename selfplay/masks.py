@@ -3,6 +3,10 @@
 import numpy as np
 from numba import njit
 
+from selfplay.kernels import inlined, kernel
+
+_BLOCK = 32
+
 
 def as_mask(mask: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(mask, dtype=np.bool_)
@@ -64,6 +68,37 @@ def _pick_rows(weights: np.ndarray, draws: np.ndarray) -> np.ndarray:
     return chosen
 
 
+@kernel
+def _pick_legal(mask: np.ndarray, draws: np.ndarray, chosen: np.ndarray) -> None:
+    """As `_pick_rows`, with no branch for each action."""
+    for row in range(len(mask)):
+        to_skip = int(draws[row] * _count(mask[row]))
+        start = 0
+        while start + _BLOCK < mask.shape[1]:
+            count = _count(mask[row, start : start + _BLOCK])
+            if count > to_skip:
+                break
+            start, to_skip = start + _BLOCK, to_skip - count
+        block, action = mask[row, start:], start
+        for index in range(min(len(block), _BLOCK) - 1):
+            to_skip -= block[index]
+            action += to_skip >= 0
+        chosen[row] = action
+
+
+@inlined
+def _count(legal: np.ndarray) -> int:
+    count = 0
+    for action in range(len(legal)):
+        count += legal[action]
+    return count
+
+
 def sample_actions(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """int64 [n]: an action per row, in proportion to `weights`. A mask gives uniform legal actions."""
-    return _pick_rows(weights, rng.random(len(weights)))
+    draws = rng.random(len(weights))
+    if weights.dtype != np.bool_:
+        return _pick_rows(weights, draws)
+    chosen = np.empty(len(weights), np.int64)
+    _pick_legal(as_mask(weights).view(np.uint8), draws, chosen)
+    return chosen

@@ -3,7 +3,9 @@
 from selfplay.games.base import Encoding, Game
 from selfplay.games.custom import CustomRules
 
-ENCODINGS = GYMNASIUM, OBSERVE, OPENSPIEL, STONES = "gymnasium-1", "observe-1", "openspiel-1", "stones-1"
+GYMNASIUM, OBSERVE, OPENSPIEL, STONES = "gymnasium-1", "observe-1", "openspiel-1", "stones-1"
+CHECKERS, GO, TRIES = "backgammon-1", "go-1", "tries-1"
+ENCODINGS = GYMNASIUM, OBSERVE, OPENSPIEL, STONES, CHECKERS, GO, TRIES
 
 
 def encoding_of(game: Game) -> Encoding:

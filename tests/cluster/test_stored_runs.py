@@ -11,9 +11,12 @@ from cluster.actors.learner_loop import LearnerLoop
 from cluster.jobs.job import Job
 from cluster.jobs.loading import load_job
 from cluster.jobs.stored import algorithm_of, new_trainer
-from selfplay.games import native
+from evaluation.matches import play_match
+from selfplay.games import load_game
 from selfplay.games.history import decision_after
+from selfplay.policy import NetworkPolicy
 from tests.cluster.helpers import STORED_RUNS, create_run, selfplay, selfplay_process, sets
+from tests.selfplay.networks import model_of, untrained
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -38,6 +41,8 @@ PROBABILITIES = {
         [0, 427, 14, 319, 28, 302, 6, 868, 20],
         [0.02190601, 0.02190795, 0.02198705, 0.02182817],
     ),
+    "format-1/phantom_ttt": ([4, 4, 0, 0, 8], [0.14870629, 0.14745823, 0.14569703, 0.14266213]),
+    "format-1/dark_hex": ([4, 4, 0, 0, 8], [0, 0, 0, 0, 0, 1, 0]),
 }
 
 
@@ -64,21 +69,24 @@ def test_it_opens_and_evaluates_as_it_did(name):
         assert found["nash_conv"] == pytest.approx(stored, abs=1e-5)
 
 
-HEX = {"num_rows": 3, "num_cols": 3, "swap": False, "plain_obs_tensor": False}
-
-
 @pytest.mark.parametrize("name", PROBABILITIES)
 def test_new_defaults_and_new_native_rules_leave_an_old_run_as_it_was(name, monkeypatch):
-    for game in ("go", "backgammon"):
-        monkeypatch.setitem(native._GAMES, game, lambda parameters, encoding: native.hex.define(HEX, None))
     monkeypatch.setattr("selfplay.networks.settings.SMALLEST_RESNET_BOARD", 19)
     run, (history, expected) = copy_of(name), PROBABILITIES[name]
     state = decision_after(run.game.openspiel.rules, history)
     found = run.policy("network").to_openspiel().action_probabilities(state)
-    assert list(found.values())[:4] == pytest.approx(expected, abs=1e-7)
+    assert list(found.values())[: len(expected)] == pytest.approx(expected, abs=1e-7)
     assert (
         algorithm_of(run, Job.model_validate(run.job())).architecture == run.checkpoint().model().architecture
     )
+
+
+def test_an_old_run_plays_a_network_with_todays_inputs():
+    old = copy_of("format-1/go").policy("greedy")
+    game = load_game(old.game.spec.name)
+    new = NetworkPolicy(game, model_of(untrained(game.spec, width=2)), greedy=True)
+    assert old.game.spec.features != game.spec.features
+    assert play_match(old, new, 4, opening_moves=0).wins == play_match(new, old, 4, opening_moves=0).losses
 
 
 def test_a_run_stores_its_encoding_network_and_settings():

@@ -13,7 +13,8 @@ from selfplay.masks import sample_actions
     [
         ("connect_four", "native"),
         ("leduc_poker", "table"),
-        ("backgammon", "openspiel"),
+        ("backgammon", "native"),
+        ("chess", "openspiel"),
         ("hex(swap=True)", "openspiel"),
         ("python_kuhn_poker", "table"),
     ],

@@ -1,13 +1,17 @@
 """Compiled rules for popular games. A new one is a file here and a line below."""
 
 from selfplay.games.base import OpenSpielForm
-from selfplay.games.native import connect_four, hex, othello, tic_tac_toe
+from selfplay.games.native import backgammon, connect_four, go, hex, othello, phantom, tic_tac_toe
 from selfplay.games.native.game import NativeGame
 
 _GAMES = {
+    "backgammon": backgammon.define,
     "connect_four": connect_four.define,
+    "dark_hex": phantom.define_hex,
+    "go": go.define,
     "hex": hex.define,
     "othello": othello.define,
+    "phantom_ttt": phantom.define_tic_tac_toe,
     "tic_tac_toe": tic_tac_toe.define,
 }
 

@@ -1,0 +1,115 @@
+"""Classical phantom tic-tac-toe and Dark Hex. An action tries a cell, and a player who finds a stone there tries again.
+
+A state is an int16 row: for each player and cell the number of that player's try there, or 0; then the true board.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from selfplay.games.base import Encoding
+from selfplay.games.encodings import TRIES
+from selfplay.games.native.board import completes_line, end_move, is_full, mark_empty
+from selfplay.games.native.game import Definition
+from selfplay.games.native.hex import joins_edges
+from selfplay.kernels import inlined
+
+# Smaller boards are played from a table, which is faster still and can be searched.
+FEWEST_CELLS = 8
+_ENCODING = Encoding(
+    TRIES,
+    "planes for the mover's stones, the opponent's stones that the mover has found, "
+    "and the cell of the mover's first try, second try and so on",
+)
+
+
+class PhantomTicTacToe(NamedTuple):
+    rows: int = 3
+    columns: int = 3
+    line: int = 3
+
+    def to_move(self, state: np.ndarray) -> int:
+        return state[-1]
+
+    def play(self, state: np.ndarray, action: int, rewards: np.ndarray) -> None:
+        if _try(state, action):
+            board = state[18:]
+            won = completes_line(self, board, action // 3, action % 3)
+            end_move(board, rewards, won or is_full(board[:-1]), int(won))
+
+    def legal_actions(self, state: np.ndarray, mask: np.ndarray) -> None:
+        mark_empty(state[state[-1] * len(mask) :], mask)
+
+    def observe(self, state: np.ndarray, player: int, tensor: np.ndarray) -> None:
+        _write_view(state, player, tensor)
+
+
+class DarkHex(NamedTuple):
+    rows: int
+    columns: int
+    group: np.ndarray  # scratch, int64 [cells]
+
+    def to_move(self, state: np.ndarray) -> int:
+        return state[-1]
+
+    def play(self, state: np.ndarray, action: int, rewards: np.ndarray) -> None:
+        if _try(state, action):
+            won = joins_edges(self, state[2 * len(self.group) :], action, self.group)
+            end_move(state, rewards, won, int(won))
+
+    def legal_actions(self, state: np.ndarray, mask: np.ndarray) -> None:
+        mark_empty(state[state[-1] * len(mask) :], mask)
+
+    def observe(self, state: np.ndarray, player: int, tensor: np.ndarray) -> None:
+        _write_view(state, player, tensor)
+
+
+def define_tic_tac_toe(parameters: dict[str, Any], encoding: str | None) -> Definition | None:
+    return _define(PhantomTicTacToe(), parameters) if parameters["gameversion"] == "classical" else None
+
+
+def define_hex(parameters: dict[str, Any], encoding: str | None) -> Definition | None:
+    rows, columns = parameters["num_rows"], parameters["num_cols"]
+    if parameters["gameversion"] != "cdh" or min(rows, columns) < 2 or rows * columns < FEWEST_CELLS:
+        return None
+    return _define(DarkHex(rows, columns, np.empty(rows * columns, np.int64)), parameters)
+
+
+def _define(rules: PhantomTicTacToe | DarkHex, parameters: dict[str, Any]) -> Definition | None:
+    """It has no symmetries: a best response to a lopsided opponent is lopsided too."""
+    if parameters["obstype"] != "reveal-nothing":
+        return None
+    cells = rules.rows * rules.columns
+    return Definition(
+        rules=rules,
+        first_state=np.zeros(3 * cells + 1, np.int16),
+        tensor_shape=(2 + cells, rules.rows, rules.columns),
+        encoding=_ENCODING,
+        binary_features=True,
+    )
+
+
+@inlined
+def _try(state: np.ndarray, cell: int) -> bool:
+    """Whether the mover's stone went on the cell."""
+    cells = len(state) // 3
+    tries, board = state[state[-1] * cells :], state[2 * cells :]
+    earlier = 0
+    for other in range(cells):
+        earlier += tries[other] > 0
+    tries[cell] = earlier + 1
+    if board[cell]:
+        return False
+    board[cell] = state[-1] + 1
+    return True
+
+
+@inlined
+def _write_view(state: np.ndarray, player: int, tensor: np.ndarray) -> None:
+    cells = len(state) // 3
+    tries, board = state[player * cells :], state[2 * cells :]
+    for index in range(len(tensor)):
+        tensor[index] = 0
+    for cell in range(cells):
+        if tries[cell]:
+            tensor[cell + cells * (board[cell] != player + 1)] = tensor[cell + cells * (1 + tries[cell])] = 1

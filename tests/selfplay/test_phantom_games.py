@@ -1,0 +1,37 @@
+import pytest
+
+from selfplay.games import load_game
+from tests.selfplay.twins import play_side_by_side
+
+
+@pytest.mark.parametrize(
+    "name", ["phantom_ttt", "dark_hex", "dark_hex(num_rows=3,num_cols=5)", "dark_hex(num_rows=4,num_cols=2)"]
+)
+def test_the_rules_are_openspiels_and_the_features_tell_what_its_information_state_does(name):
+    ours, theirs = {}, {}
+
+    def compare(state, features, action):
+        key, tensor = (
+            features.tobytes(),
+            (state.current_player(), hash(tuple(state.information_state_tensor()))),
+        )
+        met_before = key in ours
+        assert (ours.setdefault(key, tensor), theirs.setdefault(tensor, key)) == (tensor, key)
+        tries_again = state.child(action).current_player() == state.current_player()
+        return ["met before"] * met_before + ["tries again"] * tries_again
+
+    events = play_side_by_side(load_game(name), 100, look=compare)
+    assert min(events["met before"], events["tries again"]) > 100
+
+
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [
+        ("phantom_ttt(gameversion=abrupt)", "openspiel"),
+        ("phantom_ttt(obstype=reveal-numturns)", "openspiel"),
+        ("dark_hex(gameversion=adh)", "openspiel"),
+        ("dark_hex(board_size=2)", "table"),
+    ],
+)
+def test_other_variants_stay_with_openspiel(name, backend):
+    assert load_game(name).backend == backend
