@@ -72,6 +72,8 @@ def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
     given = {files.EXPORTS_FILE: encode_exports(loaded.algorithm.architectures.values())}
     if loaded.positions is not None:
         given[files.POSITIONS_FILE] = loaded.positions
+    if loaded.records:
+        given[files.RECORDS_FILE] = loaded.records.content
     if loaded.initial_weights:
         given[files.INITIAL_WEIGHTS_FILE] = encode(loaded.initial_weights.weights)
     name, copies = job.name, itertools.count(2)

@@ -22,7 +22,7 @@ from selfplay.acting.player import Player, Worker
 from selfplay.acting.rollouts import bytes_per_move, tabulated
 from selfplay.errors import InputError
 from selfplay.games.base import Game
-from selfplay.networks.definition import Heads
+from selfplay.networks.definition import Arrays, Heads
 from selfplay.networks.exports import StoredExports, exports_of
 from selfplay.networks.model import Architecture
 from selfplay.networks.settings import NetworkSettings
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from learner.batch import Batch
     from learner.train_state import TrainState
     from selfplay.games.table import Table
+    from selfplay.records.decisions import RecordedDecisions
 
 DEFAULT_BUFFER_BYTES = 512 * 2**20
 MOST_BUFFER_BYTES = 256 * 2**30
@@ -166,11 +167,17 @@ class Algorithm(ABC, Generic[S]):
 
     def train_on_replay(self, state: TrainState, network: str) -> dict[str, Tensor]:
         """One gradient step of this network, on `losses`."""
-        batch = state.take("replay", self.draw(state), self.augment)
+        return self.train_on(state.take("replay", self.draw(state), self.augment), state, network)
+
+    def train_on(self, batch: Batch, state: TrainState, network: str) -> dict[str, Tensor]:
         metrics = self.losses(batch.outputs(state.networks[network]), batch, state)
         check_metrics(metrics)
         state.optimize(network, metrics["loss"])
         return metrics
+
+    def record_samples(self, decisions: RecordedDecisions) -> Arrays:
+        """The columns for one recorded game. Only an algorithm that defines this takes the job's `records`."""
+        raise NotImplementedError
 
     def losses(self, outputs: dict[str, Tensor], batch: Batch, state: TrainState) -> dict[str, Tensor]:
         """`loss`, which is minimised, and any other metrics. `outputs` have a row for each sample, and are masked."""

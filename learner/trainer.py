@@ -10,6 +10,7 @@ import torch
 from learner.algorithm import EXPORTED, Algorithm, check_metrics
 from learner.errors import TrainingError
 from learner.initial_weights import parts
+from learner.records import RecordSettings, RecordSource
 from learner.schedule import Counters, Limits, Schedule, anneal
 from learner.settings import LearnerSettings
 from learner.train_state import TrainState, parameters_of
@@ -52,6 +53,7 @@ class Trainer:
         self._totals: dict[str, torch.Tensor] = {}
         self._counts: dict[str, int] = {}
         self._arrivals: list[tuple[int, float, int]] = []  # games, returns, lag
+        self._records: RecordSource | None = None
 
     @property
     def step(self) -> int:
@@ -61,7 +63,7 @@ class Trainer:
     def warm_up(self) -> float:
         """The share of the samples needed for the first update that have arrived, or of the time allowed."""
         buffers, settings = self.train_state.buffers.values(), self.algorithm.settings
-        if not buffers:
+        if not buffers or self._is_before_self_play:
             return 1.0
         samples = len(next(iter(buffers)))
         share = samples / settings.warm_up
@@ -71,12 +73,20 @@ class Trainer:
 
     @property
     def can_update(self) -> bool:
-        return self._updates_due >= 1
+        return self._updates_due >= 1 or self._is_before_self_play
+
+    @property
+    def _is_before_self_play(self) -> bool:
+        return self._records is not None and self.step < self._records.first_steps
 
     @property
     def has_room(self) -> bool:
         """False while workers are more than one batch ahead of the learner."""
-        return self._updates_due < 1 + self._last_earned
+        return self._updates_due < 1 + self._last_earned and not self._is_before_self_play
+
+    def learn_from(self, settings: RecordSettings, lines: list[bytes]) -> None:
+        """Also train on these records, before self-play or beside it."""
+        self._records = RecordSource(self.algorithm, settings, lines, self.train_state.rng)
 
     def set_limits(self, limits: Limits, seconds: Callable[[], float]) -> None:
         """Let the schedules span these. `seconds` reads the run's clock."""
@@ -100,7 +110,13 @@ class Trainer:
     @blaming_users_lines()
     def update(self) -> None:
         state = self.train_state
-        check_metrics(metrics := self.algorithm.update(state))
+        if self._records and self._records.is_due(state.step):
+            batch = state.batch(self._records.draw(state.step))
+            metrics = self.algorithm.train_on(batch, state, self.algorithm.main_network)
+            if not self._is_before_self_play:
+                metrics = {"record_loss": metrics["loss"]}
+        else:
+            check_metrics(metrics := self.algorithm.update(state))
         for name, value in metrics.items():
             self._totals[name] = self._totals.get(name, 0) + value.detach()
             self._counts[name] = self._counts.get(name, 0) + 1
@@ -213,7 +229,7 @@ class Trainer:
         self.train_state.rate_share = anneal(1.0, self.algorithm.settings.final_rate, progress)
 
     def _check_loss(self) -> None:
-        if self._totals and not math.isfinite(loss := self._totals["loss"].item()):
+        if "loss" in self._totals and not math.isfinite(loss := self._totals["loss"].item()):
             raise TrainingError(
                 f"The loss became {loss} by step {self.step}. Try a lower algorithm.learning_rate."
             )

@@ -10,17 +10,25 @@ import pyspiel
 from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL, Step
 from selfplay.masks import sample_actions
-from selfplay.policy import Policy
+from selfplay.policy import NetworkPolicy, Policy
+from selfplay.search import SearchPolicy, SearchSettings
 
 _SLOT = np.arange(1)
 _MOST_DEALS = 1000
+_MOST_SIMULATIONS = 1_000_000
 
 
 class PolicyBot(pyspiel.Bot):
-    """Samples the policy's moves in any seat of `policy.game.openspiel.rules`."""
+    """Samples the policy's moves in any seat of `policy.game.openspiel.rules`, or searches with its network."""
 
-    def __init__(self, policy: Policy, seed: int = 0) -> None:
+    def __init__(self, policy: Policy, seed: int = 0, simulations: int = 0) -> None:
         super().__init__()
+        if not 0 <= simulations <= _MOST_SIMULATIONS:
+            raise InputError(f"simulations must be from 0 to {_MOST_SIMULATIONS:,}, not {simulations}.")
+        if simulations:
+            if not isinstance(policy, NetworkPolicy):
+                raise InputError("Only a checkpoint's policy can search, so leave simulations at 0.")
+            policy = SearchPolicy(policy.game, policy.model, SearchSettings(simulations=simulations), seed)
         self._policy = policy.to_openspiel()
         self._rng = np.random.default_rng(seed)
 

@@ -95,7 +95,8 @@ def job_keys():
                 for each in (value, *value.get("anyOf", ()))
                 for choice in each.get("enum", ())
             )
-            yield from within(value, f"{prefix}{key}.")
+            for each in (value, *value.get("anyOf", ())):
+                yield from within(each, f"{prefix}{key}.")
 
     return within(schema, "")
 

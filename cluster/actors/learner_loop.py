@@ -82,6 +82,7 @@ class LearnerLoop:
         while True:
             while not self._may_update():
                 await self._wait_for_experience()
+            self._clock.start()  # updates on records come before any game
             self._trainer.update()
             if self._trainer.has_room:
                 self._room.set()

@@ -18,3 +18,4 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON and nothing
 CheckpointOrGameArgument = Annotated[
     str, typer.Argument(metavar="CHECKPOINT|GAME", help="A checkpoint, or a game's name.")
 ]
+ForceOption = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]

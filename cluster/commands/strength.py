@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cluster.commands.options import JsonOption
+from cluster.commands.options import ForceOption, JsonOption
 from cluster.commands.output import print_fields, print_json, print_table
 from selfplay.errors import InputError
 
@@ -48,6 +49,10 @@ def match(
     engine_seconds: Annotated[
         float, typer.Option(min=0.01, max=86_400, help="An engine that takes longer over a move has stalled.")
     ] = 60,
+    record: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the games: NAME.sgf, NAME.pgn or NAME.jsonl.")
+    ] = None,
+    force: ForceOption = False,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
@@ -60,6 +65,8 @@ def match(
     from evaluation.matches import play_match
     from evaluation.untrainable import load_any_game
     from selfplay.policy import Policy, UniformPolicy
+    from selfplay.records.files import writing_records
+    from selfplay.records.record import Record
 
     subjects = {}
     for side in (first, second):
@@ -79,7 +86,7 @@ def match(
     for other in named[1:]:
         named[0].spec.check_same_files(other.spec)
 
-    engines = contextlib.ExitStack()
+    opened = contextlib.ExitStack()
 
     def player(side: str, seed: int) -> Policy:
         if side == "random":
@@ -87,15 +94,22 @@ def match(
         if bot := BOT.fullmatch(side):
             return MctsBot(named[0], int(bot["simulations"] or MCTS_SIMULATIONS), seed)
         if names_engine(side):
-            return engines.enter_context(engine_for(side, named[0], engine_seconds))
+            return opened.enter_context(engine_for(side, named[0], engine_seconds))
         if side not in subjects:
             return FilePolicy(named[0], side)
         return subjects[side].policy(
             "search" if simulations else subjects[side].default_kind, simulations, seed
         )
 
-    with engines:
-        result = play_match(player(first, seed), player(second, seed + 1), games, seed, opening_moves)
+    def keep(played: Record) -> None:
+        played.players = [{"A": first, "B": second}[side] for side in played.players]
+        write(played)
+
+    with opened:
+        sides = player(first, seed), player(second, seed + 1)
+        if record:
+            write = opened.enter_context(writing_records(record, named[0], force))
+        result = play_match(*sides, games, seed, opening_moves, keep if record else None)
     if as_json:
         print_json(_match_as_json(result))
     else:

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import json
 import secrets
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cluster.commands.options import CheckpointArgument, JsonOption
+from cluster.commands.options import CheckpointArgument, ForceOption, JsonOption
 from cluster.commands.output import print_json, print_table
 from selfplay.errors import InputError
 
 if TYPE_CHECKING:
     from cluster.dashboard.play_session import PositionAnalysis, View
+    from selfplay.games import Game
+    from selfplay.policy import Policy
 
 commands = typer.Typer()
+
+GTP_SIMULATIONS = 400
 
 
 @commands.command()
@@ -90,6 +95,71 @@ def _ask(analysis: PositionAnalysis) -> int | None:
 
 
 @commands.command()
+def gtp(
+    checkpoint: CheckpointArgument,
+    simulations: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=1_000_000,
+            help="Per move; 0 for none. By default 400, where it can search.",
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**30, help="For a policy that samples its moves.")] = 0,
+) -> None:
+    """Be a Go engine: speak the Go Text Protocol on standard input and output."""
+    from cluster.commands.subjects import Subject
+    from cluster.runs.reader import open_checkpoint
+    from evaluation.engines.gtp_server import GtpServer
+
+    opened = open_checkpoint(checkpoint)
+    run, game = opened.run, opened.run.game
+    if game.spec.name.partition("(")[0] != "go":
+        raise InputError(f"GTP is for go, and {run.name} plays {game.spec.name}.")
+    if simulations is None:
+        simulations = GTP_SIMULATIONS * opened.model().architecture.can_search
+
+    def make_policy(with_komi: Game) -> Policy:
+        subject = Subject(with_komi, opened)
+        return subject.policy("search" if simulations else subject.default_kind, simulations, seed)
+
+    server = GtpServer(game, make_policy, f"{run.name}@{opened.step}", seed)
+    for answer in server.answers(line.decode(errors="replace") for line in sys.stdin.buffer):
+        print(answer, end="", flush=True)
+
+
+@commands.command()
+def records(
+    checkpoint: CheckpointArgument,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="NAME.sgf for Go, NAME.pgn for chess, or NAME.jsonl.")
+    ] = Path("games.jsonl"),
+    force: ForceOption = False,
+) -> None:
+    """Write a checkpoint's games of self-play, with the search's policy and value at each move."""
+    from cluster.actors.checkpoint_evaluator import games_of
+    from cluster.jobs.job import Job
+    from cluster.runs.reader import open_checkpoint
+    from cluster.wording import counted
+    from selfplay.records.files import format_of, writing_records
+    from selfplay.records.record import Record
+
+    opened = open_checkpoint(checkpoint)
+    run, step = opened.run, opened.step
+    format_of(output, run.game)
+    if kept := run.checkpoints.games(step):
+        games = list(map(Record.model_validate_json, kept.splitlines()))
+    elif not (games := games_of(run, Job.model_validate(run.job()), step, opened.model())):
+        raise InputError(
+            f"{run.name} does not search, so it keeps no games. `selfplay match --record` writes some."
+        )
+    with writing_records(output, run.game, force) as write:
+        for record in games:
+            write(record)
+    print(f"Wrote {counted(len(games), 'game')} of {run.name}@{step} to {output}.")
+
+
+@commands.command()
 def export(
     checkpoint: CheckpointArgument,
     output: Annotated[Path, typer.Option("--output", "-o", help="NAME.onnx or NAME.safetensors.")] = Path(
@@ -98,7 +168,7 @@ def export(
     policy: Annotated[
         str | None, typer.Option(help="greedy or network. By default, the headline one.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write a checkpoint as ONNX or safetensors, with a description of its inputs inside it and beside it."""

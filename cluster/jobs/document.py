@@ -22,9 +22,10 @@ Key = tuple[str, ...]
 
 _TEXT_KEYS: set[Key] = {
     *(("name",), ("game",), ("storage",), ("start_from",)),
-    *(("evaluator", "positions"), ("evaluator", "engine")),
+    *(("evaluator", "positions"), ("evaluator", "engine"), ("records", "files")),
 }
 _NAMED_BY_USERS: Key = ("workers", "resources")
+_FILES: Key = ("records", "files")
 _ARGS: Key = ("network", "args")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = {"", "~", "null", "Null", "NULL"}
@@ -137,8 +138,14 @@ class _Reader:
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, key)
         if isinstance(node, yaml.SequenceNode):
-            return [self._value(item, (*key, str(index))) for index, item in enumerate(node.value)]
-        is_file = names_file(node.value)
+            return [
+                self._value(
+                    item,
+                    key if key in _TEXT_KEYS and isinstance(item, yaml.ScalarNode) else (*key, str(index)),
+                )
+                for index, item in enumerate(node.value)
+            ]
+        is_file, key = names_file(node.value), _FILES if key[:2] == _FILES else key
         text = (
             node.value if key in _TEXT_KEYS or is_file or self._is_for_users_code(key) else node.value.lower()
         )

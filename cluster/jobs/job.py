@@ -11,6 +11,7 @@ from cluster.runs.reader import Row, figures
 from cluster.runs.status import Progress, Status
 from evaluation.settings import EvaluationSettings
 from learner.algorithms import ALGORITHMS, AlgorithmSection
+from learner.records import RecordSettings
 from learner.schedule import Limits
 from learner.settings import LearnerSettings
 from selfplay.acting.experience import PlayerSettings
@@ -98,6 +99,8 @@ class Checkpointing(Settings):
     """The longest time between two checkpoints. Early in a run they come every second."""
     keep: int = Field(50, ge=1)
     """Older ones are thinned evenly to this many. The latest and the best always stay."""
+    games: int = Field(2, ge=0, le=256)
+    """Games of self-play with search that are recorded for each evaluated checkpoint."""
     replay_seconds: float = Field(300.0, ge=1)
     """How often the replay buffers are saved. They are also saved when the run ends."""
 
@@ -123,6 +126,8 @@ class Job(Settings):
     network: NetworkSettings = NetworkSettings()
     start_from: str | None = Field(None, min_length=1)
     """A checkpoint, such as `runs/earlier@best`, whose weights the networks begin with where they fit."""
+    records: RecordSettings | None = None
+    """Recorded games to learn from, before self-play or beside it."""
     workers: Workers = Workers()
     learner: Learner = Learner()
     evaluator: Evaluator = Evaluator()

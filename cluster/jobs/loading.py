@@ -17,6 +17,7 @@ from typing import TypeVar, get_args
 from cluster.jobs.document import MOST_BYTES, Document
 from cluster.jobs.job import Job
 from cluster.jobs.presets import preset_files
+from cluster.jobs.records import GivenRecords, gather_records
 from cluster.jobs.validation import validate, validate_own_algorithm
 from cluster.runs.reader import open_checkpoint
 from cluster.runs.user_code import UserCode
@@ -27,9 +28,11 @@ from evaluation.positions import MAX_FILE_BYTES
 from learner.algorithm import Algorithm
 from learner.algorithms import ALGORITHMS, algorithm_class, build_algorithm, default_algorithm
 from learner.initial_weights import InitialWeights, fitting_weights
+from learner.records import USUAL_PASSES
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Backend, Game
 from selfplay.games.conformance import check_game
+from selfplay.records.files import find_files
 from selfplay.user_code import read_source
 
 T = TypeVar("T")
@@ -50,6 +53,7 @@ class LoadedJob:
     file: Path = Path("job.yaml")
     given: frozenset[str] = frozenset()
     """The keys under `algorithm` that the user set."""
+    records: GivenRecords | None = None
 
     @cached_property
     def initial_weights(self) -> InitialWeights | None:
@@ -72,6 +76,8 @@ class LoadedJob:
     def notes(self) -> list[str]:
         notes = [each.export.note for each in self.algorithm.architectures.values()]
         notes += [self.initial_weights.note] if self.initial_weights else []
+        if self.records and self.job.records:
+            notes.append(f"{self.records.note} Updates on them before self-play: {self.job.records.steps:,}.")
         return list(dict.fromkeys(filter(None, [*notes, self.algorithm.replay_warning])))
 
     @cached_property
@@ -153,7 +159,23 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
     job = _resolved(job, algorithm, given)
     positions_file = job.evaluator.positions
     positions = _here_or_beside(path, lambda: _read_positions(positions_file))
-    return LoadedJob(job, game, algorithm, code, positions, named, path, given)
+    job, records = _with_records(job, algorithm, path)
+    return LoadedJob(job, game, algorithm, code, positions, named, path, given, records)
+
+
+def _with_records(job: Job, algorithm: Algorithm, job_file: Path) -> tuple[Job, GivenRecords | None]:
+    if (settings := job.records) is None:
+        return job, None
+    if type(algorithm).record_samples is Algorithm.record_samples:
+        raise InputError(
+            f"{job.algorithm.kind} cannot learn from records. alphazero can, and start_from then takes its weights."
+        )
+    paths = [path for name in settings.files for path in _here_or_beside(job_file, partial(find_files, name))]
+    records = gather_records(paths, algorithm.game, settings.skip_bad)
+    if settings.steps is None:
+        steps = math.ceil(USUAL_PASSES * records.positions / algorithm.settings.batch_size)
+        job = job.model_copy(update={"records": settings.model_copy(update={"steps": steps})})
+    return job, records
 
 
 def _resolved(job: Job, algorithm: Algorithm, given: frozenset[str]) -> Job:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from cluster.jobs.job import Job
 from cluster.runs import format_1
-from cluster.runs.files import INITIAL_WEIGHTS_FILE
+from cluster.runs.files import INITIAL_WEIGHTS_FILE, RECORDS_FILE
 from cluster.runs.reader import Run
 from learner.algorithm import Algorithm
 from learner.algorithms import build_algorithm
@@ -45,7 +45,19 @@ def new_trainer(run: Run, job: Job, seed: int) -> Trainer:
             raise InputError(
                 f"{run.location} has no checkpoint, and {INITIAL_WEIGHTS_FILE} is cut short."
             ) from None
+    if job.records and (job.records.steps or job.records.share):
+        trainer.learn_from(job.records, _stored_records(run))
     return trainer
+
+
+def _stored_records(run: Run) -> list[bytes]:
+    content = run.folder.read(RECORDS_FILE) if run.folder.exists(RECORDS_FILE) else b""
+    if not content.endswith(b"\n"):
+        raise InputError(
+            f"{RECORDS_FILE} of {run.location} is cut short or missing. To go on without it, resume with "
+            "--set records.steps=0 --set records.share=0."
+        )
+    return content.splitlines()
 
 
 def search_settings(algorithm: Mapping[str, Any]) -> SearchSettings | None:

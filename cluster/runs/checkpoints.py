@@ -26,6 +26,7 @@ from selfplay.networks.model import Architecture, Model
 _MANIFEST_NAME = re.compile(r"(\d+)\.json")
 _FOR_PLAY = ("json", "policy.safetensors")
 _STATE = "state.safetensors"
+_GAMES = "games.jsonl"
 
 
 class StoredArchitecture(BaseModel):
@@ -128,6 +129,15 @@ class Checkpoints:
     def state(self, step: int) -> Arrays:
         return safetensors.numpy.load(self.folder.read(_file(step, _STATE)))
 
+    def games(self, step: int) -> bytes | None:
+        """Its games of self-play as JSON Lines, if it has them whole."""
+        name = _file(step, _GAMES)
+        content = self.folder.read(name) if self.folder.exists(name) else b""
+        return content if content.endswith(b"\n") else None
+
+    def keep_games(self, step: int, content: bytes) -> None:
+        self.folder.write(_file(step, _GAMES), content)
+
     def publish(self, progress: Progress, model: Model, state: Arrays) -> None:
         """Write a checkpoint, unless its step already has a whole one."""
         step = progress.step
@@ -140,6 +150,8 @@ class Checkpoints:
                 return
             self.set_aside(step)
         self._withdraw_others_results(progress)
+        if damaged:
+            self.folder.delete(_file(step, _GAMES))  # other weights may have played them
         stored = StoredArchitecture(
             **vars(model.architecture.definition), policies=model.architecture.policies
         )
@@ -175,7 +187,7 @@ class Checkpoints:
             Table(self.folder.parent, "results").withdraw(lost.step, lost.seconds)
 
     def delete(self, step: int) -> None:
-        for kind in (*_FOR_PLAY, _STATE):
+        for kind in (*_FOR_PLAY, _STATE, _GAMES):
             self.folder.delete(_file(step, kind))
 
     def delete_unpublished(self) -> None:

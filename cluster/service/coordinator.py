@@ -209,7 +209,7 @@ class Coordinator:
         self._supervisor.on_report(report)
         self._meter.add(report, self._runtime.now())
         self._journal.update(**self._meter.status_fields(self._job.stop))
-        if "worker" in self._supervisor.roles and report.moves:
+        if "worker" in self._supervisor.roles and (report.moves or report.progress.step):
             self._journal.update(phase="warming up" if report.warm_up < 1 else "training")
         seconds = report.progress.seconds
         # A learner that came back from a checkpoint has an earlier clock.

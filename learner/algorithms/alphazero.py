@@ -19,7 +19,7 @@ from selfplay.acting.experience import Experience, PlayerSettings, Weights
 from selfplay.acting.openings import start_games
 from selfplay.acting.player import Player, Worker
 from selfplay.errors import InputError
-from selfplay.games.base import TERMINAL, Game
+from selfplay.games.base import TERMINAL, Game, Observation
 from selfplay.masks import sample_actions
 from selfplay.networks.definition import Arrays, Heads
 from selfplay.networks.inference import Evaluate
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
     from learner.batch import Batch
     from learner.train_state import TrainState
+    from selfplay.records.decisions import RecordedDecisions
 
 LONGEST_HORIZON = 200
 LONGEST_SHORT_GAME = 50
@@ -139,6 +140,16 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
             "policy": np.concatenate([search.policy for search in searches]),
             "value": np.take_along_axis(targets.reshape(-1, players), mover_first, axis=1),
         }
+
+    def record_samples(self, decisions: RecordedDecisions) -> Arrays:
+        """As if a worker had played this one game."""
+        scale, count = self.game.spec.utility_scale, len(decisions.action)
+        moves = []
+        for row in np.arange(count)[:, None]:
+            seen, action = Observation(*(column[row] for column in decisions.seen)), decisions.action[row]
+            search = SearchResult(seen, decisions.policy[row], action, decisions.value[row] / scale)
+            moves.append(Move(search, action, decisions.rewards[row] / scale, row == count - 1))
+        return self.samples(moves, count)
 
     def make_player(self, worker: Worker) -> AlphaZeroPlayer:
         return AlphaZeroPlayer(self, worker)

@@ -1,0 +1,89 @@
+"""The job file's `records`, and recorded games as a source of samples."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from learner.replay import Buffer, sample_bytes
+from selfplay.networks.definition import Arrays
+from selfplay.records.decisions import decisions_of
+from selfplay.records.record import Record
+from selfplay.settings import Settings
+
+if TYPE_CHECKING:
+    from learner.algorithm import Algorithm
+
+USUAL_PASSES = 4
+BUFFER_BYTES = 256 * 2**20
+MOST_POSITIONS = 50_000  # which take seconds to replay, while the learner answers nobody
+_DRAWS_PER_SAMPLE = 4
+
+
+class RecordSettings(Settings):
+    files: list[str] | str
+    """Of SGF, PGN or JSON Lines: a file, a folder or a pattern with *, or a list of these."""
+    steps: int | None = Field(None, ge=0)
+    """Updates on the records alone, before self-play. By default, four passes over their positions."""
+    share: float = Field(0.0, ge=0, le=0.99)
+    """Of the later updates, those that are on records."""
+    skip_bad: bool = False
+    """Leave out a game that cannot be read, where the job would be refused."""
+
+    @field_validator("files", mode="before")
+    @classmethod
+    def _as_list(cls, files: Any) -> Any:
+        names = [files] if isinstance(files, str) else files
+        if not (isinstance(names, list) and names and all(isinstance(name, str) and name for name in names)):
+            raise ValueError("give a path, or a list of paths")
+        return names
+
+
+class RecordSource:
+    """Says which updates are on records, and draws their samples.
+
+    Positions take far more room than records, so where they do not all fit, games pass through the buffer in turn.
+    """
+
+    def __init__(
+        self, algorithm: Algorithm, settings: RecordSettings, lines: list[bytes], rng: np.random.Generator
+    ) -> None:
+        """`lines` are checked records in JSON, each with a result and a chosen move."""
+        self.first_steps, self._share = settings.steps or 0, settings.share
+        self._algorithm, self._lines, self._rng = algorithm, lines, rng
+        self._buffer: Buffer | None = None
+        self._unread: list[int] = []
+        self._drawn = 0
+
+    def is_due(self, step: int) -> bool:
+        return step < self.first_steps or math.floor((step + 1) * self._share) > math.floor(
+            step * self._share
+        )
+
+    def draw(self, step: int) -> Arrays:
+        buffer, size = self._buffer or self._filled(), self._algorithm.settings.batch_size
+        if self._unread or buffer.added > buffer.capacity:
+            self._drawn += size
+            while buffer.added < buffer.capacity + self._drawn // _DRAWS_PER_SAMPLE:
+                self._add_game(buffer)
+        self._buffer = buffer if self._share or step + 1 < self.first_steps else None
+        samples = buffer.take(buffer.draw(size))
+        if self._algorithm.augment:
+            return self._algorithm.observations.augment(samples, buffer.columns, self._rng)
+        return samples
+
+    def _filled(self) -> Buffer:
+        columns = self._algorithm.columns()
+        buffer = Buffer(min(MOST_POSITIONS, 1 + BUFFER_BYTES // sample_bytes(columns)), columns, self._rng)
+        self._add_game(buffer)
+        while self._unread and buffer.added < buffer.capacity:
+            self._add_game(buffer)
+        return buffer
+
+    def _add_game(self, buffer: Buffer) -> None:
+        self._unread = self._unread or self._rng.permutation(len(self._lines)).tolist()
+        record = Record.model_validate_json(self._lines[self._unread.pop()])
+        buffer.add(self._algorithm.record_samples(decisions_of(record, self._algorithm.game)))
