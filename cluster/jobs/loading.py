@@ -32,6 +32,7 @@ from learner.records import USUAL_PASSES
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Backend, Game
 from selfplay.games.conformance import check_game
+from selfplay.games.custom_checks import advice, check_class
 from selfplay.records.files import find_files
 from selfplay.user_code import read_source
 
@@ -78,6 +79,7 @@ class LoadedJob:
         notes += [self.initial_weights.note] if self.initial_weights else []
         if self.records and self.job.records:
             notes.append(f"{self.records.note} Updates on them before self-play: {self.job.records.steps:,}.")
+        notes += advice(self.game) if self.code.source else []
         return list(dict.fromkeys(filter(None, [*notes, self.algorithm.replay_warning])))
 
     @cached_property
@@ -87,9 +89,8 @@ class LoadedJob:
         return Evaluator(self.game, job.evaluator, self.algorithm.headline, job.seed, self.positions).plan
 
     def check_rules(self, games: int) -> None:
-        """Play a user's own code, and not the table made from it, which hides anything random."""
         if self.code.has_game:
-            check_game(self.game.openspiel if self.code.source else self.game, games)
+            (check_class if self.code.source else check_game)(self.game, games)
 
     def check_training(self) -> None:
         """Take a user's own network or algorithm through a few moves and one update."""

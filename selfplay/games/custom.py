@@ -20,6 +20,7 @@ from selfplay.user_code import UserFile, load_class
 
 CHANCE = "chance"
 REQUIRED_METHODS = ("to_move", "legal_actions", "play", "returns", "observe")
+OPTIONAL_METHODS = ("chance_outcomes", "describe", "action_name", "symmetries")
 _STARTS_COMPARED = 20
 
 T = TypeVar("T")
@@ -28,7 +29,9 @@ T = TypeVar("T")
 def load_custom(name: str, source: str) -> OpenSpielGame:
     """The game that `path.py:Class` names, from the file's text."""
     file, position_class = load_class(name, source)
-    return OpenSpielGame(CustomRules(file, position_class), f"{position_class.__name__}#{file.digest}")
+    return OpenSpielGame(
+        CustomRules(file, position_class, source), f"{position_class.__name__}#{file.digest}"
+    )
 
 
 class Facts(BaseModel, allow_inf_nan=False):
@@ -42,6 +45,7 @@ class Facts(BaseModel, allow_inf_nan=False):
     zero_sum: bool = False
     one_team: bool = False
     rewards_at_end: bool = False
+    compiled: bool = False
 
     @model_validator(mode="after")
     def _are_consistent(self) -> Self:
@@ -65,8 +69,8 @@ def _read_facts(file: UserFile, position_class: type) -> Facts:
 
 
 class CustomRules(pyspiel.Game):
-    def __init__(self, file: UserFile, position_class: type) -> None:
-        self.file = file
+    def __init__(self, file: UserFile, position_class: type, source: str) -> None:
+        self.file, self.source = file, source
         self.position_class = position_class
         self.facts = facts = _read_facts(file, position_class)
         self.has_chance = hasattr(position_class, "chance_outcomes")
@@ -121,11 +125,19 @@ class CustomRules(pyspiel.Game):
 class CustomState(pyspiel.State):
     """Every answer from the user's code is checked here, where the history that led to it is known."""
 
+    restored: str | None = None
+    """The position, where the history is not known."""
+
     def __init__(self, rules: CustomRules) -> None:
         super().__init__(rules)
-        self.position = self._guard(rules.position_class)
+        self.position = self.guard(rules.position_class)
         self.moves = 0
         self.returns_before_move = [0.0] * rules.facts.players
+        self.player = self._ask_player(())
+
+    def restore(self, position: object, moves: int) -> None:
+        self.position, self.moves = position, moves
+        self.restored = str(self)
         self.player = self._ask_player(())
 
     def current_player(self) -> int:
@@ -135,24 +147,22 @@ class CustomState(pyspiel.State):
         return self.player == pyspiel.PlayerId.TERMINAL
 
     def _legal_actions(self, player: int) -> list[int]:
-        actions = self._guard(lambda: sorted(set(self.position.legal_actions())))
+        actions = self.guard(lambda: sorted(set(self.position.legal_actions())))
         limit = self.num_distinct_actions()
         if not actions or not all(_is_index(action, limit) for action in actions):
-            raise self._fault(
+            raise self.fault(
                 f"legal_actions() gave {actions}, not one or more whole numbers from 0 to {limit - 1}"
             )
         return actions
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
-        odds = self._guard(
-            lambda: {key: float(p) for key, p in dict(self.position.chance_outcomes()).items()}
-        )
+        odds = self.guard(lambda: {key: float(p) for key, p in dict(self.position.chance_outcomes()).items()})
         if not all(_is_index(outcome, MAX_OUTCOMES) for outcome in odds):
-            raise self._fault(
+            raise self.fault(
                 f"chance_outcomes() gave {list(odds)}, not whole numbers from 0 to {MAX_OUTCOMES - 1}"
             )
         if not math.isclose(sum(odds.values()), 1.0, abs_tol=1e-6) or min(odds.values()) < 0:
-            raise self._fault(f"chance_outcomes() gave {odds}, not probabilities that sum to 1")
+            raise self.fault(f"chance_outcomes() gave {odds}, not probabilities that sum to 1")
         return sorted((int(outcome), p) for outcome, p in odds.items() if p > 0)
 
     def _apply_action(self, action: int) -> None:
@@ -161,19 +171,19 @@ class CustomState(pyspiel.State):
             self.moves += 1
         # pyspiel adds the action to the history only after this method.
         pending = (action,)
-        self._guard(lambda: self.position.play(action), pending)
+        self.guard(lambda: self.position.play(action), pending)
         self.player = self._ask_player(pending)
         limit = self.get_game().facts.max_moves
         if self.player >= 0 and self.moves >= limit:
-            raise self._fault(f"the game is not over after max_moves = {limit} moves", pending)
+            raise self.fault(f"the game is not over after max_moves = {limit} moves", pending)
 
     def returns(self) -> list[float]:
         # Rewards are counted from the first decision, so an ante arrives with the first move's.
         if not self.is_terminal() and (not self.moves or self.get_game().facts.rewards_at_end):
             return [0.0] * self.num_players()
-        returns = self._guard(lambda: [float(value) for value in self.position.returns()])
+        returns = self.guard(lambda: [float(value) for value in self.position.returns()])
         if len(returns) != self.num_players() or not all(map(math.isfinite, returns)):
-            raise self._fault(f"returns() gave {returns}, not a finite number for each player")
+            raise self.fault(f"returns() gave {returns}, not a finite number for each player")
         return returns
 
     def rewards(self) -> list[float]:
@@ -182,24 +192,33 @@ class CustomState(pyspiel.State):
     def _action_to_string(self, player: int, action: int) -> str:
         if player < 0 or not hasattr(self.position, "action_name"):
             return str(action)
-        return self._guard(lambda: str(self.position.action_name(action)))
+        return self.guard(lambda: str(self.position.action_name(action)))
 
     def __str__(self) -> str:
         """Everything that the position holds, so that equal texts have equal futures."""
-        return self._guard(lambda: repr(_plain(self.position)))
+        return self.guard(lambda: repr(_plain(self.position)))
 
     def tensor(self, player: int, shape: tuple[int, ...] | None = None) -> np.ndarray:
-        seen = self._guard(lambda: np.asarray(self.position.observe(player), dtype=np.float32))
+        seen = self.guard(lambda: np.asarray(self.position.observe(player), dtype=np.float32))
         if shape is not None and seen.shape != shape:
-            raise self._fault(f"observe({player}) has shape {seen.shape}, but had {shape} at the start")
+            raise self.fault(f"observe({player}) has shape {seen.shape}, but had {shape} at the start")
         if not np.isfinite(seen).all():
-            raise self._fault(f"observe({player}) holds something that is not a finite number")
+            raise self.fault(f"observe({player}) holds something that is not a finite number")
         return seen
 
     def description(self, player: int) -> str:
         if hasattr(self.position, "describe"):
-            return self._guard(lambda: str(self.position.describe(player)))
+            return self.guard(lambda: str(self.position.describe(player)))
         return " ".join(f"{value:g}" for value in self.tensor(player).flat)
+
+    def check_answers(self) -> None:
+        self.returns()
+        if self.is_chance_node():
+            self.chance_outcomes()
+        else:
+            self.legal_actions()
+        for player in range(self.num_players()):
+            self.tensor(player, self.get_game().tensor_shape)
 
     def check_texts(self) -> None:
         """These may first be asked for after training, when a run's rules can no longer be mended."""
@@ -209,29 +228,31 @@ class CustomState(pyspiel.State):
             self._action_to_string(self.player, action)
 
     def _ask_player(self, pending: tuple[int, ...]) -> int:
-        player = self._guard(lambda: self.position.to_move(), pending)
+        player = self.guard(lambda: self.position.to_move(), pending)
         if player is None:
             return int(pyspiel.PlayerId.TERMINAL)
         if isinstance(player, str) and player == CHANCE:
             if not self.get_game().has_chance:
-                raise self._fault(f"to_move() gave '{CHANCE}', but there is no chance_outcomes()", pending)
+                raise self.fault(f"to_move() gave '{CHANCE}', but there is no chance_outcomes()", pending)
             return int(pyspiel.PlayerId.CHANCE)
         if not _is_index(player, self.num_players()):
             allowed = f"a player from 0 to {self.num_players() - 1}, '{CHANCE}' or None"
-            raise self._fault(f"to_move() gave {player!r}, not {allowed}", pending)
+            raise self.fault(f"to_move() gave {player!r}, not {allowed}", pending)
         return int(player)
 
-    def _guard(self, call: Callable[[], T], pending: tuple[int, ...] = ()) -> T:
+    def guard(self, call: Callable[[], T], pending: tuple[int, ...] = ()) -> T:
         try:
             return call()
         except (Exception, SystemExit) as error:
             raise InputError(self.get_game().file.blame(error) + self._history_line(pending)) from error
 
-    def _fault(self, problem: str, pending: tuple[int, ...] = ()) -> InputError:
+    def fault(self, problem: str, pending: tuple[int, ...] = ()) -> InputError:
         return InputError(f"{self.get_game().file.name}: {problem}.{self._history_line(pending)}")
 
     def _history_line(self, pending: tuple[int, ...]) -> str:
         history = " ".join(map(str, [*self.history(), *pending]))
+        if self.restored:
+            return f"\nThe position: {self.restored:.1000}" + (f"\nThe move: {history}" if history else "")
         return f"\nThe moves that lead there: {history}" if history else "\nThis is at the start of a game."
 
 

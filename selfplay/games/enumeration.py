@@ -13,6 +13,8 @@ import pyspiel
 from selfplay.cache import Refusal, TensorRefusal, cached
 from selfplay.errors import InputError
 from selfplay.games.base import CHANCE, TERMINAL, OpenSpielForm
+from selfplay.games.compiled import enumeration as compiled
+from selfplay.games.compiled.game import CompiledClassGame
 from selfplay.games.custom import CustomRules
 from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
 from selfplay.games.well_formed import CHANCE_TOLERANCE, checked_actions, checked_outcomes, checked_returns
@@ -55,6 +57,8 @@ def enumerate_game(game: OpenSpielForm, merge: bool = True, patient: bool = Fals
     if game.sampled_chance:
         raise Refusal("it samples its chance events and does not list them")
     merge = merge and merges_positions(game)
+    if isinstance(game.rules, CustomRules) and game.rules.facts.compiled:
+        return _enumerate_compiled(game, merge)
     most_in_python = (
         MAX_PATIENT_PYTHON_MOVES if patient and _in_python(game) and not merge else MAX_PYTHON_MOVES
     )
@@ -72,6 +76,15 @@ def enumerate_game(game: OpenSpielForm, merge: bool = True, patient: bool = Fals
         return build()  # the name says nothing of what the file holds today
     key = (game.spec, merge, MAX_HISTORIES, most_in_python, MAX_ROW_BYTES, CHANCE_TOLERANCE)
     return cached(Table, repr(key), build)
+
+
+def _enumerate_compiled(game: OpenSpielForm, merge: bool) -> Table:
+    if not game.has_tensor:
+        raise Refusal("a compiled game is enumerated with its observations")
+    rules = CompiledClassGame(game)
+    limits = (compiled.MAX_NODES, compiled.MAX_EDGES, compiled.MAX_DEPTH, compiled.MAX_BYTES)
+    key = (type(rules.rules).__name__, merge, limits)
+    return cached(Table, repr(key), lambda: Table(**compiled.enumerate_class(rules, merge)))
 
 
 def merges_positions(game: OpenSpielForm) -> bool:

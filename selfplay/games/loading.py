@@ -1,18 +1,21 @@
 """From a game's name to the fastest back end that plays it."""
 
+import contextlib
 import hashlib
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, cast
 
 from selfplay.errors import InputError
 from selfplay.games.base import Game
+from selfplay.games.compiled.game import CompiledClassGame
 from selfplay.games.custom import load_custom
 from selfplay.games.encodings import ENCODINGS
 from selfplay.games.game_files import read_game_files
 from selfplay.games.game_strings import parse_game
-from selfplay.games.native import native_game
+from selfplay.games.native import NativeGame, native_game
 from selfplay.games.openspiel import OpenSpielGame
 from selfplay.games.openspiel_names import load_rules
+from selfplay.games.symmetries import read_symmetries
 from selfplay.games.table import table_game
 from selfplay.games.well_formed import MalformedGame
 from selfplay.user_code import read_source
@@ -44,9 +47,11 @@ def load_game(
         return GymGame(name)
 
     source = read_source(name, "game") if source is None else source
-    native = None
     if source is not None:
-        game = load_custom(name, source)
+        game, native = _load_class(name, source, strict)
+        # Only a table can sample what a player does not see, which a search needs.
+        if native and game.spec.hidden and backend == "auto" and (table := table_game(game)):
+            return table
     else:
         game = load_openspiel(name, files)
         native = native_game(game, encoding)
@@ -56,7 +61,7 @@ def load_game(
     if native is not None:
         if backend in ("auto", "native"):
             return native
-        game = native.openspiel
+        game = cast(OpenSpielGame, native.openspiel)
     try:
         table = None if backend == "openspiel" else table_game(game)
     except MalformedGame:
@@ -68,6 +73,14 @@ def load_game(
     if backend == "table" and table is None:
         raise InputError(f"{name} cannot be enumerated into a table. Leave backend on 'auto'.")
     return table or game
+
+
+def _load_class(name: str, source: str, strict: bool) -> tuple[OpenSpielGame, NativeGame | None]:
+    game = load_custom(name, source)
+    # In a stored run from before they were read, a method of that name may mean something else.
+    with contextlib.nullcontext() if strict else contextlib.suppress(InputError):
+        game.symmetries = read_symmetries(game.rules)
+    return game, CompiledClassGame(game) if game.rules.facts.compiled else None
 
 
 def load_openspiel(name: str, files: Mapping[str, str] | None = None, tensor: bool = True) -> OpenSpielGame:

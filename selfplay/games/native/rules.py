@@ -15,9 +15,12 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numba import njit, types
-from numba.extending import overload
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
 
 from selfplay import kernels
+
+_INLINED: Any = kernels.OPTIONS | {"forceinline": True}
 
 State = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -45,7 +48,7 @@ def _method(default: Function) -> Function:
     def choose(rules: Any, *arguments: Any) -> Any:
         return getattr(rules.instance_class, default.__name__, default)
 
-    overload(default, strict=False, jit_options={**kernels.OPTIONS, "forceinline": True})(choose)
+    overload(default, strict=False, jit_options=_INLINED)(choose)
     return default
 
 
@@ -85,7 +88,7 @@ def copy_state(rules: Rules, states: np.ndarray, source: int, target: int) -> No
     states[target] = states[source]
 
 
-@overload(copy_state, strict=False, jit_options={**kernels.OPTIONS, "forceinline": True})
+@overload(copy_state, strict=False, jit_options=_INLINED)
 def _choose_copy(rules: Any, states: Any, source: Any, target: Any) -> Any:
     def own(rules: Rules, states: np.ndarray, source: int, target: int) -> None:
         copy(rules, states[source], states[target])
@@ -95,9 +98,24 @@ def _choose_copy(rules: Any, states: Any, source: Any, target: Any) -> Any:
         for index in range(len(child)):
             child[index] = parent[index]
 
+    def record(rules: Rules, states: np.ndarray, source: int, target: int) -> None:
+        copy_record(states[source], states[target])
+
     if hasattr(rules.instance_class, "copy"):
         return own
-    return copy_state if isinstance(states.dtype, types.Record) else row
+    return record if isinstance(states.dtype, types.Record) else row
+
+
+def _copy_record(_: Any, source: Any, target: Any) -> Any:
+    """Assigning a record compiles to a load and a store for every byte."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        cgutils.raw_memmove(builder, arguments[1], arguments[0], cgutils.intp_t(source.size), 1)
+
+    return types.void(source, target), emit
+
+
+copy_record: Any = intrinsic(_copy_record)
 
 
 @_method
@@ -107,14 +125,19 @@ def copy(rules: Rules, source: State, target: State) -> None:
 
 @functools.cache
 def compiled_for(rules_class: type, function: Function) -> Function:
-    """A kernel of its own for these rules, which it takes as an argument.
+    """A kernel of its own for these rules, which it takes as an argument."""
+    return njit(cache=True, **kernels.OPTIONS)(named_for(rules_class, function))
+
+
+def named_for(rules_class: type, function: Callable[..., Any]) -> FunctionType:
+    """A copy of the function.
 
     Numba's cache goes by a function's name and looks at that function's file alone. So the name says whose rules
     these are, and changes with any source that they may call.
     """
     twin = FunctionType(function.__code__, function.__globals__, function.__name__)
     twin.__qualname__ = f"{function.__name__}.{rules_class.__name__}.{_sources_digest(rules_class)}"
-    return njit(cache=True, **kernels.OPTIONS)(twin)
+    return twin
 
 
 @functools.cache

@@ -1,0 +1,2 @@
+game: ./five_in_a_row.py:FiveInARow
+stop: {seconds: 300}

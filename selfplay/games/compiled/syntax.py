@@ -1,0 +1,59 @@
+"""Building syntax trees from templates."""
+
+import ast
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+Node = TypeVar("Node", bound=ast.AST)
+Comprehension = ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
+
+
+def statements(template: str, place: ast.AST, **parts: Any) -> list[Any]:
+    """The template's code, on the line of `place`. A name in capitals stands for the expression or statements given."""
+    tree = ast.parse(template)
+    for node in ast.walk(tree):
+        ast.copy_location(node, place)
+    return _Filler(parts).visit(tree).body
+
+
+def expression(template: str, place: ast.AST, **parts: Any) -> Any:
+    return statements(template, place, **parts)[0].value
+
+
+def loops(generators: Sequence[ast.comprehension], body: list[ast.stmt]) -> list[ast.stmt]:
+    """A comprehension's clauses as statements around this body."""
+    for clause in reversed(generators):
+        for test in reversed(clause.ifs):
+            body = statements("if TEST: BODY", test, TEST=test, BODY=body)
+        body = statements(
+            "for NAME in ITEMS: BODY", clause.iter, NAME=clause.target, ITEMS=clause.iter, BODY=body
+        )
+    return body
+
+
+def names_in(nodes: Iterable[ast.AST], context: type) -> set[str]:
+    walked = (each for node in nodes for each in ast.walk(node))
+    return {each.id for each in walked if isinstance(each, ast.Name) and isinstance(each.ctx, context)}
+
+
+def comprehensions_inside_out(node: ast.AST) -> Iterator[Comprehension]:
+    return (each for each in reversed(list(ast.walk(node))) if isinstance(each, Comprehension))
+
+
+class _Filler(ast.NodeTransformer):
+    def __init__(self, parts: dict[str, Any]) -> None:
+        self._parts = parts
+
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        if isinstance(node.value, ast.Name) and isinstance(body := self._parts.get(node.value.id), list):
+            return body
+        return self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        if node.id not in self._parts:
+            return node
+        part = copy.deepcopy(self._parts[node.id])
+        if hasattr(part, "ctx"):
+            part.ctx = node.ctx
+        return part
