@@ -67,6 +67,7 @@ def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
         code=loaded.code,
         cooperative=is_cooperative(loaded.game),
         encoding=encoding_of(loaded.game).name,
+        calibration=loaded.calibration,
         notes=loaded.notes,
     )
     given = {files.EXPORTS_FILE: encode_exports(loaded.algorithm.architectures.values())}
@@ -195,7 +196,7 @@ def _in_the_runs_terms(loaded: LoadedJob, run: Run, old: Job) -> Job:
             raise InputError(
                 f"{role} cannot change in a live run, and its code or file is not what the run started with."
             )
-    if job.network == network_of(run, old):
+    if job.network in (network_of(run, old), old.network.resolved(loaded.game.spec)):
         job = job.model_copy(update={"network": old.network})
     # These defaults follow `stop`, and an earlier release had others for the rest too.
     follow_the_run = {"anneal_steps", "warm_up_seconds"}

@@ -201,4 +201,8 @@ def _is_played_for_stakes(game: Game) -> bool:
     prizes = returns.max(axis=1)
     winners = (returns == prizes[:, None]).sum(axis=1)
     outright = (winners == winners.min()) & (winners < spec.players)
-    return not np.allclose(prizes[outright], spec.max_utility)
+    return not np.allclose(
+        prizes[outright],
+        prizes.max() if spec.environment else spec.max_utility,
+        atol=1e-8 * spec.reward_scale,
+    )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyspiel
 
+from evaluation.chance import length_without_chance
 from evaluation.engines import Engine
 from evaluation.estimates import Estimate, Figure, cut_to_bounds, padded_interval
 from evaluation.results import Interval
@@ -29,6 +30,7 @@ LONGEST_DEFAULT_OPENING = 6
 SHORTEST_OPENING_FOR_ENGINES = 2
 
 _GAMES_SAMPLED_FOR_TEAMS = 8
+_EPISODES_SAMPLED_FOR_TEAMS = 32  # an environment has no tree to confirm them
 # By name and players, as they can be too large to enumerate. Three players of coin_game get different returns.
 _UNDECLARED_TEAMS = {("coin_game", 2), ("lewis_signaling", 2), ("trade_comm", 2)}
 
@@ -103,10 +105,12 @@ def play_match(
         raise InputError(
             f"{spec.name} has one player, so no opponent. `selfplay evaluate` gives its mean return."
         )
+    if spec.frames != other.spec.frames:
+        raise InputError("The two sides were trained with different environment.frames, and a match has one.")
     # Bots and records need pyspiel's states, and so do two networks whose inputs differ.
     if keep or "openspiel" in (game.backend, other.backend) or encoding_of(game) != encoding_of(other):
         game = game.openspiel
-    opening = _opening(spec, opening_moves, isinstance(first, Engine) or isinstance(second, Engine))
+    opening = _opening(game, opening_moves, isinstance(first, Engine) or isinstance(second, Engine))
     rng, players = np.random.default_rng(seed), spec.players
     seating, rounds = 1 - np.eye(players, dtype=np.int64), max(2, -(-games // players))
     if cooperative := is_cooperative(game):
@@ -122,13 +126,13 @@ def play_match(
     return _summarize(spec, returns, fingerprints)
 
 
-def _opening(spec: GameSpec, most: int | None, has_engine: bool) -> _Opening:
-    if most and has_engine and spec.chance:
+def _opening(game: Game, most: int | None, has_engine: bool) -> _Opening:
+    if most and has_engine and game.spec.chance:
         raise InputError(
             "gnubg plays whole turns from the start, and the dice vary its games. Give no opening."
         )
     if most is None:
-        most = 0 if spec.chance else min(LONGEST_DEFAULT_OPENING, spec.max_length // 4)
+        most = min(LONGEST_DEFAULT_OPENING, length_without_chance(game) // 4)
         if most and has_engine:
             return _Opening(SHORTEST_OPENING_FOR_ENGINES, SHORTEST_OPENING_FOR_ENGINES, most)
     return _Opening((most + 1) // 2, most, most)
@@ -139,6 +143,9 @@ def is_cooperative(game: Game) -> bool:
     players = game.spec.players
     if players == 1 or game.spec.zero_sum:
         return False
+    if game.spec.environment:
+        sampled = sample_returns([UniformPolicy(game)] * players, _EPISODES_SAMPLED_FOR_TEAMS)
+        return _are_shared(sampled) and bool(sampled.any())
     kind = game.openspiel.rules.get_type()
     if kind.utility == pyspiel.GameType.Utility.IDENTICAL or (kind.short_name, players) in _UNDECLARED_TEAMS:
         return True

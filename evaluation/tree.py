@@ -88,7 +88,7 @@ def _explaining_refusals(game: str | Game) -> Iterator[None]:
 
 
 def _compile(game: Game, merge: bool, patient: bool) -> GameTree:
-    if game.backend == "gymnasium":
+    if game.spec.environment:
         raise Refusal("an environment does not list its states")
     if merge and isinstance(game, NativeGame) and game.encoding.name == STONES:
         return _BoardTree(game)

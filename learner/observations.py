@@ -22,7 +22,7 @@ class ObservationFormat:
         self.table = table
         self._spec = game.spec
         self._symmetries = None if table else game.symmetries
-        self._dtype = np.uint8 if game.spec.binary_features else np.float32
+        self._dtype = np.uint8 if game.spec.binary_features or game.spec.byte_features else np.float32
 
     def columns(self, prefix: str = "") -> Columns:
         """A sample may hold several observations, each under a prefix."""
@@ -37,6 +37,8 @@ class ObservationFormat:
         """Those columns, for these rows of the features and the mask."""
         if self.table:
             return {f"{prefix}row": rows.astype(np.int32)}
+        if self._spec.byte_features:  # pictures: a quarter as much to gather
+            features = features.astype(np.uint8)
         return {
             f"{prefix}features": features[rows].astype(self._dtype, copy=False),
             f"{prefix}mask": mask[rows],

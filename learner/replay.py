@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from learner.shared_frames import SharedFrames
 from selfplay.errors import InputError
 from selfplay.kernels import kernel
 from selfplay.networks.definition import Arrays
@@ -17,6 +18,8 @@ class Column(NamedTuple):
     shape: tuple[int, ...] = ()
     dtype: DTypeLike = np.float32
     symmetry: Literal["none", "action", "per_action", "per_feature"] = "none"
+    frame_size: int = 0
+    """If not 0, the column starts with frames of this many numbers, which other samples show too."""
 
     @classmethod
     def action(cls) -> "Column":
@@ -35,7 +38,13 @@ Columns = dict[str, Column]
 
 
 def sample_bytes(columns: Columns) -> int:
-    return sum(math.prod(column.shape) * np.dtype(column.dtype).itemsize for column in columns.values())
+    """A sample brings one new frame, if it has frames."""
+    own = sum(math.prod(each.shape) * _bytes(each) for each in columns.values() if not each.frame_size)
+    return own + max((each.frame_size * _bytes(each) for each in columns.values()), default=0)
+
+
+def _bytes(column: Column) -> int:
+    return np.dtype(column.dtype).itemsize
 
 
 def length(samples: Arrays) -> int:
@@ -51,8 +60,15 @@ class Buffer:
         self.rng = rng
         self.added = 0
         self.arrays = {
-            name: np.zeros((capacity, *column.shape), column.dtype) for name, column in columns.items()
+            name: np.zeros((capacity, *column.shape), column.dtype)
+            for name, column in columns.items()
+            if not column.frame_size
         }
+        framed = {
+            name: (each.shape[0], np.dtype(each.dtype)) for name, each in columns.items() if each.frame_size
+        }
+        frame_size = max((each.frame_size for each in columns.values()), default=0)
+        self._frames = SharedFrames(capacity, frame_size, framed) if framed else None
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -62,7 +78,10 @@ class Buffer:
         self._check(samples)
         kept, places = self._place(length(samples))
         for name, column in samples.items():
-            self.arrays[name][places] = column[kept]
+            if self._frames and name in self._frames:
+                self._frames.put(name, places, column[kept])
+            else:
+                self.arrays[name][places] = column[kept]
         self.added += length(samples)
         return places
 
@@ -87,16 +106,22 @@ class Buffer:
         return (self.added - 1 - self.rng.integers(window, size=count)) % self.capacity
 
     def take(self, places: np.ndarray) -> Arrays:
-        return {name: column.take(places, axis=0) for name, column in self.arrays.items()}
+        taken = {name: column.take(places, axis=0) for name, column in self.arrays.items()}
+        return taken | self._frames.take(places) if self._frames else taken
 
     def state(self) -> Arrays:
         return {
             "added": np.array(self.added),
             **{name: column[: len(self)].copy() for name, column in self.arrays.items()},
+            **(self._frames.state(len(self)) if self._frames else {}),
         }
 
     def restore(self, state: Arrays) -> None:
-        if columns := {name: column for name, column in state.items() if name != "added"}:
+        if self._frames and "frames" in state:
+            self._frames.restore(state)
+            for name, column in self.arrays.items():
+                column[: len(state[name])] = state[name]
+        elif columns := {name: column for name, column in state.items() if name != "added"}:
             self.add(columns)
         self.added = state["added"].item()
 
@@ -124,6 +149,10 @@ class PrioritizedBuffer(Buffer):
         places = super().add({**samples, "priority": priority})
         self.prioritize(places, self.arrays["priority"][places])
         return places
+
+    def restore(self, state: Arrays) -> None:
+        super().restore(state)
+        self.prioritize(np.arange(len(self)), self.arrays["priority"][: len(self)])
 
     def prioritize(self, places: np.ndarray, priorities: np.ndarray) -> None:
         self.arrays["priority"][places] = priorities

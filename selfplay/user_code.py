@@ -13,7 +13,7 @@ from types import ModuleType
 
 from selfplay.errors import InputError, did_you_mean
 
-FILE_NAME = re.compile(r"(?!gym:)\s*(?P<path>.+?\.py)(?::(?P<member>.*?))?\s*", re.IGNORECASE)
+FILE_NAME = re.compile(r"(?!gym:|pettingzoo:)\s*(?P<path>.+?\.py)(?::(?P<member>.*?))?\s*", re.IGNORECASE)
 
 FILE_SCHEMA = {"type": "string", "pattern": r"\.py:"}
 

@@ -35,7 +35,9 @@ def games(
             *(row["reason"] for row in rows if row["reason"]),
             sep="\n  ",
         )
-    print("\nAlso gym:CartPole-v1 and other Gymnasium environments, and your own ./my_game.py:MyGame.")
+    print(
+        "\nAlso environments, such as gym:CartPole-v1 and pettingzoo:rps_v2, and your own ./my_game.py:MyGame."
+    )
 
 
 def _describe(name: str) -> dict[str, Any]:

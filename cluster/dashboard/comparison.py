@@ -43,7 +43,9 @@ def group_runs(runs: Sequence[Run], join_seeds: bool) -> list[Group]:
     for run in runs:
         settings = flat_settings(run.job())
         if (code := run.record.code) or code.files:
-            settings["own code"] = hashlib.sha256(code.model_dump_json().encode()).hexdigest()[:8]
+            settings["own code"] = hashlib.sha256(
+                code.model_dump_json(exclude={"folder", "module_folder"}).encode()
+            ).hexdigest()[:8]
         if join_seeds:
             settings.pop("seed", None)
         key = json.dumps(settings, sort_keys=True) if join_seeds else run.name

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from cluster.dashboard.play_session import PlaySession
 from cluster.dashboard.strategy import Strategy
 from cluster.runs.reader import Checkpoint, Run
+from selfplay.environments.settings import module_of
 from selfplay.errors import InputError
 from selfplay.policy import NetworkPolicy
 from selfplay.user_code import FILE_NAME
@@ -23,8 +24,7 @@ class Untrusted(InputError):
 def needs_code(run: Run) -> bool:
     """The name counts as well as the record: a game's name can point to a file or a module by itself."""
     game = run.job()["game"]
-    imports_module = game.startswith("gym:") and game.partition("(")[0].count(":") > 1
-    return bool(run.record.code or FILE_NAME.fullmatch(game) or imports_module)
+    return bool(run.record.code or FILE_NAME.fullmatch(game) or module_of(game) is not None)
 
 
 class _LruCache(OrderedDict[Hashable, T], Generic[T]):

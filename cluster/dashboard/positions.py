@@ -50,7 +50,7 @@ class Position(ABC):
 
 
 def new_position(game: Game, seed: int) -> Position:
-    return (_EnvironmentPosition if game.backend == "gymnasium" else _OpenSpielPosition)(game, seed)
+    return (_EnvironmentPosition if game.spec.environment else _OpenSpielPosition)(game, seed)
 
 
 class _OpenSpielPosition(Position):
@@ -108,22 +108,23 @@ class _EnvironmentPosition(Position):
     def __init__(self, game: Game, seed: int) -> None:
         self._pool = game.states(1, seed)
         self._pool.reset(SLOT)
-        self.player, self.returns = 0, [0.0]
+        self.player, self.returns = int(self._pool.observe(SLOT).player[0]), [0.0] * game.spec.players
+        self.moves_are_public = not game.spec.hidden
 
     def states(self) -> States:
         return self._pool
 
     def play(self, action: int) -> None:
         step = self._pool.step(SLOT, np.array([action]))
-        self.returns[0] += float(step.rewards[0, 0])
+        self.returns = (self.returns + step.rewards[0]).tolist()
         self.player = TERMINAL if step.truncated[0] else int(step.player[0])
 
     def action_name(self, action: int) -> str:
         return f"action {action}"
 
     def text(self, seat: int) -> str:
-        score = f"Return so far: {self.returns[0]:g}"
-        if self.player == TERMINAL:
+        score = f"Return so far: {self.returns[seat]:g}"
+        if self.player != seat:
             return score
-        seen = self._pool.observe(SLOT).features[0, :-1]
+        seen = self._pool.observe(SLOT).features[0, : -len(self.returns)]
         return f"Observation: {np.array2string(seen, precision=3, threshold=_MOST_NUMBERS_SHOWN)}\n{score}"

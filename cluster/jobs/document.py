@@ -25,7 +25,7 @@ _TEXT_KEYS: set[Key] = {
     *(("evaluator", "positions"), ("evaluator", "engine"), ("records", "files")),
 }
 _NAMED_BY_USERS: Key = ("workers", "resources")
-_FILES: Key = ("records", "files")
+_FILE_LISTS: set[Key] = {("records", "files"), ("environment", "files")}
 _ARGS: Key = ("network", "args")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = {"", "~", "null", "Null", "NULL"}
@@ -145,15 +145,14 @@ class _Reader:
                 )
                 for index, item in enumerate(node.value)
             ]
-        is_file, key = names_file(node.value), _FILES if key[:2] == _FILES else key
-        text = (
-            node.value if key in _TEXT_KEYS or is_file or self._is_for_users_code(key) else node.value.lower()
-        )
+        is_text = key in _TEXT_KEYS or key[:2] in _FILE_LISTS
+        keeps_case = is_text or names_file(node.value) or self._is_for_users_code(key)
+        text = node.value if keeps_case else node.value.lower()
         if getattr(node, "style", None):
             return text
         if text in _NULLS or (text == "None" and self._is_for_users_code(key)):
             return None
-        if key in _TEXT_KEYS:
+        if is_text:
             return text
         if key[:2] == _ARGS and text.lower() in _TRUTH:  # no settings class converts these
             return _TRUTH[text.lower()]

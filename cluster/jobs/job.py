@@ -15,6 +15,7 @@ from learner.records import RecordSettings
 from learner.schedule import Limits
 from learner.settings import LearnerSettings
 from selfplay.acting.experience import PlayerSettings
+from selfplay.environments.settings import EnvironmentSettings
 from selfplay.games import Backend
 from selfplay.networks.settings import NetworkSettings
 from selfplay.settings import Settings
@@ -116,9 +117,10 @@ class Job(Settings):
     name: str
     """The run's folder in storage. By default the game, the algorithm and the time."""
     game: str
-    """An OpenSpiel string, `gym:CartPole-v1`, or `./my_game.py:MyGame`."""
+    """An OpenSpiel string, `gym:CartPole-v1`, `pettingzoo:connect_four_v3`, or `./my_game.py:MyGame`."""
     backend: Backend = "auto"
     """`auto` takes the fastest that plays the game."""
+    environment: EnvironmentSettings = EnvironmentSettings()
     seed: int = Field(0, ge=0, lt=2**32)
     storage: str = Field("runs", min_length=1)
     """A folder, or `s3://bucket/prefix`."""

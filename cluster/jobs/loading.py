@@ -18,7 +18,7 @@ from cluster.jobs.document import MOST_BYTES, Document
 from cluster.jobs.job import Job
 from cluster.jobs.presets import preset_files
 from cluster.jobs.records import GivenRecords, gather_records
-from cluster.jobs.validation import validate, validate_own_algorithm
+from cluster.jobs.validation import validate, validate_environment, validate_own_algorithm
 from cluster.runs.reader import open_checkpoint
 from cluster.runs.user_code import UserCode
 from cluster.storage import absolute_location
@@ -29,6 +29,7 @@ from learner.algorithm import Algorithm
 from learner.algorithms import ALGORITHMS, algorithm_class, build_algorithm, default_algorithm
 from learner.initial_weights import InitialWeights, fitting_weights
 from learner.records import USUAL_PASSES
+from selfplay.environments.settings import Calibration, is_environment
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Backend, Game
 from selfplay.games.conformance import check_game
@@ -74,12 +75,20 @@ class LoadedJob:
         return InitialWeights(weights, f"Started from {checkpoint.run.name}@{step}. {note}")
 
     @property
+    def calibration(self) -> Calibration | None:
+        return getattr(self.game, "calibration", None)
+
+    @property
     def notes(self) -> list[str]:
         notes = [each.export.note for each in self.algorithm.architectures.values()]
         notes += [self.initial_weights.note] if self.initial_weights else []
         if self.records and self.job.records:
             notes.append(f"{self.records.note} Updates on them before self-play: {self.job.records.steps:,}.")
         notes += advice(self.game) if self.code.source else []
+        if self.calibration and self.calibration.reward_scale is None:
+            notes.append(
+                "Random play met no reward. If rewards are far from 1, set environment.reward_scale."
+            )
         return list(dict.fromkeys(filter(None, [*notes, self.algorithm.replay_warning])))
 
     @cached_property
@@ -138,8 +147,11 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
         document.values = {"name": "unnamed", "algorithm": {"kind": "alphazero"}} | values
         validate(document)
     assert isinstance(game_name, str), "validation refuses a job without a game"
-    code = _here_or_beside(path, lambda: UserCode.of_game(game_name))
-    game = code.load_game(game_name, backend, strict=True)
+    environment = validate_environment(document)
+    code = _here_or_beside(path, lambda: UserCode.of_game(game_name, environment.files))
+    if is_environment(game_name) and not code.data:
+        code = code.model_copy(update={"folder": code.folder or os.getcwd()})
+    game = code.load_game(game_name, backend, strict=True, environment=environment)
 
     named = "name" in values
     section = values.setdefault("algorithm", {})

@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from cluster.jobs.document import Document, Key
 from cluster.jobs.job import Job
 from learner.algorithms import OWN, OwnAlgorithmSettings
+from selfplay.environments.settings import EnvironmentSettings, is_environment
 from selfplay.errors import InputError, did_you_mean
 from selfplay.user_code import names_file
 
@@ -25,6 +26,18 @@ def validate_own_algorithm(document: Document, settings_type: type[BaseModel]) -
     """The section `algorithm`, against the settings in the user's file."""
     section = {key: value for key, value in document.values["algorithm"].items() if key != "kind"}
     _validate(create_model("Job", algorithm=settings_type), {"algorithm": section}, document)
+
+
+def validate_environment(document: Document) -> EnvironmentSettings:
+    """This section is needed to load the game, on which the rest of a job depends."""
+    section = {"environment": document.values.get("environment", {})}
+    job: Any = _validate(create_model("Job", environment=EnvironmentSettings), section, document)
+    settings = job.environment
+    if settings != EnvironmentSettings() and not is_environment(document.values["game"]):
+        raise InputError(
+            f"{document.place(('environment',))}: environment is for gym: and pettingzoo: games."
+        )
+    return settings
 
 
 def _validate(root: type[Model], values: dict[str, Any], document: Document) -> Model:

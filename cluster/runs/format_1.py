@@ -11,7 +11,7 @@ from selfplay.user_code import names_file
 
 def encoding(game: str) -> str:
     if game.startswith("gym:"):
-        return encodings.GYMNASIUM
+        return encodings.FIRST_GYMNASIUM
     if names_file(game):
         return encodings.OBSERVE
     given = parse_game(game)

@@ -18,6 +18,7 @@ from cluster.runs.status import Status
 from cluster.runs.tables import Table, TableName
 from cluster.runs.user_code import UserCode
 from cluster.storage import Folder, split_checkpoint
+from selfplay.environments.settings import Calibration, is_environment
 from selfplay.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ class RunRecord(BaseModel):
     """The team's return is the headline figure, even where NashConv is measured too."""
     encoding: str | None = None
     """How states become the network's inputs. Format 1 implies it."""
+    calibration: Calibration | None = None
+    """Of an environment."""
     notes: list[str] = []
     """On where the network runs, and on `start_from`."""
 
@@ -198,7 +201,9 @@ class Run:
 
         job, record = self.job(), self.record
         encoding = format_1.encoding(job["game"]) if record.format == 1 else record.encoding
-        return record.code.load_game(job["game"], job["backend"], encoding=encoding)
+        return record.code.load_game(
+            job["game"], job["backend"], encoding=encoding, environment=record.calibration
+        )
 
     def policy(self, kind: str | None = None) -> NetworkPolicy:
         """The latest checkpoint's `greedy` or `network` policy: by default, the headline one."""
@@ -275,7 +280,7 @@ def names_checkpoint(reference: str) -> bool:
     """For commands that take a checkpoint or a game: whether this is meant as a checkpoint."""
     if os.path.isfile(os.path.join(split_checkpoint(reference)[0], RECORD_FILE)):
         return True
-    if reference.startswith("gym:") or ".py:" in reference:
+    if is_environment(reference) or ".py:" in reference:
         return False
     head = reference.partition("(")[0]
     return "/" in head or "@" in head

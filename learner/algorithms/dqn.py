@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from selfplay.acting.episodes import END, Agent, Episodes, Pairing
 from selfplay.acting.experience import Experience
 from selfplay.acting.player import Player, Worker
 from selfplay.acting.rollouts import tabulated
+from selfplay.inputs import is_picture
 from selfplay.networks.definition import Arrays, Heads
 
 if TYPE_CHECKING:
@@ -75,7 +77,12 @@ class QLearning(Algorithm[Q]):
 
     def columns(self) -> Columns:
         transition = {"action": Column.action(), "reward": Column(), "discount": Column()}
-        return self.observations.columns() | self.observations.columns("next_") | transition
+        columns = self.observations.columns() | self.observations.columns("next_") | transition
+        spec = self.game.spec
+        if is_picture(spec.tensor_shape) and spec.environment:
+            for name in ("features", "next_features"):
+                columns[name] = columns[name]._replace(frame_size=math.prod(spec.tensor_shape) // spec.frames)
+        return columns
 
     def samples(self, episodes: Episodes, turns: np.ndarray) -> Arrays:
         """On a worker: the columns of the transitions that start at these decisions."""
@@ -105,6 +112,8 @@ class QLearning(Algorithm[Q]):
         """For each sample. Errors within the utility range are squared: a narrower Huber loss would learn medians."""
         from torch.nn import functional
 
+        if self.game.spec.max_utility == math.inf:
+            return functional.mse_loss(q, target, reduction="none") / 2
         return functional.huber_loss(q, target, reduction="none", delta=2 * self.largest_q)
 
 
@@ -122,21 +131,22 @@ class DQN(QLearning[DQNSettings]):
 
     def defaults(self) -> dict[str, Any]:
         game, spec = self.game, self.game.spec
-        gymnasium, compiled = game.backend == "gymnasium", is_compiled(game)
+        environment, compiled = spec.environment, is_compiled(game)
+        pictures = environment and is_picture(spec.tensor_shape)
         return {
             "learning_rate": 1e-3,
             "final_rate": 0.2,
-            "anneal_steps": 10_000 if gymnasium else 50_000,
-            "batch_size": 512 if compiled else 128,
+            "anneal_steps": 10_000 if environment else 50_000,
+            "batch_size": 512 if compiled else 32 if pictures else 128,
             "replay_size": 200_000,
             "warm_up": 1024,
             "weight_averaging": 0.005,
-            "reuse": 2.0 if compiled else 8.0,
-            "discount": 0.99 if gymnasium else 1.0,
-            "n_steps": 5 if gymnasium else 1,
+            "reuse": 2.0 if compiled else 4.0 if pictures else 8.0,
+            "discount": 0.99 if environment else 1.0,
+            "n_steps": 5 if environment else 1,
             "target_period": 100,
             "epsilon": 0.5,
-            "final_epsilon": 0.02 if gymnasium else 0.1,
+            "final_epsilon": 0.02 if environment else 0.1,
             "moves_per_batch": 8192 if compiled else 256,
             "opening_moves": min(20, spec.max_length // 2) if game.backend == "native" else 0,
         }

@@ -82,7 +82,7 @@ class NFSP(QLearning[NFSPSettings]):
             "warm_up": 1024,
             "weight_averaging": 0.02,
             "reuse": 1.0 if self.observations.table else 4.0,
-            "discount": 0.99 if game.backend == "gymnasium" else 1.0,
+            "discount": 0.99 if game.spec.environment else 1.0,
             "n_steps": 1,
             "target_period": 5 if self.observations.table else 100,
             "epsilon": 0.4,

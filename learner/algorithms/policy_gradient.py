@@ -110,7 +110,7 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
             "warm_up": 1,
             "weight_averaging": 0.02,
             "outcome_weight": 1.0 if self.observations.table else 0.9,
-            "discount": 0.99 if game.backend == "gymnasium" else 1.0,
+            "discount": 0.99 if game.spec.environment else 1.0,
             "moves_per_batch": 32_768 if self.observations.table else 4096 if is_compiled(game) else 1024,
         }
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from selfplay.errors import InputError
+from selfplay.inputs import InputScale
 
 if TYPE_CHECKING:
     import pyspiel
@@ -25,7 +26,7 @@ MOST_DEALS = 1000
 
 
 class EnvironmentFailure(InputError):
-    """A Gymnasium environment raised an error. It may depend on the world outside, so a new one may not."""
+    """An environment raised an error. It may depend on the world outside, so a new one may not."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,15 @@ class GameSpec:
     """Stones in a row that win, where the features are two planes of stones that fall to row 0."""
     files_digest: str = ""
     """Of the texts of the files that the name points to, where they are known."""
+    environment: bool = False
+    """Gymnasium's or PettingZoo's: its states can be neither searched nor listed."""
+    byte_features: bool = False
+    """Every feature is known to be a whole number from 0 to 255."""
+    frames: int = 1
+    """The tensor is this many observations, one after another."""
+    reward_scale: float = 1.0
+    """The size of a usual reward, where returns have no bounds."""
+    input_scale: InputScale | None = None
 
     @property
     def features(self) -> int:
@@ -64,7 +74,7 @@ class GameSpec:
     def utility_scale(self) -> float:
         """Dividing a return by this puts it in [-1, 1], where the game has bounds."""
         largest = max(abs(self.min_utility), abs(self.max_utility))
-        return largest if 0 < largest < math.inf else 1.0
+        return largest if 0 < largest < math.inf else self.reward_scale
 
     def check_same_files(self, other: GameSpec) -> None:
         """Two games of one name still differ if the file that it points to was edited in between."""
@@ -138,12 +148,12 @@ class States(ABC):
 class Game(ABC):
     spec: GameSpec
     backend: str
-    """native, table, openspiel or gymnasium."""
+    """native, table, openspiel, gymnasium or pettingzoo."""
     state_bytes: int
     """Roughly what one slot costs, for sizing batches."""
     symmetries: Symmetries | None = None
     encoding: Encoding | None = None
-    """Where the features are compiled rules' own."""
+    """Where the features are compiled rules' own, or an environment's."""
 
     @abstractmethod
     def states(self, count: int, seed: int = 0) -> States:

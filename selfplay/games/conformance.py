@@ -35,7 +35,7 @@ class _Checker:
         self.spec = game.spec
         self.rng = np.random.default_rng(seed)
         self.states = game.states(3, seed)
-        self.twin = None if game.backend == "gymnasium" else game.states(1, seed + 1)
+        self.twin = None if game.spec.environment else game.states(1, seed + 1)
         self.resamples = game.spec.hidden and game.search_obstacle() is None
         self.moves: list[int] = []
         self.opening: Observation | None = None
@@ -93,7 +93,7 @@ class _Checker:
             not spec.binary_features or np.isin(seen.features, (0, 1)).all(),
             "the features are said to be 0 or 1, and are not",
         )
-        if spec.hidden:
+        if spec.hidden and not spec.environment:
             legal = np.packbits(seen.mask).tobytes()
             self.require(
                 self.legal_when_seeing.setdefault(hash(seen.features.tobytes()), legal) == legal,

@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from selfplay.errors import InputError
 from selfplay.games.base import MAX_OUTCOMES
 from selfplay.games.openspiel import OpenSpielGame
+from selfplay.games.own_openspiel import own_openspiel_game
 from selfplay.user_code import UserFile, load_class
 
 CHANCE = "chance"
@@ -29,6 +30,8 @@ T = TypeVar("T")
 def load_custom(name: str, source: str) -> OpenSpielGame:
     """The game that `path.py:Class` names, from the file's text."""
     file, position_class = load_class(name, source)
+    if issubclass(position_class, pyspiel.Game):
+        return own_openspiel_game(file, position_class)
     return OpenSpielGame(
         CustomRules(file, position_class, source), f"{position_class.__name__}#{file.digest}"
     )

@@ -3,17 +3,13 @@
 from selfplay.games.base import Encoding, Game
 from selfplay.games.custom import CustomRules
 
-GYMNASIUM, OBSERVE, OPENSPIEL, STONES = "gymnasium-1", "observe-1", "openspiel-1", "stones-1"
+FIRST_GYMNASIUM, GYMNASIUM = "gymnasium-1", "gymnasium-2"
+OBSERVE, OPENSPIEL, STONES = "observe-1", "openspiel-1", "stones-1"
 CHECKERS, GO, TRIES = "backgammon-1", "go-1", "tries-1"
-ENCODINGS = GYMNASIUM, OBSERVE, OPENSPIEL, STONES, CHECKERS, GO, TRIES
+ENCODINGS = FIRST_GYMNASIUM, GYMNASIUM, OBSERVE, OPENSPIEL, STONES, CHECKERS, GO, TRIES
 
 
 def encoding_of(game: Game) -> Encoding:
-    if game.backend == "gymnasium":
-        return Encoding(
-            GYMNASIUM,
-            "gymnasium.spaces.flatten of the observation (a picture has its colours first, divided by 255)",
-        )
     if encoding := game.encoding or game.openspiel.encoding:
         return encoding
     played = game.openspiel

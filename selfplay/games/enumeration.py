@@ -18,6 +18,7 @@ from selfplay.games.compiled.game import CompiledClassGame
 from selfplay.games.custom import CustomRules
 from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
 from selfplay.games.well_formed import CHANCE_TOLERANCE, checked_actions, checked_outcomes, checked_returns
+from selfplay.user_code import blaming_users_lines
 
 MAX_HISTORIES = 2_500_000
 MAX_PYTHON_MOVES = 100_000
@@ -65,7 +66,7 @@ def enumerate_game(game: OpenSpielForm, merge: bool = True, patient: bool = Fals
 
     def build() -> Table:
         try:
-            with quiet_openspiel():
+            with quiet_openspiel(), blaming_users_lines():
                 return _build(game, merge, _most_moves(game, merge, most_in_python))
         except (InputError, MemoryError):
             raise

@@ -3,12 +3,13 @@
 import contextlib
 import hashlib
 from collections.abc import Mapping
-from typing import Literal, cast
+from typing import TYPE_CHECKING, Literal, cast
 
+from selfplay.environments.settings import Calibration, EnvironmentSettings, is_environment
 from selfplay.errors import InputError
 from selfplay.games.base import Game
 from selfplay.games.compiled.game import CompiledClassGame
-from selfplay.games.custom import load_custom
+from selfplay.games.custom import CustomRules, load_custom
 from selfplay.games.encodings import ENCODINGS
 from selfplay.games.game_files import read_game_files
 from selfplay.games.game_strings import parse_game
@@ -20,6 +21,9 @@ from selfplay.games.table import table_game
 from selfplay.games.well_formed import MalformedGame
 from selfplay.user_code import read_source
 
+if TYPE_CHECKING:
+    from selfplay.environments.game import EnvironmentGame
+
 Backend = Literal["auto", "native", "table", "openspiel"]
 
 
@@ -30,21 +34,24 @@ def load_game(
     files: Mapping[str, str] | None = None,
     strict: bool = True,
     encoding: str | None = None,
+    environment: EnvironmentSettings | Calibration | None = None,
+    folder: str | None = None,
 ) -> Game:
-    """An OpenSpiel string, `gym:Id`, or `file.py:Class`.
+    """An OpenSpiel string, `gym:Id`, `pettingzoo:module`, or `file.py:Class`.
 
     `source` is the text of that Python file, and `files` has, by path, the texts of those that an OpenSpiel string
     names. By default they are read now. Only a stored run's game is not `strict`: the run must open even if the
     game's tree is malformed. It also has an `encoding`, which decides the features whatever today's default is.
+
+    An environment runs in `folder`. A new one is calibrated under its settings, and a stored one has its calibration.
     """
     if encoding not in (None, *ENCODINGS):
         raise InputError(f"This version of selfplay has no input encoding '{encoding}'. Upgrade selfplay.")
-    if name.startswith("gym:"):
-        from selfplay.games.gym import GymGame
-
+    if is_environment(name):
         if backend != "auto":
-            raise InputError(f"{name} is played by Gymnasium, so backend cannot be '{backend}'.")
-        return GymGame(name)
+            raise InputError(f"{name} is an environment, so backend cannot be '{backend}'.")
+        usual = EnvironmentSettings() if strict else Calibration()
+        return _load_environment(name, encoding, environment or usual, folder)
 
     source = read_source(name, "game") if source is None else source
     if source is not None:
@@ -77,10 +84,28 @@ def load_game(
 
 def _load_class(name: str, source: str, strict: bool) -> tuple[OpenSpielGame, NativeGame | None]:
     game = load_custom(name, source)
+    if not isinstance(game.rules, CustomRules):  # a subclass of pyspiel.Game
+        return game, None
     # In a stored run from before they were read, a method of that name may mean something else.
     with contextlib.nullcontext() if strict else contextlib.suppress(InputError):
         game.symmetries = read_symmetries(game.rules)
     return game, CompiledClassGame(game) if game.rules.facts.compiled else None
+
+
+def _load_environment(
+    name: str, encoding: str | None, setup: EnvironmentSettings | Calibration, folder: str | None
+) -> Game:
+    from selfplay.games.gym import GymGame
+
+    game: EnvironmentGame
+    if name.startswith("gym:"):
+        game = GymGame(name, folder, encoding)
+    else:
+        from selfplay.games.petting_zoo import PettingZooGame
+
+        game = PettingZooGame(name, folder)
+    game.use(setup if isinstance(setup, Calibration) else game.calibrated(setup))
+    return game
 
 
 def load_openspiel(name: str, files: Mapping[str, str] | None = None, tensor: bool = True) -> OpenSpielGame:

@@ -13,6 +13,7 @@ from selfplay.games.base import MOST_DEALS, TERMINAL, GameSpec, Observation, Ope
 from selfplay.games.game_strings import game_type, games_within, parse_game
 from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
 from selfplay.games.well_formed import check_random_play
+from selfplay.user_code import UserFile, blaming_users_lines
 
 T = TypeVar("T")
 
@@ -202,7 +203,8 @@ def _reporting_failures(method: Callable[..., T]) -> Callable[..., T]:
     @functools.wraps(method)
     def reporting(states: "OpenSpielStates", *arguments: Any, **keywords: Any) -> T:
         try:
-            return method(states, *arguments, **keywords)
+            with blaming_users_lines():
+                return method(states, *arguments, **keywords)
         except pyspiel.SpielError as error:
             raise InputError(f"OpenSpiel fails in {states.game.spec.name}: {first_line(error)}") from None
 
@@ -223,7 +225,8 @@ class OpenSpielStates(States):
     def _dealer(self) -> pyspiel.Game:
         """A game that samples its own chance would deal every worker the same hands, from a fixed seed."""
         rules = self.game.rules
-        if not self.game.sampled_chance or "rng_seed" in self.game.spec.name:
+        is_users = type(self.game._given_rules).__module__.startswith(UserFile.MODULE_PREFIX)
+        if not self.game.sampled_chance or "rng_seed" in self.game.spec.name or is_users:
             return rules
         parameters = parse_game(self.game.spec.name)
         for game in games_within(parameters):

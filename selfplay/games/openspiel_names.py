@@ -11,6 +11,7 @@ from selfplay.games.game_files import handed_over, read_game_files
 from selfplay.games.game_strings import Parameters, game_type, games_within, parse_game
 from selfplay.games.wrappers import check_wrapped
 from selfplay.silence import STDERR, silenced
+from selfplay.user_code import users_line
 
 # What C++ exceptions, and the assertions of Python-defined games, arrive as.
 OPENSPIEL_ERRORS = (
@@ -50,7 +51,10 @@ def load_rules(name: str, files: Mapping[str, str] | None = None) -> tuple[pyspi
 
 
 def first_line(error: Exception) -> str:
-    return str(error).strip().split("\n")[0] or type(error).__name__
+    line = str(error).strip().split("\n")[0]
+    if place := users_line(error):
+        return f"{place}: {type(error).__name__}: {line}"
+    return line or type(error).__name__
 
 
 def _load(parameters: Parameters, files: Mapping[str, str]) -> pyspiel.Game:

@@ -7,10 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from selfplay.inputs import is_picture
 from selfplay.networks.definition import Heads, NetworkSpec
 
 # The planes that a convolutional trunk is narrowed to before the dense head.
 HEAD_CHANNELS = 8
+# A convnet halves its planes until no side is longer than this.
+LONGEST_DENSE_SIDE = 11
 
 
 class TrunkAndHead(nn.Module):
@@ -26,13 +29,14 @@ class TrunkAndHead(nn.Module):
         nn.init.zeros_(self.head.bias)
 
     def forward(self, observation: Tensor, player: Tensor) -> dict[str, Tensor]:
-        features = torch.cat([observation.flatten(1), player], dim=1)
-        if self.squash:  # beyond ±1 inputs grow logarithmically, so that raw counts and scores are safe
-            features = features.clamp(-1, 1) * (1 + features.abs().clamp(min=1).log())
-        hidden = self.trunk(features)
+        hidden = self.hidden(observation, player)
         with torch.autocast(hidden.device.type, enabled=False):  # bf16 is too coarse for values
             outputs = self.head(as_fp32(hidden))
         return dict(zip(self.heads, outputs.split(list(self.heads.values()), dim=1), strict=True))
+
+    def hidden(self, observation: Tensor, player: Tensor) -> Tensor:
+        features = torch.cat([observation.flatten(1), player], dim=1)
+        return self.trunk(_squashed(features) if self.squash else features)
 
 
 class MLP(TrunkAndHead):
@@ -52,6 +56,39 @@ class ResNet(TrunkAndHead):
             super().__init__(spec, heads, _Convolutional(spec, width, depth), outputs)
         else:
             super().__init__(spec, heads, Dense(spec.features, [width], blocks=depth), width)
+
+
+class ConvNet(TrunkAndHead):
+    """Strided convolutions, then dense layers: a small share of a ResNet's work on a picture."""
+
+    def __init__(self, spec: NetworkSpec, heads: Heads, width: int, depth: int) -> None:
+        channels, *sides = spec.tensor_shape
+        picture = is_picture(spec.tensor_shape)
+        # A picture's patches do not overlap. Padding, where its sides call for it, keeps the last pixels in.
+        padding = (-sides[0] % 4 and 2, -sides[1] % 4 and 2)
+        layers = [
+            nn.Conv2d(channels, width, 4, 4, padding) if picture else nn.Conv2d(channels, width, 3, padding=1)
+        ]
+        if picture:
+            sides = [(side + 2 * pad) // 4 for side, pad in zip(sides, padding, strict=True)]
+        while max(sides) > LONGEST_DENSE_SIDE or (picture and len(layers) < 3):
+            layers.append(nn.Conv2d(layers[-1].out_channels, 2 * width, 3, 2, padding=1))
+            sides = [(side + 1) // 2 for side in sides]
+        inputs = layers[-1].out_channels * math.prod(sides) + spec.players
+        super().__init__(spec, heads, Dense(inputs, [8 * width] * depth), 8 * width)
+        self.convolutions = nn.ModuleList(layers)
+        self.squash &= not picture
+
+    def hidden(self, observation: Tensor, player: Tensor) -> Tensor:
+        planes = _squashed(observation) if self.squash else observation
+        for convolution in self.convolutions:
+            planes = convolution(planes).relu_()
+        return self.trunk(torch.cat([planes.flatten(1), player.to(planes.dtype)], dim=1))
+
+
+def _squashed(inputs: Tensor) -> Tensor:
+    """Beyond ±1 inputs grow logarithmically, so that raw counts and scores are safe."""
+    return inputs.clamp(-1, 1) * (1 + inputs.abs().clamp(min=1).log())
 
 
 def as_fp32(tensor: Tensor) -> Tensor:

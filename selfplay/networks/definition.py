@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from selfplay.errors import InputError
+from selfplay.inputs import InputScale
 
 Arrays = dict[str, np.ndarray]
 Heads = dict[str, int]
@@ -22,6 +23,8 @@ class NetworkSpec:
     actions: int
     binary_features: bool
     """Every input is known to be 0 or 1."""
+    input_scale: InputScale | None = None
+    """Already applied to what the module is given."""
 
     @property
     def features(self) -> int:

@@ -27,7 +27,10 @@ class Export(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
 
 def export_key(definition: Definition) -> str:
     """Equal for equal modules. The order of the heads counts."""
-    return hashlib.sha256(json.dumps(asdict(definition)).encode()).hexdigest()[:24]
+    fields = asdict(definition)
+    if definition.spec.input_scale is None:
+        del fields["spec"]["input_scale"]
+    return hashlib.sha256(json.dumps(fields).encode()).hexdigest()[:24]
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,12 @@ class Architecture:
             "actions": spec.actions,
             "weights": self.export.weights,
         }
+        if spec.input_scale:
+            common["input_scale"] = spec.input_scale._asdict()
         if definition.source is not None:
             return common | {"args": definition.args}
         unset = {"layer_norm": False, "line": 0, "first_width": 0}
-        kind = "resnet" if definition.kind == "resnet" else "mlp"
+        kind = definition.kind if definition.kind in ("resnet", "convnet") else "mlp"
         return common | unset | definition.args | {"kind": kind, "squash": not spec.binary_features}
 
 

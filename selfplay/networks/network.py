@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from selfplay.errors import InputError
 from selfplay.kernels import cpu_has_bf16
 from selfplay.networks import lines
-from selfplay.networks.built_in import MLP, ResNet, as_fp32
+from selfplay.networks.built_in import MLP, ConvNet, ResNet, as_fp32
 from selfplay.networks.definition import Arrays, Definition
 from selfplay.networks.lines.module import LineMLP
 from selfplay.user_code import blaming_users_lines, load_class
@@ -17,7 +17,7 @@ from selfplay.user_code import blaming_users_lines, load_class
 # Finite, so that a probability of zero times a masked log-probability is zero and not NaN.
 ILLEGAL = -1e9
 
-_BUILT_IN: dict[str, type] = {"mlp": MLP, "resnet": ResNet, lines.KIND: LineMLP}
+_BUILT_IN: dict[str, type] = {"mlp": MLP, "resnet": ResNet, "convnet": ConvNet, lines.KIND: LineMLP}
 
 
 def has_bf16(device: str) -> bool:
@@ -48,6 +48,11 @@ class Network(nn.Module):
         self.mixed_precision = False
         """It computes in bf16. Weights and outputs stay in fp32."""
         self.frozen = False
+        if scale := definition.spec.input_scale:
+            shape = definition.spec.tensor_shape
+            shape = (-1, 1, 1) if len(shape) == 3 else shape
+            self.register_buffer("center", torch.tensor(scale.center).reshape(shape))
+            self.register_buffer("spread", torch.tensor(scale.spread).reshape(shape))
         self.eval()
         if any(map(nn.parameter.is_lazy, self.module.parameters())):
             with torch.no_grad(), blaming_users_lines():
@@ -68,6 +73,9 @@ class Network(nn.Module):
         """What the module itself returns."""
         spec = self.definition.spec
         observation, player = features.split([spec.features - spec.players, spec.players], dim=1)
+        observation = observation.reshape(-1, *spec.tensor_shape)
+        if spec.input_scale:
+            observation = (observation - self.get_buffer("center")).div_(self.get_buffer("spread"))
         # A user's module may `view` its inputs, change them in place, or have modes. The built-in ones
         # do none of that, and providing for it would take a tenth of a small network's update.
         if self.definition.source is not None:
@@ -78,7 +86,7 @@ class Network(nn.Module):
             if is_training != self.training:
                 self.train(is_training)
         with torch.autocast(features.device.type, torch.bfloat16, self.mixed_precision):
-            return self.module(observation.reshape(-1, *spec.tensor_shape), player)
+            return self.module(observation, player)
 
     def clone(self) -> "Network":
         """On the CPU. Built anew, since not every module survives `deepcopy`."""

@@ -13,12 +13,15 @@ from selfplay.user_code import FILE_SCHEMA, names_file
 
 # On smaller boards an MLP learns more in the same time, because it plays many times more games.
 SMALLEST_RESNET_BOARD = 9
-_KINDS = ["auto", "mlp", "resnet"]
+_KINDS = ["auto", "mlp", "resnet", "convnet"]
 
 
 class NetworkSettings(Settings):
     kind: Annotated[str, WithJsonSchema({"anyOf": [{"enum": _KINDS}, FILE_SCHEMA]})] = "auto"
-    """`auto` takes a ResNet for boards of 9×9 and up, and an MLP otherwise. `./net.py:Net` is your own module."""
+    """For planes of 9×9 and up, `auto` takes a ResNet, or in an environment a convnet. Otherwise it takes an MLP.
+
+    `./net.py:Net` is your own module.
+    """
     args: dict[str, JsonValue] = Field(default_factory=dict)
     """Keyword arguments for your own module."""
     width: int | None = Field(None, ge=1, le=8192)
@@ -26,7 +29,7 @@ class NetworkSettings(Settings):
     first_width: int | None = Field(None, ge=1, le=8192)
     """Units in an MLP's first layer, if not `width`."""
     depth: int | None = Field(None, ge=1, le=128)
-    """Hidden layers, or residual blocks."""
+    """Hidden layers, residual blocks, or a convnet's dense layers."""
     inputs: Literal["plain", "lines"] = "plain"
     """`lines`, for an MLP on Connect Four, adds who holds each line, and the cells that complete one."""
 
@@ -35,7 +38,7 @@ class NetworkSettings(Settings):
     def _is_known(cls, kind: str) -> str:
         if kind not in _KINDS and not names_file(kind):
             raise ValueError(
-                f"must be auto, mlp, resnet or ./net.py:Net, not {kind!r:.80}.{did_you_mean(kind, _KINDS)}"
+                f"must be auto, mlp, resnet, convnet or ./net.py:Net, not {kind!r:.80}.{did_you_mean(kind, _KINDS)}"
             )
         return kind
 
@@ -59,7 +62,10 @@ class NetworkSettings(Settings):
         kind, is_board = self.kind, len(spec.tensor_shape) == 3
         if kind == "auto":
             is_large = is_board and min(spec.tensor_shape[1:]) >= SMALLEST_RESNET_BOARD
-            kind = "resnet" if is_large and self.inputs == "plain" else "mlp"
+            for_planes = "convnet" if spec.environment else "resnet"
+            kind = for_planes if is_large and self.inputs == "plain" else "mlp"
+        if kind == "convnet":
+            return self._resolved_convnet(spec)
         if self.first_width and kind != "mlp":
             raise InputError("network.first_width is for an MLP. Leave it out, or set network.kind to mlp.")
         usual_width = 32 if kind == "resnet" and is_board else 128 if spec.features < 128 else 256
@@ -67,11 +73,23 @@ class NetworkSettings(Settings):
             update={"kind": kind, "width": self.width or usual_width, "depth": self.depth or 2}
         )
 
+    def _resolved_convnet(self, spec: GameSpec) -> Self:
+        if len(spec.tensor_shape) != 3 or self.first_width:
+            raise InputError(
+                f"A convnet takes planes, and no network.first_width. {spec.name} has a tensor of shape "
+                f"{list(spec.tensor_shape)}."
+            )
+        return self.model_copy(
+            update={"kind": "convnet", "width": self.width or 16, "depth": self.depth or 1}
+        )
+
     def definition(
         self, game: GameSpec, heads: Heads, layer_norm: bool = False, source: str | None = None
     ) -> Definition:
         """`layer_norm` is an algorithm's wish for the built-in MLP. `source` is the text of a user's file."""
-        spec = NetworkSpec(tuple(game.tensor_shape), game.players, game.actions, game.binary_features)
+        spec = NetworkSpec(
+            tuple(game.tensor_shape), game.players, game.actions, game.binary_features, game.input_scale
+        )
         if self.is_own:
             assert source is not None, "a user's network comes with its file"
             return Definition(self.kind, self.args, spec, heads, source)

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import cluster
@@ -14,6 +15,7 @@ from cluster.jobs.stored import algorithm_of, new_trainer
 from evaluation.matches import play_match
 from selfplay.games import load_game
 from selfplay.games.history import decision_after
+from selfplay.networks.inference import Inference
 from selfplay.policy import NetworkPolicy
 from tests.cluster.helpers import STORED_RUNS, create_run, selfplay, selfplay_process, sets
 from tests.selfplay.networks import model_of, untrained
@@ -54,6 +56,7 @@ def test_every_stored_run_is_tried():
     assert {path.relative_to(STORED_RUNS).as_posix() for path in STORED_RUNS.glob("*/*")} == {
         *NASH_CONV,
         *PROBABILITIES,
+        "format-1/gym",
     }
 
 
@@ -79,6 +82,15 @@ def test_new_defaults_and_new_native_rules_leave_an_old_run_as_it_was(name, monk
     assert (
         algorithm_of(run, Job.model_validate(run.job())).architecture == run.checkpoint().model().architecture
     )
+
+
+def test_an_old_run_sees_its_environment_as_it_did():
+    run, slot = copy_of("format-1/gym"), np.arange(1)
+    states = run.game.states(1)
+    states.reset(slot)
+    scores = Inference(run.checkpoint().model())(states.observe(slot).features).scores
+    assert scores[0] == pytest.approx([0.27450472, 0.2116396, 0.0155423], abs=1e-6)  # by release 5f5fdf8
+    assert run.game.spec.utility_scale == 1
 
 
 def test_an_old_run_plays_a_network_with_todays_inputs():
@@ -109,7 +121,7 @@ def test_the_job_file_of_a_format_1_run_can_still_be_applied_to_it():
     assert [change.key for change in operations.apply(load_job("old.yaml"))[1]] == ["stop.steps"]
 
 
-@pytest.mark.parametrize("name", [*NASH_CONV, *PROBABILITIES])
+@pytest.mark.parametrize("name", [*NASH_CONV, *PROBABILITIES, "format-1/gym"])
 def test_its_learner_comes_back_whole_and_trains_on(name):
     stored = copy_of(name)
     step = stored.status().step

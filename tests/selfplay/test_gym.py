@@ -1,11 +1,17 @@
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import spaces
 
+from selfplay.environments.game import DEFAULT_TIME_LIMIT
+from selfplay.environments.settings import Calibration
+from selfplay.environments.tensors import Tensors
 from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.games.base import TERMINAL
-from selfplay.games.gym import DEFAULT_TIME_LIMIT, GymGame
+from selfplay.games.conformance import check_game
+from selfplay.games.gym import GymGame
+from tests.environments import Drift, Safe
 
 SLOT = np.arange(1)
 
@@ -97,8 +103,89 @@ def test_bad_names_are_refused(name, message):
 def test_it_cannot_be_searched():
     game = GymGame("gym:CartPole-v1")
     assert "cannot be copied" in game.search_obstacle()
+    states = started(game)
+    states.reset(SLOT)
     with pytest.raises(InputError, match="cannot be copied"):
-        started(game).step(SLOT, SLOT, into=SLOT)
+        states.step(SLOT, SLOT, into=SLOT)
+
+
+@pytest.mark.parametrize("place", ["rllib", "pettingzoo", "info", "method"])
+def test_a_mask_is_used_wherever_a_library_puts_it(place):
+    game = load_game(f"gym:Errands-v0(mask_in={place})")
+    check_game(game, 5)
+    states = started(game)
+    states.step(SLOT, np.array([2]))
+    assert states.observe(SLOT).mask.tolist() == [[True, True, False, True]]
+
+
+@pytest.mark.parametrize(
+    ("dials", "mask", "legal", "last"),
+    [
+        (spaces.MultiDiscrete([3, 2]), None, [0, 1, 2, 3, 4, 5], [2, 1]),
+        (spaces.MultiDiscrete([3, 2], start=[-1, 5]), [1, 1, 0, 0, 1], [1, 3], [0, 6]),
+        (spaces.MultiDiscrete([3, 2]), (np.int8([1, 0, 1]), np.int8([1, 0])), [0, 4], [2, 0]),
+        (spaces.MultiDiscrete([3, 2]), np.eye(3, 2), [0, 3], [1, 1]),
+        (spaces.MultiBinary(3), None, list(range(8)), [1, 1, 1]),
+        (spaces.Tuple([spaces.Discrete(2), spaces.Discrete(2, start=7)]), None, [0, 1, 2, 3], [1, 8]),
+    ],
+)
+def test_an_action_of_several_parts_has_an_id_for_each_combination(monkeypatch, dials, mask, legal, last):
+    monkeypatch.setattr(gymnasium.spec("Safe-v0"), "kwargs", {"dials": dials, "mask": mask})
+    states = started(GymGame("gym:Safe-v0"))
+    assert np.flatnonzero(states.observe(SLOT).mask).tolist() == legal
+    states.step(SLOT, np.array(legal[-1:]))
+    assert list(Safe.tried) == last
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"dials": spaces.MultiDiscrete([10] * 30)}, "over 100,000 combinations"),
+        ({"mask": [1, 1]}, "must have 6 entries, or 5"),
+        ({"mask": [0] * 6}, "at least one action"),
+    ],
+)
+def test_too_many_combinations_and_bad_masks_are_refused(monkeypatch, arguments, message):
+    monkeypatch.setattr(gymnasium.spec("Safe-v0"), "kwargs", arguments)
+    with pytest.raises(InputError, match=message):
+        load_game("gym:Safe-v0")
+
+
+def test_the_first_encoding_keeps_a_dictionary_s_mask_as_an_input_only():
+    states = started(load_game("gym:Errands-v0(mask_in=rllib)", strict=False, encoding="gymnasium-1"))
+    states.step(SLOT, np.array([2]))
+    assert states.observe(SLOT).features.tolist() == [[1, 1, 0, 1, 1, 1, 0, 1, 1]]
+    assert states.observe(SLOT).mask.all()
+
+
+def test_frames_are_stacked_oldest_first_and_never_cross_episodes():
+    game = GymGame("gym:Drift-v0")
+    game.use(Calibration(frames=3))
+    states, plain = started(game), Drift()
+    for seed in (int(np.random.default_rng(0).integers(2**31)), None):
+        first, second = plain.reset(seed)[0], plain.step(0)[0]
+        states.step(SLOT, SLOT)
+        expected = np.moveaxis([first, first, second], -1, 1)
+        assert np.array_equal(states.observe(SLOT).features[0, :-1], expected.ravel())
+        states.reset(SLOT)
+
+
+@pytest.mark.parametrize(
+    ("given", "tensor", "frames"),
+    [
+        ((84, 84, 3), (3, 84, 84), 4),
+        ((210, 160, 3), (3, 210, 160), 4),
+        ((3, 64, 96), (3, 64, 96), 4),
+        ((84, 84), (1, 84, 84), 4),
+        ((4, 84, 84), (4, 84, 84), 1),
+        ((4, 84, 84, 3), (12, 84, 84), 1),
+        ((10, 10, 4), (4, 10, 10), 1),
+        ((8, 8, 111), (111, 8, 8), 1),
+    ],
+)
+def test_planes_come_first_and_only_single_pictures_are_stacked(given, tensor, frames):
+    tensors = Tensors("it", spaces.Box(0, 255, given, np.uint8))
+    assert (tensors.shape, tensors.usual_frames) == (tensor, frames)
 
 
 def test_a_space_of_an_environments_own_is_refused():

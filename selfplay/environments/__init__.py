@@ -1,0 +1,1 @@
+"""What Gymnasium's and PettingZoo's environments share."""
