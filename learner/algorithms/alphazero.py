@@ -198,7 +198,7 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
                 f"A worker's trees need {needed:,} MiB, but workers.memory_mb is {workers.memory_mb:,}. "
                 "Raise it, or lower workers.batch or algorithm.search.simulations."
             )
-        return workers.batch or min(room, 512 if self.plays_fast else min(32, self._moves_a_second // 2))
+        return workers.batch or min(room, 512 if self.plays_fast else min(32, self._moves_a_second))
 
     def playing_bytes(self, workers: PlayerSettings) -> int:
         return self.games_at_once(workers) * (self._bytes_per_game + 4 * self.architecture.export.activations)

@@ -44,6 +44,13 @@ def test_costlier_steps_get_smaller_batches_and_a_shorter_warm_up():
     )
 
 
+def test_a_convolutional_network_still_gets_batches_that_run_well():
+    job = loaded(
+        "connect_four", "network={kind: resnet, width: 64, depth: 3}", "algorithm.search.simulations=64"
+    )
+    assert job.algorithm.games_at_once(job.job.workers) == 32
+
+
 @pytest.mark.parametrize(
     ("settings", "plays"),
     [([], 2), (["algorithm.warm_up=1024"], 5), (["stop.steps=9"], 5), (["stop.games=9"], 5)],
