@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import pyspiel
 
-from evaluation.chance import length_without_chance
 from evaluation.engines import Engine
 from evaluation.estimates import Estimate, Figure, cut_to_bounds, padded_interval
 from evaluation.results import Interval
@@ -15,6 +14,7 @@ from selfplay.cache import Refusal, TensorRefusal
 from selfplay.errors import InputError
 from selfplay.games import TERMINAL, Game, GameSpec, States
 from selfplay.games.base import OpenSpielForm
+from selfplay.games.chance import length_without_chance
 from selfplay.games.encodings import encoding_of
 from selfplay.games.enumeration import enumerate_game
 from selfplay.games.openspiel import OpenSpielStates

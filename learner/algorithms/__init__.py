@@ -15,6 +15,7 @@ from learner.algorithms.policy_gradient import PolicyGradient
 from learner.settings import CommonSettings
 from selfplay.errors import InputError
 from selfplay.games.base import Game
+from selfplay.games.chance import length_without_chance
 from selfplay.networks.exports import StoredExports
 from selfplay.networks.settings import NetworkSettings
 from selfplay.user_code import FILE_SCHEMA, blaming_users_lines, load_class, names_file
@@ -45,7 +46,11 @@ AlgorithmSection: Any = Annotated[
 
 
 def default_algorithm(game: Game) -> str:
-    if game.spec.hidden:
+    spec = game.spec
+    # No environment says what it hides. One of turns and no chance is most likely a board game.
+    if spec.environment and (spec.players == 1 or (not spec.simultaneous and length_without_chance(game))):
+        return "dqn"
+    if spec.hidden:
         return "policy_gradient"
     return "dqn" if game.search_obstacle() else "alphazero"
 

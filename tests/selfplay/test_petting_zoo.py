@@ -3,13 +3,13 @@ import importlib
 import numpy as np
 import pytest
 
-from evaluation.chance import length_without_chance
 from evaluation.evaluator import Evaluator
 from evaluation.matches import play_match
 from evaluation.settings import EvaluationSettings
-from learner.algorithms import suitable_algorithms
+from learner.algorithms import default_algorithm, suitable_algorithms
 from selfplay.errors import InputError
 from selfplay.games import TERMINAL
+from selfplay.games.chance import length_without_chance
 from selfplay.games.conformance import check_game
 from selfplay.games.petting_zoo import PettingZooGame
 from selfplay.policy import FeaturePolicy, UniformPolicy
@@ -69,18 +69,19 @@ def test_a_parallel_round_hides_the_earlier_choice_and_pads_unlike_spaces():
 
 
 @pytest.mark.parametrize(
-    ("name", "metric", "has_chance"),
+    ("name", "metric", "has_chance", "algorithm"),
     [
-        ("pettingzoo:classic.connect_four_v3", "elo", False),
-        ("pettingzoo:pettingzoo.classic.leduc_holdem_v4", "stakes", True),
-        ("pettingzoo:rps_v2(max_cycles=5)", "stakes", False),
-        (f"{OWN}:Meeting", "return", True),
+        ("pettingzoo:classic.connect_four_v3", "elo", False, "dqn"),
+        ("pettingzoo:pettingzoo.classic.leduc_holdem_v4", "stakes", True, "policy_gradient"),
+        ("pettingzoo:rps_v2(max_cycles=5)", "stakes", False, "policy_gradient"),
+        (f"{OWN}:Meeting", "return", True, "policy_gradient"),
     ],
 )
-def test_how_it_is_trained_and_judged(name, metric, has_chance):
+def test_how_it_is_trained_and_judged(name, metric, has_chance, algorithm):
     game = PettingZooGame(name)
     check_game(game, 3)
     assert suitable_algorithms(game) == ["dqn", "nfsp", "policy_gradient"]
+    assert default_algorithm(game) == algorithm
     assert Evaluator(game, EvaluationSettings(), "network").plan.metric == metric
     assert (length_without_chance(game) == 0) == has_chance
 

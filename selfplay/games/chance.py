@@ -1,8 +1,8 @@
-"""Whether chance varies a game, or a match has to."""
+"""Whether chance plays a part in a game."""
 
 import numpy as np
 
-from selfplay.games import TERMINAL, Game
+from selfplay.games.base import TERMINAL, Game
 from selfplay.masks import sample_actions
 
 _SLOTS = np.arange(8)
