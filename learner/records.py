@@ -57,6 +57,7 @@ class RecordSource:
         self._buffer: Buffer | None = None
         self._unread: list[int] = []
         self._drawn = 0
+        self._samples(0)  # compiles the game's kernels before the run's clock starts
 
     def is_due(self, step: int) -> bool:
         return step < self.first_steps or math.floor((step + 1) * self._share) > math.floor(
@@ -85,5 +86,8 @@ class RecordSource:
 
     def _add_game(self, buffer: Buffer) -> None:
         self._unread = self._unread or self._rng.permutation(len(self._lines)).tolist()
-        record = Record.model_validate_json(self._lines[self._unread.pop()])
-        buffer.add(self._algorithm.record_samples(decisions_of(record, self._algorithm.game)))
+        buffer.add(self._samples(self._unread.pop()))
+
+    def _samples(self, line: int) -> Arrays:
+        record = Record.model_validate_json(self._lines[line])
+        return self._algorithm.record_samples(decisions_of(record, self._algorithm.game))

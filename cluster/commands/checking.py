@@ -65,6 +65,7 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
             *((f"  {key}", value) for key, value in _flat(resolved.algorithm.model_dump(exclude={"kind"}))),
             ("schedules", f"span {_schedule_span(resolved)}"),
             ("network", f"{', '.join(map(str, [network['kind'], *sizes]))}, {network['weights']:,} weights"),
+            ("records", _use_of_records(resolved)),
             *(("note", note) for note in notes),
             (
                 "workers",
@@ -76,6 +77,12 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
             ("stops at", " or ".join(f"{key} {value:g}" for key, value in stops.items())),
         ]
     )
+
+
+def _use_of_records(job: "Job") -> str | None:
+    if job.records is None:
+        return None
+    return f"{job.records.steps:,} updates before self-play, and {job.records.share:.0%} of the later ones"
 
 
 def _schedule_span(job: "Job") -> str:

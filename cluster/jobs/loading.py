@@ -82,8 +82,7 @@ class LoadedJob:
     def notes(self) -> list[str]:
         notes = [each.export.note for each in self.algorithm.architectures.values()]
         notes += [self.initial_weights.note] if self.initial_weights else []
-        if self.records and self.job.records:
-            notes.append(f"{self.records.note} Updates on them before self-play: {self.job.records.steps:,}.")
+        notes += [self.records.note] if self.records else []
         notes += advice(self.game) if self.code.source else []
         if self.calibration and self.calibration.reward_scale is None:
             notes.append(

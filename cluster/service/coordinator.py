@@ -248,8 +248,9 @@ class Coordinator:
             return
         settings = self._job.checkpoints
         due = status.seconds - self._checkpointed_at >= record_gap(status.seconds, settings.seconds)
-        # With no workers the clock stands still, so no save would ever come due.
-        if due or not self._job.workers.count:
+        # With no workers, and no records left to learn, the clock stands still, so no save would ever come due.
+        records = self._job.records
+        if due or not (self._job.workers.count or (records and status.step < (records.steps or 0))):
             with_replay = status.seconds - self._replay_saved_at >= settings.replay_seconds
             learner.call("save", True, with_replay, False, then=self._checkpointed)
             self._checkpointed_at = status.seconds

@@ -1,10 +1,13 @@
 """Records of any game: one JSON object a line."""
 
+import functools
+
 import pyspiel
 from pydantic import ValidationError
 
+from selfplay.errors import InputError
 from selfplay.games.base import OpenSpielForm
-from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, quiet_openspiel
+from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, load_rules, quiet_openspiel
 from selfplay.records.record import BadRecord, Record, as_text
 
 
@@ -23,7 +26,7 @@ def parse(line: str, game: OpenSpielForm) -> Record:
         where = ".".join(map(str, problem["loc"])) or "a game is one JSON object on one line"
         raise BadRecord(f"{where:.80}: {problem['msg']}") from None
     spec = game.spec
-    if record.game not in (None, spec.name):
+    if record.game is not None and not _is_same_game(record.game, spec.name):
         raise BadRecord(f"its game is {record.game:.200}, not {spec.name}")
     for key in ("policies", "values"):
         if (entries := getattr(record, key)) is not None and len(entries) != len(record.history):
@@ -52,6 +55,17 @@ def parse(line: str, game: OpenSpielForm) -> Record:
     if record.returns is None and state.is_terminal():
         record.returns = state.returns()
     return record
+
+
+@functools.lru_cache
+def _is_same_game(given: str, name: str) -> bool:
+    """However it is spelt. A user's game, `Class#digest`, keeps its records when its file is edited."""
+    if given.rpartition(":")[2].partition("#")[0] == name.partition("#")[0] or given == name:
+        return True
+    try:
+        return given.partition("(")[0] == name.partition("(")[0] and load_rules(given, {})[1] == name
+    except InputError:
+        return False
 
 
 def _first_state(record: Record, game: OpenSpielForm) -> pyspiel.State:

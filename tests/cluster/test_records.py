@@ -1,3 +1,4 @@
+import asyncio
 import json
 import shlex
 import shutil
@@ -9,10 +10,13 @@ import pytest
 from sgfmill import sgf, sgf_grammar
 
 import cluster
+from cluster.actors.learner_loop import LearnerLoop
+from cluster.jobs.job import Job
 from cluster.jobs.loading import load_job
 from cluster.jobs.stored import new_trainer
 from evaluation.sample_games import sample_games
 from learner import records
+from selfplay.acting.experience import Experience
 from selfplay.errors import InputError
 from selfplay.games.history import decision_after
 from selfplay.opponents import PolicyBot
@@ -83,13 +87,20 @@ def test_records_that_do_not_fit_the_buffer_all_get_their_turn(monkeypatch):
     )
 
 
-def test_workers_are_held_back_until_the_records_are_learnt():
-    settings = [*TIC_TAC_TOE, "records.steps=2"]
-    trainer = new_trainer(create_run(*settings).open(), load_job("job.yaml", settings).job, 0)
-    for _ in range(2):
-        assert trainer.can_update and not trainer.has_room
-        trainer.update()
-    assert trainer.has_room and not trainer.can_update
+def test_the_clock_runs_and_workers_wait_while_the_records_are_learnt():
+    run = create_run(*TIC_TAC_TOE, "records.steps=20").open()
+    job = Job.model_validate(run.job())
+    loop = LearnerLoop(run, new_trainer(run, job, 0), job.stop, publish=lambda weights: weights)
+
+    async def scenario():
+        training = asyncio.create_task(loop.train())
+        await asyncio.sleep(0)
+        assert 0 < loop.progress().step < 20 and loop.progress().seconds > 0
+        reply = await loop.exchange(0, [Experience(version=0, games=1, moves=5, samples={})], 0)
+        assert reply.held and reply.weights.version == 20 and loop.progress().games == 1
+        training.cancel()
+
+    asyncio.run(scenario())
 
 
 def test_a_job_says_what_it_makes_of_its_records(workspace):

@@ -138,6 +138,13 @@ def test_joined_files_hold_all_their_games(read):
     assert len(read("jsonl", f"\ufeff{line}\r\n\r\n\ufeff{line}")) == 2
 
 
+def test_a_game_may_be_spelt_in_any_way(read):
+    line = json.dumps({"game": "go(komi=0.5, board_size=5, handicap=0)", "history": [3]})
+    assert read("jsonl", line, GO)[0].history == [3]
+    with pytest.raises(InputError, match="its game is go"):
+        read("jsonl", line, "go(board_size=5)")
+
+
 def test_chess_from_a_position_and_past_a_repetition(read):
     (record,) = read("pgn", '[FEN "k7/8/1K6/8/8/8/8/7R w - - 0 50"]\n\n50. Rh8# 1-0')
     decisions = decisions_of(record, load_game("chess"))
