@@ -30,7 +30,6 @@ LONGEST_DEFAULT_OPENING = 6
 SHORTEST_OPENING_FOR_ENGINES = 2
 
 _GAMES_SAMPLED_FOR_TEAMS = 8
-_EPISODES_SAMPLED_FOR_TEAMS = 32  # an environment has no tree to confirm them
 # By name and players, as they can be too large to enumerate. Three players of coin_game get different returns.
 _UNDECLARED_TEAMS = {("coin_game", 2), ("lewis_signaling", 2), ("trade_comm", 2)}
 
@@ -144,8 +143,7 @@ def is_cooperative(game: Game) -> bool:
     if players == 1 or game.spec.zero_sum:
         return False
     if game.spec.environment:
-        sampled = sample_returns([UniformPolicy(game)] * players, _EPISODES_SAMPLED_FOR_TEAMS)
-        return _are_shared(sampled) and bool(sampled.any())
+        return game.spec.shared_rewards
     kind = game.openspiel.rules.get_type()
     if kind.utility == pyspiel.GameType.Utility.IDENTICAL or (kind.short_name, players) in _UNDECLARED_TEAMS:
         return True

@@ -22,6 +22,7 @@ _PICTURE_SPREAD = 64.0
 def calibrate(game: Game, frames: int, reward_scale: float | None) -> Calibration:
     """`game` shows single frames."""
     tensors, rewards = _play(game)
+    are_shared = bool(rewards.any() and (rewards == rewards[:, :1]).all())
     rewards = rewards[np.isfinite(rewards) & (rewards != 0)]
     if reward_scale is None and len(rewards):
         # A power of two, so that the luck of these games seldom matters.
@@ -34,6 +35,7 @@ def calibrate(game: Game, frames: int, reward_scale: float | None) -> Calibratio
     return Calibration(
         frames=frames,
         reward_scale=reward_scale,
+        shared_rewards=are_shared,
         input_scale=scale and InputScale(scale.center * frames, scale.spread * frames),
     )
 

@@ -103,6 +103,7 @@ class EnvironmentGame(Game):
             frames=calibration.frames,
             reward_scale=calibration.reward_scale or 1.0,
             input_scale=calibration.input_scale,
+            shared_rewards=calibration.shared_rewards,
         )
         self.state_bytes = 4096 + 4 * (1 + self.spec.players) * self.spec.features
 

@@ -24,6 +24,11 @@ def parse_name(name: str, forms: str) -> Name:
     parts = _NAME.fullmatch(name)
     if not parts:
         raise InputError(f"'{name}' is not of the form {forms}.")
+    if file := re.search(r"(\w+)\.py(:.*)?$", parts["target"]):
+        raise InputError(
+            f"Name the module and not its file, as in {parts['scheme']}:{file[1]}{file[2] or ''}. "
+            "It is looked for in the current folder, and beside the job file."
+        )
     return Name(parts["scheme"], parts["target"], _parse_arguments(parts["arguments"] or ""))
 
 

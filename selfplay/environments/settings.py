@@ -40,3 +40,4 @@ class Calibration(BaseModel, frozen=True):
     reward_scale: float | None = None
     """None if random play met no reward."""
     input_scale: InputScale | None = None
+    shared_rewards: bool = False

@@ -64,6 +64,8 @@ class GameSpec:
     reward_scale: float = 1.0
     """The size of a usual reward, where returns have no bounds."""
     input_scale: InputScale | None = None
+    shared_rewards: bool = False
+    """In an environment's random play, every reward went to all players alike."""
 
     @property
     def features(self) -> int:

@@ -61,7 +61,10 @@ class Facts(BaseModel, allow_inf_nan=False):
 
 def _read_facts(file: UserFile, position_class: type) -> Facts:
     owner = f"{file.name}: {position_class.__name__}"
+    libraries = {base.__module__.partition(".")[0] for base in position_class.__mro__}
     missing = [name for name in REQUIRED_METHODS if not callable(getattr(position_class, name, None))]
+    if missing and libraries & {"gymnasium", "pettingzoo"}:
+        raise InputError(f"{owner} is an environment. Name it as gym:module:Id or as pettingzoo:module.")
     if missing:
         raise InputError(f"{owner} needs these methods: {', '.join(missing)}.")
     try:

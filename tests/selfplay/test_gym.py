@@ -92,12 +92,18 @@ def test_an_environment_in_a_module_with_a_mask_offset_actions_and_a_dictionary(
         ("gym:CartPole-v1(colour=1)", "colour"),
         ("gym:FrozenLake-v1(map_name=8x8)", "map_name='8x8'"),
         ("gym:FrozenLake-v1(desc=print(1))", "Cannot read the arguments"),
+        ("gym:./shop.py:Shop-v0", "as in gym:shop:Shop-v0"),
         ("gym:", "not of the form"),
     ],
 )
 def test_bad_names_are_refused(name, message):
     with pytest.raises(InputError, match=message):
         GymGame(name)
+
+
+def test_an_environment_named_as_a_game_s_class_gets_the_right_form():
+    with pytest.raises(InputError, match="Name it as gym:module:Id"):
+        load_game("./dial.py:Dial", source=DIAL.rpartition("gymnasium.register")[0])
 
 
 def test_it_cannot_be_searched():

@@ -8,7 +8,7 @@ from evaluation.matches import play_match
 from evaluation.settings import EvaluationSettings
 from learner.algorithms import default_algorithm, suitable_algorithms
 from selfplay.errors import InputError
-from selfplay.games import TERMINAL
+from selfplay.games import TERMINAL, load_game
 from selfplay.games.chance import length_without_chance
 from selfplay.games.conformance import check_game
 from selfplay.games.petting_zoo import PettingZooGame
@@ -78,7 +78,7 @@ def test_a_parallel_round_hides_the_earlier_choice_and_pads_unlike_spaces():
     ],
 )
 def test_how_it_is_trained_and_judged(name, metric, has_chance, algorithm):
-    game = PettingZooGame(name)
+    game = load_game(name)
     check_game(game, 3)
     assert suitable_algorithms(game) == ["dqn", "nfsp", "policy_gradient"]
     assert default_algorithm(game) == algorithm
@@ -108,6 +108,7 @@ def test_an_environment_that_ignores_its_seed_has_matches_but_no_openings():
         ("pettingzoo:connect_four", "connect_four_v3"),
         ("pettingzoo:connect_four_v2", "connect_four_v3"),
         ("pettingzoo:connect_four_v3(colour=1)", "colour"),
+        ("pettingzoo:./envs/duel.py", "as in pettingzoo:duel. It"),
         ("pettingzoo:", "not of the form"),
         (OWN, "as in pettingzoo:tests.environments:Matches"),
         (f"{OWN}:Safe", "no AECEnv or ParallelEnv"),
