@@ -30,6 +30,8 @@ MOST_TABULATED_ROWS = 50_000
 NOBODY = -1
 # A batch is cut short after this long. Bridge, for one, runs a solver at the end of every game.
 LONGEST_PLAY_SECONDS = 5.0
+# A round cannot be cut short, so one that takes more than this share of that time makes the next one smaller.
+LONGEST_ROUND_SHARE = 0.2
 # Where all seats explore, this share of the turns at most is open to it, so that some are left to learn from.
 MOST_EXPLORED_TURNS = 0.75
 
@@ -235,6 +237,8 @@ class LockstepRollout:
     ) -> None:
         self.spec, self.rounds, self.opening_moves = game.spec, rounds, opening_moves
         self._most_seconds = most_seconds
+        self._active = batch if math.isinf(most_seconds) else 1
+        """How many of the games move in a round. The others wait."""
         self._rng = np.random.default_rng(seed)
         self._random = random_streams(1, self._rng)
         self._previous_movers = np.full(batch, NOBODY)
@@ -244,6 +248,8 @@ class LockstepRollout:
         self._last_turns = np.full((batch, self.spec.players), NOBODY)
         self._returns = np.zeros(batch)
         self._draws = self._rng.random((batch, 2))  # per game: for its pairing, and for its hero
+        if self._active < batch:
+            self._draws[:2, 0] = 1, 0  # the first few games cover the last pairing and the first
         self._open = Decisions.empty(0)
         self._open_seen = self._states.observe(self._slots[:0])
 
@@ -254,28 +260,31 @@ class LockstepRollout:
         for column, carried in zip(decisions, self._open, strict=True):
             column[:count] = carried
         observations, games, returns = [self._open_seen], 0, 0.0
-        rounds, deadline = 0, time.monotonic() + self._most_seconds
-        while rounds < self.rounds and time.monotonic() < deadline:
-            rounds += 1
-            seen = self._states.observe(self._slots)
+        moves, deadline = 0, time.monotonic() + self._most_seconds
+        while (left := batch * self.rounds - moves) and (began := time.monotonic()) < deadline:
+            slots = self._slots[: min(self._active, left)]
+            moves += len(slots)
+            seen = self._states.observe(slots)
             observations.append(seen)
             actions = self._choose(seen, behaviours, pairs, decisions, count)
-            step = self._states.step(self._slots, actions)
+            step = self._states.step(slots, actions)
             over = step.player == TERMINAL
             rewards = step.rewards / np.float32(self.spec.utility_scale)
             _link(decisions, self._last_turns, _Round(count, seen.player, rewards, over))
-            count += batch
+            count += len(slots)
             if len(cut := np.flatnonzero(step.truncated & ~over)):
                 observations.append(self._states.observe(cut))
                 turns = self._last_turns[cut, step.player[cut]]
                 decisions.next_turn[turns], decisions.complete[turns] = count + np.arange(len(cut)), True
                 self._last_turns[cut] = NOBODY
                 count += len(cut)
-            self._returns += step.rewards[:, 0]
+            self._returns[: len(slots)] += step.rewards[:, 0]
             if len(ended := np.flatnonzero(over | step.truncated)):
                 games, returns = games + len(ended), returns + self._returns[ended].sum()
                 self._returns[ended], self._draws[ended] = 0, self._rng.random((len(ended), 2))
                 start_games(self._states, ended, self.opening_moves, self._rng)
+            was_slow = time.monotonic() - began > LONGEST_ROUND_SHARE * self._most_seconds
+            self._active = max(1, self._active // 2) if was_slow else min(batch, self._active + 1)
 
         decisions = decisions.take(slice(count))._replace(row=np.arange(count))
         seen = Observation(*map(np.concatenate, zip(*observations, strict=True)))
@@ -283,7 +292,7 @@ class LockstepRollout:
         turns = self._last_turns[waiting]
         self._open, self._open_seen = decisions.take(turns), Observation(*(column[turns] for column in seen))
         self._last_turns[waiting] = np.arange(len(turns))
-        return Episodes(decisions, seen.features, seen.mask, games, batch * rounds, float(returns))
+        return Episodes(decisions, seen.features, seen.mask, games, moves, float(returns))
 
     def _choose(
         self,
@@ -293,8 +302,9 @@ class LockstepRollout:
         decisions: Decisions,
         first: int,
     ) -> np.ndarray:
-        pairing = np.searchsorted(pairs.share.cumsum()[:-1], self._draws[:, 0], side="right")
-        side = (seen.player != (self._draws[:, 1] * self.spec.players).astype(np.int64)).astype(np.int64)
+        draws = self._draws[: len(seen.player)]
+        pairing = np.searchsorted(pairs.share.cumsum()[:-1], draws[:, 0], side="right")
+        side = (seen.player != (draws[:, 1] * self.spec.players).astype(np.int64)).astype(np.int64)
         policy = np.empty(seen.mask.shape)
         for index, behave in enumerate(behaviours):
             if len(rows := np.flatnonzero(pairs.behaviour[pairing, side] == index)):

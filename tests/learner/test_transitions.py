@@ -1,5 +1,7 @@
 """From play to DQN's samples: whose rewards, which next state, and when to stop bootstrapping."""
 
+from types import SimpleNamespace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import torch
 from learner.algorithms.dqn import bootstrap, transitions, usable_turns
 from learner.batch import ObservationBatch
 from learner.observations import ObservationFormat
+from selfplay.acting import rollouts
 from selfplay.acting.episodes import END, NO_ROLE, SELF_PLAY, Agent, Pairing
 from selfplay.acting.experience import PlayerSettings
 from selfplay.acting.rollouts import LockstepRollout, make_rollout
@@ -176,6 +179,22 @@ def test_open_decisions_are_finished_in_a_later_batch():
     rewards = [batch.decisions.reward[batch.decisions.complete].tolist() for batch in batches]
     assert rewards == [[], [], [0.5], pytest.approx([0.6, -1, 0.4])]
     assert [batch.games for batch in batches] == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("seconds_a_move", [0, 2])
+def test_slow_moves_make_small_rounds_and_fast_ones_a_whole_batch(monkeypatch, seconds_a_move):
+    game, rounds = load_game("kuhn_poker", "openspiel"), []
+    monkeypatch.setattr(rollouts, "time", SimpleNamespace(monotonic=lambda: seconds_a_move * sum(rounds)))
+
+    def always_bet(features, mask):
+        rounds.append(len(mask))
+        return np.tile([0.0, 1.0], (len(mask), 1))
+
+    episodes = LockstepRollout(game, 4, 5, 0, seed=0, most_seconds=5).play([always_bet])
+    assert rounds == ([1, 1, 1] if seconds_a_move else [1, 2, 3, 4, 4, 4, 2])
+    assert episodes.moves == sum(rounds)
+    rewards = episodes.decisions.reward[episodes.decisions.complete]
+    assert (np.abs(rewards).tolist(), rewards.sum()) == ([1] * 2 * episodes.games, 0)
 
 
 @pytest.mark.parametrize("backend", ["table", "openspiel"])
