@@ -104,6 +104,10 @@ class Faulty:
             raise ValueError(f"no move {action}")
         if action == 12:
             self.descend(0)
+        if action == 14:
+            sometimes = [1]
+        if action >= 13:
+            self.fault = sometimes[0]
 
     def returns(self):
         return [np.nan if self.fault == 9 else 0.0, 0.0]
@@ -150,7 +154,10 @@ class Idioms(Base):
         return self.turn == type(self).max_moves
 
     def bonus(self):
-        return super().bonus() + 1
+        return super().bonus() + self.__private()
+
+    def __private(self):
+        return 1
 
     def to_move(self):
         return None if self.over else self.turn % 2
@@ -164,6 +171,9 @@ class Idioms(Base):
             self.left, self.right = self.right, self.left
         for first, second in itertools.combinations(range(3), 2):
             self.left[first] += any(self.right[near] > second for near in self.NEAR[first])
+        grid = np.arange(4).reshape(2, 2)
+        grid[grid > action] = 0
+        self.left[0] += grid[1, 0] + (5, 6)[action > 1]
         cell = -1
         while (cell := cell + 1) < action:
             self.right[cell] += self.WORTH[action] + self.bonus()
@@ -204,6 +214,9 @@ def test_the_card_example_is_enumerated_whole():
     # 60 deals, and each player stands at once, stands after one of 4 rolls, or rolls twice.
     assert (game.table.player == -1).sum() == 60 * (1 + 4 + 16) ** 3
     assert len(game.table.mask) == 5 * (1 + 4) * (1 + 21 + 21**2)
+    tree, rows = evaluation.GameTree.from_game(game), np.arange(0, len(game.table.mask), 97)
+    in_python = game.openspiel.features_of([tree.state(row) for row in rows])
+    assert np.array_equal(game.table.features[rows], in_python)
 
 
 def test_common_ways_of_writing_mean_the_same_compiled():
@@ -223,14 +236,6 @@ def test_exact_values_are_those_of_the_class_in_python(merge):
         table = np.column_stack([first, 1 - first])
         figures.append([evaluation.nash_conv(tree, table), *evaluation.expected_returns(tree, table)])
     assert figures[0][0] > 0.1 and figures[0] == pytest.approx(figures[1])
-
-
-def test_hidden_information_gives_the_nash_conv_of_the_class_in_python():
-    source = (EXAMPLES / "hit_or_stand.py").read_text().replace("5, 4, 2, 9", "3, 2, 1, 4")
-    games = load(source), load(source, ("compiled = True", ""))
-    trees = [evaluation.GameTree.from_game(game) for game in games]
-    compiled, python = (evaluation.nash_conv(tree, tree.uniform_policy()) for tree in trees)
-    assert len(trees[0]) == len(trees[1]) and python > 0.1 and compiled == pytest.approx(python)
 
 
 @pytest.mark.parametrize("limit", ["MAX_NODES", "MAX_EDGES", "MAX_DEPTH"])
@@ -268,6 +273,8 @@ def faulty():
         (10, r"legal_actions\(\) gave \[16\]"),
         (11, r"observe\(0\) has shape \(99,\)"),
         (12, "RecursionError"),
+        (13, f"line {line_of(FAULTY, 'sometimes[0]')}: UnboundLocalError"),
+        (14, "not over after max_moves"),
         (0, "not over after max_moves"),
     ],
 )

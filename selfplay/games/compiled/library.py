@@ -236,6 +236,33 @@ def stack(items: Any) -> Any:
 
 
 @_by_types
+def masked(array: Any, mask: Any) -> Any:
+    """The array as `flat_mask(mask)` indexes it. Numba takes only masks of one dimension."""
+
+    def flattened(array: Any, mask: Any) -> np.ndarray:
+        if array.shape != mask.shape:
+            raise Fault
+        return array.reshape(-1)
+
+    if not _is_deep_mask(mask):
+        return lambda array, mask: array
+    if not isinstance(array, types.Array) or (array.ndim, array.layout) != (mask.ndim, "C"):
+        raise TypingError(f"{REMEDY}This mask can index only a whole array of its own shape. Use a loop.")
+    return flattened
+
+
+@_by_types
+def flat_mask(mask: Any) -> Any:
+    if isinstance(mask, types.Boolean):  # as in `[loss, win][mine > theirs]`
+        return lambda mask: int(mask)
+    return (lambda mask: mask.ravel()) if _is_deep_mask(mask) else lambda mask: mask
+
+
+def _is_deep_mask(index: Any) -> bool:
+    return isinstance(index, types.Array) and index.dtype == types.boolean and index.ndim > 1
+
+
+@_by_types
 def row(items: Any, bounds: Any, index: Any) -> Any:
     return lambda items, bounds, index: items[bounds[index, 0] : bounds[index, 1]]
 

@@ -19,6 +19,7 @@ from selfplay.errors import InputError
 from selfplay.games.compiled import library, protocol
 from selfplay.games.compiled.record import Layout, WrongAttribute
 from selfplay.games.compiled.translation import Translation, Untranslatable
+from selfplay.games.compiled.unassigned import CheckingCompiler
 from selfplay.games.custom import REQUIRED_METHODS, CustomRules
 from selfplay.games.native.rules import Function, named_for
 
@@ -30,14 +31,15 @@ _REMEDIES = {
     r"Cannot infer the type|imprecise type": "Nothing is ever put in this list. Leave it out.",
     r"Unknown attribute '(\w+)'": r"Numba does not have .\1 here. Write it as a loop.",
     r"Untyped global name '(\w+?)(_\d+_)?'": r"Numba does not know \1. Write it with numbers, arrays and loops.",
-    r"function [gs]etitem>": "Index an array with whole numbers, slices or an array, and a list with one number.",
+    r"function [gs]etitem>": "Index with whole numbers, slices or a flat array. Or use a loop.",
+    r"Variable '(\w+)' is not defined": r"Give \1 a value before this line.",
     r"function (?:npy?_)?([a-z]\w*?)(?<!_)(?: at|>)": r"Numba does not have \1 for these arguments. Use a loop.",
 }
 
 
 class Program:
     def __init__(self, rules: CustomRules) -> None:
-        self._file, self._lines = rules.file.name, rules.source.splitlines()
+        self._file, self._lines = rules.file.name, rules.source.split("\n")
         tree = ast.parse(rules.source)
         try:
             self.layout = Layout(rules.new_initial_state().position, rules.facts.players)
@@ -127,7 +129,7 @@ def _build(name: str, translation: Translation, entries: dict[str, str], rules: 
     exec(compile(tree, "<compiled>", "exec", dont_inherit=True), names)
     options = library.OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     for function in translation.functions:
-        names[function.name] = numba.njit(**options)(names[function.name])
+        names[function.name] = numba.njit(pipeline_class=CheckingCompiler, **options)(names[function.name])
     names["methods"] = {method: names[function] for method, function in entries.items()}
     # Numba's cache finds the class again by its module and name.
     names[name] = names["rules_class"] = protocol.rules_class(name, names["methods"], rules.facts)

@@ -102,10 +102,12 @@ class _Rewriter(ast.NodeTransformer):
         self._outside = vars(builtins) | function.__globals__
         self._outside |= dict(zip(function.__code__.co_freevars, cells, strict=True))
         self._rename_comprehension_variables()
+        self._spell_out_private_names()
         self._locals = names_in([node], ast.Store)
         self._locals |= {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
         self._locals |= {each.name for each in list(ast.walk(node))[1:] if isinstance(each, ast.FunctionDef)}
         self._movers = self._names_given(_asks_who_moves)
+        self._masks = self._names_given(_compares)
         self._lists = self._names_given(
             lambda value: isinstance(getattr(value, "left", value), ast.List | ast.ListComp)
         )
@@ -136,6 +138,13 @@ class _Rewriter(ast.NodeTransformer):
             for each in ast.walk(node):
                 if isinstance(each, ast.Name) and each not in outside:
                     each.id = new.get(each.id, each.id)
+
+    def _spell_out_private_names(self) -> None:
+        """Within a class, Python reads `self.__name` as `self._Class__name`."""
+        owner = self._function.__qualname__.split(".")[-2:-1]
+        for node in ast.walk(self._node):
+            if owner and isinstance(node, ast.Attribute) and node.attr[:2] == "__" != node.attr[-2:]:
+                node.attr = f"_{owner[0].lstrip('_')}{node.attr}"
 
     def _names_given(self, fits: Any) -> set[str]:
         return {
@@ -246,7 +255,12 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(table := frozen(self._value_of(node.value)), Ragged):
             items, bounds = (self._whole.constant("table", part) for part in table)
             return expression(f"selfplay.row({items}, {bounds}, INDEX)", node, INDEX=self.visit(node.slice))
-        return self.generic_visit(node)
+        may_be_mask = _compares(node.slice) or getattr(node.slice, "id", None) in self._masks
+        self.generic_visit(node)
+        if may_be_mask:
+            node.value = expression("selfplay.masked(ARRAY, MASK)", node, ARRAY=node.value, MASK=node.slice)
+            node.slice = expression("selfplay.flat_mask(MASK)", node, MASK=node.slice)
+        return node
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         sides = [node.left, *node.comparators]
@@ -433,6 +447,15 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Global(self, node: ast.Global) -> Any:
         raise Untranslatable(node, "Keep all that changes in attributes, set in __init__.")
+
+
+def _compares(node: ast.AST) -> bool:
+    match node:
+        case ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right):
+            return _compares(left) or _compares(right)
+        case ast.UnaryOp(ast.Invert(), operand):
+            return _compares(operand)
+    return isinstance(node, ast.Compare)
 
 
 def _asks_who_moves(node: ast.AST) -> bool:
