@@ -40,6 +40,7 @@ MLP, RESNET = (
 )
 PEER_BATCHES = {"mlp": (16, 64, 256, 1024), "resnet": (16, 64, 256)}
 PRECISIONS = ("fp32", "auto")
+PGX_NAMES = {"go(board_size=9)": "go_9x9"}
 
 
 def ours(game, network=MLP, backend="auto"):
@@ -83,7 +84,7 @@ def jax_resnet(planes, shape):
 
 
 def pgx_mctx(game, shape, batch):
-    env = pgx.make(game)
+    env = pgx.make(PGX_NAMES.get(game, game))
     trunk, layers = {"mlp": jax_mlp, "resnet": jax_resnet}[shape.kind](env.observation_shape, shape)
     outputs = shape.width if shape.kind == "mlp" else HEAD_CHANNELS * np.prod(env.observation_shape[:2])
     weights = layers, untrained(outputs, env.num_actions + 1)
@@ -173,6 +174,7 @@ CASES = {
     "connect_four": ("connect_four", MLP, "auto", best_pgx_mctx),
     "othello": ("othello", MLP, "auto", best_pgx_mctx),
     "hex": ("hex", MLP, "auto", best_pgx_mctx),
+    "go": ("go(board_size=9)", MLP, "auto", best_pgx_mctx),
     "connect_four_resnet": ("connect_four", RESNET, "auto", best_pgx_mctx),
     "connect_four_through_openspiel": ("connect_four", MLP, "openspiel", python_mcts),
 }
