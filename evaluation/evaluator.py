@@ -26,6 +26,7 @@ from selfplay.games.base import Game
 from selfplay.networks.model import Model
 from selfplay.policy import NetworkPolicy, Policy, UniformPolicy
 from selfplay.search import SearchPolicy, SearchSettings
+from selfplay.search.policy import network_policy
 
 Metric = Literal["nash_conv", "return", "elo", "stakes"]
 
@@ -135,7 +136,7 @@ class Evaluator:
         return Plan("elo", policy, f"Elo against earlier checkpoints, with random play at 0. {why}")
 
     def _policy(self, load: Callable[[], Model]) -> NetworkPolicy:
-        return NetworkPolicy(self._game, load(), greedy=self.plan.policy == "greedy")
+        return network_policy(self._game, load(), greedy=self.plan.policy == "greedy")
 
     def _exact_policies(self, model: Model) -> list[str]:
         if (
@@ -147,7 +148,7 @@ class Evaluator:
         return [self.plan.policy]
 
     def _exact(self, tree: GameTree, model: Model, kind: str) -> list[Result]:
-        table = tree.tabulate(NetworkPolicy(self._game, model, greedy=kind == "greedy"))
+        table = tree.tabulate(network_policy(self._game, model, greedy=kind == "greedy"))
         measure = {"nash_conv": nash_conv, "return": expected_returns}
         return [
             Result(metric, kind, float(measure[metric](tree, table).mean()), True)

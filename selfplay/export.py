@@ -36,7 +36,7 @@ def describe(policy: NetworkPolicy) -> dict[str, Any]:
         )
     for name, size in _other_heads(architecture).items():
         outputs[OUTPUT_PREFIX + name] = f"float32 [batch, {size}]: the network's head '{name}', as it is"
-    return {
+    description: dict[str, Any] = {
         "game": spec.name,
         "policy": "greedy" if policy.greedy else "network",
         "inputs": {
@@ -47,6 +47,13 @@ def describe(policy: NetworkPolicy) -> dict[str, Any]:
         "outputs": outputs,
         "architecture": architecture.describe(),
     }
+    if architecture.values_afterstates:
+        del outputs["probabilities"], outputs["scores"], description["inputs"]["mask"]
+        description["afterstates"] = (
+            "Play each legal turn, and take the best sum of its rewards and the value of its result. "
+            "While chance is to move, the player who moved last stands for the player to move."
+        )
+    return description
 
 
 def _other_heads(architecture: Architecture) -> Heads:
@@ -79,17 +86,19 @@ def to_onnx(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
                 graph.initializer.append(numpy_helper.from_array(value, name))
         graph.node.append(helper.make_node(operator, names, [result], **attributes))
 
-    add("scores", "Identity", f"{OUTPUT_PREFIX}{architecture.definition.scores_head}")
-    add("legal_scores", "Where", "mask", "scores", np.array(-np.inf, np.float32))
-    add("probabilities", "Hardmax" if policy.greedy else "Softmax", "legal_scores", axis=1)
-    widths = {"probabilities": actions, "scores": actions}
+    widths = {}
+    if not architecture.values_afterstates:
+        graph.input.append(helper.make_tensor_value_info("mask", TensorProto.BOOL, ["batch", actions]))
+        add("scores", "Identity", f"{OUTPUT_PREFIX}{architecture.definition.scores_head}")
+        add("legal_scores", "Where", "mask", "scores", np.array(-np.inf, np.float32))
+        add("probabilities", "Hardmax" if policy.greedy else "Softmax", "legal_scores", axis=1)
+        widths = {"probabilities": actions, "scores": actions}
     if architecture.can_search:
         add("scaled_values", "Tanh", f"{OUTPUT_PREFIX}value")
         add("values", "Mul", "scaled_values", np.array(policy.game.spec.utility_scale, np.float32))
         widths["values"] = spec.players
     widths |= {OUTPUT_PREFIX + name: size for name, size in _other_heads(architecture).items()}
 
-    graph.input.append(helper.make_tensor_value_info("mask", TensorProto.BOOL, ["batch", actions]))
     del graph.output[:]
     for name, width in widths.items():
         graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width]))

@@ -60,9 +60,11 @@ def _describe(name: str) -> dict[str, Any]:
     # Building every table to be sure would take minutes.
     backend = "native" if native_game(game) else "table" if looks_enumerable(game) else "openspiel"
     information = "simultaneous" if spec.simultaneous else "hidden" if spec.hidden else "perfect information"
+    # A table can sample hidden states for a search, where OpenSpiel may not.
+    suitable = suitable_algorithms(game) + ["alphazero"] * (backend == "table")
     return row | {
         "players": spec.players,
         "kind": information + (", chance" if spec.chance else ""),
         "backend": backend,
-        "algorithms": list(ALGORITHMS) if backend == "table" else suitable_algorithms(game),
+        "algorithms": [kind for kind in ALGORITHMS if kind in suitable],
     }

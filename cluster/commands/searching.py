@@ -25,13 +25,14 @@ def analyze(
     ] = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what a checkpoint would play in a position. Only AlphaZero's are searched."""
+    """Show what a checkpoint would play in a position. Only those of alphazero and td are searched."""
     import numpy as np
 
     from cluster.commands.subjects import Subject
     from selfplay.games.custom import picture
     from selfplay.games.history import decision_after
     from selfplay.search import SearchPolicy
+    from selfplay.search.policy import AfterstatePolicy
 
     subject = Subject.open(target)
     words = history.replace(",", " ").split()
@@ -45,15 +46,21 @@ def analyze(
     states, slot, player = subject.game.hold([state], seed), np.arange(1), state.current_player()
     has_value = not subject.checkpoint or subject.checkpoint.model().architecture.can_search
     if simulations and has_value:
-        searching = subject.policy("search", simulations, seed)
-        assert isinstance(searching, SearchPolicy)
-        prior, policy, action, values = (column[0] for column in searching.analyze(states, slot))
-        value = values.tolist()
+        chosen = subject.policy("search", simulations, seed)
     else:
-        prior = policy = subject.policy("network" if subject.checkpoint else "uniform").probabilities(
-            states, slot
-        )[0]
-        action, value = policy.argmax(), None
+        chosen = subject.policy("network" if subject.checkpoint else "uniform")
+    if isinstance(chosen, SearchPolicy | AfterstatePolicy):
+        found = chosen.analyze(states, slot)
+        prior, policy, action, value = (
+            found.prior[0],
+            found.policy[0],
+            found.action[0],
+            found.value[0].tolist(),
+        )
+        move_values = found.values_by_action(0)
+    else:
+        prior = policy = chosen.probabilities(states, slot)[0]
+        action, value, move_values = policy.argmax(), None, {}
 
     legal = state.legal_actions()
     if as_json:
@@ -71,12 +78,19 @@ def analyze(
             ),
         ]
     )
-    likeliest = sorted(legal, key=lambda move: -policy[move])[:SHOWN_ACTIONS]
+    columns = {"value": move_values} if move_values else {"prior": prior, "policy": policy}
+    shown = sorted(move_values or legal, key=lambda move: -move_values.get(move, policy[move]))[
+        :SHOWN_ACTIONS
+    ]
     print_table(
-        ["action", "name", "prior", "policy"],
+        ["action", "name", *columns],
         (
-            [str(move), state.action_to_string(player, move), f"{prior[move]:.3f}", f"{policy[move]:.3f}"]
-            for move in likeliest
+            [
+                str(move),
+                state.action_to_string(player, move),
+                *(f"{each[move]:.3f}" for each in columns.values()),
+            ]
+            for move in shown
         ),
     )
 

@@ -43,6 +43,7 @@ _STYLES = {
     "loss": ChartStyle("Learning", "Loss", "loss"),
     "policy_loss": ChartStyle("Learning", "Policy loss", "loss"),
     "value_loss": ChartStyle("Learning", "Value loss", "loss"),
+    "td_error": ChartStyle("Learning", "TD error", "error"),
     "q_loss": ChartStyle("Learning", "Q loss", "loss"),
     "critic_loss": ChartStyle("Learning", "Critic loss", "loss"),
     "average_loss": ChartStyle("Learning", "Average policy's loss", "loss"),

@@ -6,10 +6,11 @@ import numpy as np
 
 from cluster.dashboard.positions import SLOT, Board, new_position
 from selfplay.errors import InputError
-from selfplay.games import TERMINAL
+from selfplay.games import TERMINAL, States
 from selfplay.masks import masked_softmax, sample_actions
 from selfplay.policy import NetworkPolicy
 from selfplay.search import SearchPolicy, SearchSettings
+from selfplay.search.policy import AfterstatePolicy, Analysis
 
 DEFAULT_SIMULATIONS = 64
 MOST_SIMULATIONS = 10_000
@@ -128,6 +129,8 @@ class PlaySession:
 
     def _analyze(self) -> PositionAnalysis:
         spec, states = self._spec, self._position.states()
+        if isinstance(self._policy, AfterstatePolicy):
+            return self._analyze_afterstates(self._policy, states)
         seen = states.observe(SLOT)
         scores, values = self._policy.inference(seen.features)
         architecture = self._policy.model.architecture
@@ -141,11 +144,7 @@ class PlaySession:
             value = np.roll(values[0], seen.player[0])[self._seat] * spec.utility_scale
         played = self._policy(seen.features, seen.mask)[0]
         if self._search:
-            # Built for each move, so that the games which a server holds keep no trees.
-            policy, seed = self._policy, int(self._rng.integers(2**31))
-            analysis = SearchPolicy(policy.game, policy.model, self._search, seed, policy.inference).analyze(
-                states, SLOT
-            )
+            analysis = self._searched(self._search, states)
             search, value = analysis.policy[0], analysis.value[0, self._seat]
             played = search if spec.hidden else np.arange(spec.actions) == analysis.action[0]
 
@@ -164,6 +163,21 @@ class PlaySession:
             for action in np.flatnonzero(seen.mask[0]).tolist()
         ]
         return PositionAnalysis(options, None if value is None else float(value))
+
+    def _analyze_afterstates(self, policy: AfterstatePolicy, states: States) -> PositionAnalysis:
+        first = policy.analyze(states, SLOT)
+        final = self._searched(self._search, states) if self._search else first
+        options = []
+        for action, value in first.values_by_action(0).items():
+            played = float(final.policy[0, action])
+            name, search = self._position.action_name(action), played if self._search else None
+            options.append(Option(action, name, None, value, search, played))
+        return PositionAnalysis(options, float(final.value[0, self._seat]))
+
+    def _searched(self, search: SearchSettings, states: States) -> Analysis:
+        """Built for each move, so that the games which a server holds keep no trees."""
+        policy, seed = self._policy, int(self._rng.integers(2**31))
+        return SearchPolicy(policy.game, policy.model, search, seed, policy.inference).analyze(states, SLOT)
 
     def _outcome(self, returns: list[float]) -> str:
         own = returns[self._seat]

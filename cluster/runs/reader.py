@@ -253,12 +253,12 @@ class Checkpoint:
 
     def policy(self, kind: str | None = None) -> NetworkPolicy:
         """`greedy` or `network`: by default, the algorithm's headline policy."""
-        from selfplay.policy import NetworkPolicy
+        from selfplay.search.policy import network_policy
 
         kind = kind or self.run.record.headline
         if kind not in ("greedy", "network"):
             raise InputError(f"A checkpoint's own policies are greedy and network, not '{kind}'.")
-        return NetworkPolicy(self.run.game, self.model(), greedy=kind == "greedy")
+        return network_policy(self.run.game, self.model(), greedy=kind == "greedy")
 
 
 def open_run(location: str | os.PathLike[str]) -> Run:

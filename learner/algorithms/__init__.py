@@ -12,6 +12,7 @@ from learner.algorithms.alphazero import AlphaZero
 from learner.algorithms.dqn import DQN
 from learner.algorithms.nfsp import NFSP
 from learner.algorithms.policy_gradient import PolicyGradient
+from learner.algorithms.td import TD
 from learner.settings import CommonSettings
 from selfplay.errors import InputError
 from selfplay.games.base import Game
@@ -20,7 +21,7 @@ from selfplay.networks.exports import StoredExports
 from selfplay.networks.settings import NetworkSettings
 from selfplay.user_code import FILE_SCHEMA, blaming_users_lines, load_class, names_file
 
-_REGISTERED: list[type[Algorithm]] = [AlphaZero, DQN, NFSP, PolicyGradient]
+_REGISTERED: list[type[Algorithm]] = [AlphaZero, DQN, NFSP, PolicyGradient, TD]
 
 ALGORITHMS = {each.settings_type.model_fields["kind"].default: each for each in _REGISTERED}
 OWN = "./algo.py:Algo"

@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 
 from learner.algorithm import Algorithm
 from learner.costs import count_within, is_compiled
+from learner.horizon import horizon
 from learner.losses import policy_cross_entropy, value_cross_entropy
 from learner.replay import Column, Columns
 from learner.settings import AlgorithmSettings, ByGame, by_game
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from learner.train_state import TrainState
     from selfplay.records.decisions import RecordedDecisions
 
-LONGEST_HORIZON = 200
 LONGEST_SHORT_GAME = 50
 # For compiled games with small networks: enough to hide the cost of an exchange.
 SIMULATIONS_PER_PLAY = 64_000
@@ -180,10 +180,7 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
 
     @property
     def horizon(self) -> int:
-        """A position waits until the moves after it carry 95% of its value target, and no longer."""
-        weight = self.settings.outcome_weight
-        fading = math.ceil(math.log(0.05) / math.log(max(weight, 1e-9))) if weight < 1 else math.inf
-        return int(min(fading, self.game.spec.max_length, LONGEST_HORIZON))
+        return horizon(self.settings.outcome_weight, self.game.spec.max_length)
 
     @property
     def _bytes_per_game(self) -> int:

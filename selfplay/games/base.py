@@ -191,8 +191,8 @@ class OpenSpielForm(Game):
     def has_information_strings(self) -> bool: ...
 
     @abstractmethod
-    def features_of(self, states: Sequence[pyspiel.State]) -> np.ndarray:
-        """float32 [n, features] for decision states."""
+    def features_of(self, states: Sequence[pyspiel.State], players: list[int] | None = None) -> np.ndarray:
+        """float32 [n, features]: of decisions as their movers see them, or of any states as `players` do."""
 
     @abstractmethod
     def without_tensor(self) -> OpenSpielForm:

@@ -151,9 +151,9 @@ class OpenSpielGame(OpenSpielForm):
     def hold(self, states: Sequence[pyspiel.State], seed: int = 0) -> "OpenSpielStates":
         return OpenSpielStates(self, list(states), seed)
 
-    def features_of(self, states: Sequence[pyspiel.State]) -> np.ndarray:
+    def features_of(self, states: Sequence[pyspiel.State], players: list[int] | None = None) -> np.ndarray:
         features = np.zeros((len(states), self._tensor_size + self.spec.players), np.float32)
-        players = [state.current_player() for state in states]
+        players = players or [state.current_player() for state in states]
         tensors, tensor_of = features[:, : self._tensor_size], self._tensor_of
         for row, state in enumerate(states):
             tensors[row] = tensor_of(state, players[row])

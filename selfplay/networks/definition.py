@@ -64,13 +64,19 @@ class Definition:
     def scores_are_values(self) -> bool:
         return self.scores_head == "q"
 
+    @property
+    def values_afterstates(self) -> bool:
+        """It has no opinion of actions, so a move is chosen by the value of what it leads to."""
+        return self.scores_head is None
+
     def check_offers(self, policies: tuple[str, ...]) -> None:
         """Refuse heads with which a checkpoint could not play in these ways."""
         if not policies or policies[0] == "search" or set(policies) - {"greedy", "network", "search"}:
             raise InputError(
                 f"An algorithm's policies start with greedy or network and may add search, not {policies}."
             )
-        if self.outputs.get(self.scores_head or "") != self.spec.actions:
+        by_afterstates = self.values_afterstates and policies == ("greedy", "search")
+        if not by_afterstates and self.outputs.get(self.scores_head or "") != self.spec.actions:
             raise InputError(
                 f"The main network needs a head 'policy' or 'q' with a number for each of the {self.spec.actions} "
                 f"actions. It has {self.heads}."

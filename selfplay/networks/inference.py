@@ -20,7 +20,7 @@ _FIRST_LAYERS = {lines.KIND: LineSums}
 
 
 class Prediction(NamedTuple):
-    scores: np.ndarray  # float32 [n, actions]: logits or action values, unmasked
+    scores: np.ndarray  # float32 [n, actions]: logits or action values, unmasked; no columns for afterstates
     values: np.ndarray  # float32 [n, players] in [-1, 1], the mover's first; no columns if it cannot search
 
 
@@ -42,7 +42,7 @@ class Inference:
 
     def __call__(self, features: np.ndarray) -> Prediction:
         outputs = self.outputs(features)
-        scores = outputs[self._scores or "policy"]
+        scores = outputs[self._scores] if self._scores else np.empty((len(features), 0), np.float32)
         return Prediction(scores, np.tanh(outputs["value"]) if self._has_values else scores[:, :0].copy())
 
     def outputs(self, features: np.ndarray) -> Arrays:

@@ -48,13 +48,17 @@ class Architecture:
     def can_search(self) -> bool:
         return "search" in self.policies
 
+    @property
+    def values_afterstates(self) -> bool:
+        return self.definition.values_afterstates
+
     def describe(self) -> dict[str, Any]:
         """For `check` and `export`."""
         definition, spec = self.definition, self.definition.spec
         head = "dueling_q" if definition.is_dueling else definition.scores_head
         common = {
             "kind": definition.kind,
-            "head": "policy_value" if self.can_search else head,
+            "head": "value" if self.values_afterstates else "policy_value" if self.can_search else head,
             "heads": definition.heads,
             "tensor_shape": spec.tensor_shape,
             "players": spec.players,

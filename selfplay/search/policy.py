@@ -1,15 +1,18 @@
-"""A network, or none, strengthened by search."""
+"""Policies that look ahead: a network, or none, strengthened by search."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from selfplay.errors import InputError
 from selfplay.games.base import Game, States
+from selfplay.games.nodes import nodes_of
 from selfplay.masks import masked_softmax
 from selfplay.networks.inference import Evaluate, Inference, Prediction
 from selfplay.networks.model import Model
-from selfplay.policy import Policy
+from selfplay.policy import NetworkPolicy, Policy
+from selfplay.search.afterstates import Afterstates
 from selfplay.search.searcher import Searcher, bytes_per_tree
 from selfplay.search.settings import SearchSettings
 
@@ -22,10 +25,61 @@ class Analysis(NamedTuple):
     policy: np.ndarray  # [n, actions]: after the search
     action: np.ndarray  # [n]: the search's choice
     value: np.ndarray  # [n, players]: the return still to come, in the game's units
+    action_values: np.ndarray | None = None  # [n, actions], by afterstates; NaN for a move not looked at
+
+    def values_by_action(self, row: int) -> dict[int, float]:
+        """The mover's return after each move that has a value."""
+        values = [] if self.action_values is None else self.action_values[row].tolist()
+        return {action: value for action, value in enumerate(values) if not math.isnan(value)}
+
+
+def network_policy(game: Game, model: Model, greedy: bool) -> NetworkPolicy:
+    """How a checkpoint plays without search."""
+    if model.architecture.values_afterstates:
+        return AfterstatePolicy(game, model)
+    return NetworkPolicy(game, model, greedy)
+
+
+class AfterstatePolicy(NetworkPolicy):
+    """Plays the turn whose result the network values most."""
+
+    def __init__(self, game: Game, model: Model) -> None:
+        super().__init__(game, model, greedy=True)
+        self._afterstates = Afterstates(game, self.inference)
+
+    def __call__(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        raise InputError(
+            "This policy tries each move, so it needs states and not features. Use its to_openspiel(), or PolicyBot."
+        )
+
+    def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
+        return self.analyze(states, slots).policy
+
+    def analyze(self, states: States, slots: np.ndarray) -> Analysis:
+        return _by_afterstates(self._afterstates, states, slots, candidates=0)
+
+
+def _by_afterstates(afterstates: Afterstates, states: States, slots: np.ndarray, candidates: int) -> Analysis:
+    spec, count = states.game.spec, len(slots)
+    prior, policy, action_values = (np.full((count, spec.actions), fill) for fill in (0.0, 0.0, np.nan))
+    value = np.empty((count, spec.players))
+    for rows in afterstates.batches(count):
+        options = afterstates.options(nodes_of(states, slots[rows]))
+        prior[rows, options.action[options.best()]] = 1
+        if candidates:
+            options = afterstates.a_turn_further(options, candidates)
+        best = options.best()
+        policy[rows, options.action[best]], value[rows] = 1, options.values[best]
+        action_values[rows[options.parent], options.action] = options.own_values()
+    scale = spec.utility_scale
+    return Analysis(prior, policy, policy.argmax(axis=1), value * scale, action_values * scale)
 
 
 class SearchPolicy(Policy):
-    """Plays the search's choice; with hidden information, its policy. No model means a flat prior and value 0."""
+    """Plays the search's choice; with hidden information, its policy. No model means a flat prior and value 0.
+
+    A model of afterstates grows no tree. It looks a second turn ahead, after its best `simulations` moves.
+    """
 
     def __init__(
         self,
@@ -51,6 +105,8 @@ class SearchPolicy(Policy):
         self._evaluate = evaluate or (Inference(model) if model else self._know_nothing)
         self._rng = np.random.default_rng(seed)
         self._searchers: dict[Game, Searcher] = {}
+        by_afterstates = model and model.architecture.values_afterstates
+        self._afterstates = Afterstates(game, self._evaluate, seed) if by_afterstates else None
 
     def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
         analysis = self.analyze(states, slots)
@@ -59,6 +115,8 @@ class SearchPolicy(Policy):
         return (np.arange(self.game.spec.actions) == analysis.action[:, None]).astype(np.float64)
 
     def analyze(self, states: States, slots: np.ndarray) -> Analysis:
+        if self._afterstates:
+            return _by_afterstates(self._afterstates, states, slots, self.settings.simulations)
         searcher = self._searcher(states.game, len(slots))
         parts = []
         for start in range(0, max(len(slots), 1), searcher.batch):

@@ -5,7 +5,7 @@ from learner.local import LocalTraining
 from selfplay.acting.experience import PlayerSettings
 from selfplay.games import load_game
 from selfplay.networks.settings import NetworkSettings
-from selfplay.policy import NetworkPolicy
+from selfplay.search.policy import network_policy
 
 
 def algorithm_for(game, kind, backend="auto", network=None, **settings):
@@ -21,6 +21,6 @@ def training(game, kind, batch=None, lag=0, seed=0, **settings):
 
 def policy_of(trainer, greedy=None):
     algorithm = trainer.algorithm
-    return NetworkPolicy(
+    return network_policy(
         algorithm.game, trainer.model(), algorithm.headline == "greedy" if greedy is None else greedy
     )

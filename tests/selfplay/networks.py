@@ -12,6 +12,7 @@ def untrained(spec, head="policy_value", layer_norm=False, seed=0, **settings):
     heads = {
         "policy_value": {"policy": spec.actions, "value": spec.players},
         "policy": {"policy": spec.actions},
+        "value": {"value": spec.players},
         "q": {"q": spec.actions},
         "dueling_q": {"advantage": spec.actions, "baseline": 1},
     }

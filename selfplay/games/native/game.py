@@ -194,5 +194,6 @@ class WithNativeFeatures(OpenSpielGame):
         self.encoding = native.encoding
         self.native = native
 
-    def features_of(self, states: Sequence[pyspiel.State]) -> np.ndarray:
-        return self.native.hold(states).observe(np.arange(len(states))).features
+    def features_of(self, states: Sequence[pyspiel.State], players: list[int] | None = None) -> np.ndarray:
+        viewers = None if players is None else np.array(players)
+        return self.native.hold(states).observe(np.arange(len(states)), viewers).features

@@ -19,11 +19,21 @@ def hashes(rows: np.ndarray) -> np.ndarray:
 
 @inlined
 def _hash(row: np.ndarray) -> int:
-    key = np.uint64(0xCBF29CE484222325)
-    for byte in row:
-        key = (key ^ np.uint64(byte)) * np.uint64(0x9E3779B97F4A7C15)
-        key ^= key >> np.uint64(32)
+    key, whole_words = np.uint64(0xCBF29CE484222325), len(row) // 8 * 8
+    for word in row[:whole_words].view(np.uint64):
+        key = _mixed(key ^ word)
+    for byte in row[whole_words:]:
+        key = _mixed(key ^ np.uint64(byte))
     return int(np.int64(key))
+
+
+@inlined
+def _mixed(key: np.uint64) -> np.uint64:
+    """In two rounds, so that a change in a word's high bits also reaches all the others."""
+    for _ in range(2):
+        key *= np.uint64(0x9E3779B97F4A7C15)
+        key ^= key >> np.uint64(32)
+    return key
 
 
 @kernel

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from evaluation.matches import play_match
+from learner.algorithms.td import Move, afterstate_targets
+from selfplay.errors import InputError
+from selfplay.policy import UniformPolicy
+from tests.learner.helpers import algorithm_for, policy_of, training
+from tests.learner.test_learning import best_over, nash_conv
+from tests.selfplay import hog
+
+
+def test_it_nears_an_equilibrium_of_a_users_game():
+    local = training(f"{hog.__file__}:Hog", "td", backend="table", batch=64, batch_size=256)
+    assert nash_conv(policy_of(local.trainer)) > 2
+    assert best_over(local, 3000, 250, nash_conv, 0.1) <= 0.1
+
+
+def test_it_beats_random_play_at_backgammon():
+    local = training("backgammon", "td", batch=32, batch_size=256, epsilon=0)
+
+    def score():
+        policy = policy_of(local.trainer)
+        return play_match(policy, UniformPolicy(policy.game), 100).score.value
+
+    assert score() < 0.8
+    local.train(600)
+    assert score() > 0.95
+
+
+def test_targets_by_hand():
+    def move(best, reward=0.0, chance=0.0, is_best=True, over=False):
+        best, reward, chance = (np.array([[number]]) for number in (best, reward, chance))
+        return Move(best, np.array([is_best]), reward, chance, np.array([over]), None, None, None)
+
+    moves = [
+        move(9, chance=1),
+        move(4, is_best=False),
+        move(2, reward=1),
+        move(6, reward=2, chance=8, over=True),
+        move(100),
+    ]
+    # From the end: 8, with nothing of the next game; halfway from 6 to 2 + 8; halfway from 2 to 1 + 8; 1 + 4.
+    assert afterstate_targets(moves, 0.5).ravel().tolist() == [5, 5.5, 8, 8]
+
+
+@pytest.mark.parametrize(
+    ("game", "cause"),
+    [("kuhn_poker", "hides information"), ("tic_tac_toe", "has none"), ("gym:CartPole-v1", "cannot train")],
+)
+def test_other_kinds_of_game_are_refused(game, cause):
+    with pytest.raises(InputError, match=cause):
+        algorithm_for(game, "td")
