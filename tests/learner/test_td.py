@@ -12,8 +12,8 @@ from tests.selfplay import hog
 
 def test_it_nears_an_equilibrium_of_a_users_game():
     local = training(f"{hog.__file__}:Hog", "td", backend="table", batch=64, batch_size=256)
-    assert nash_conv(policy_of(local.trainer)) > 2
-    assert best_over(local, 3000, 250, nash_conv, 0.1) <= 0.1
+    assert nash_conv(policy_of(local.trainer)) > 0.1
+    assert best_over(local, 1000, 125, nash_conv, 0.01) <= 0.01
 
 
 def test_it_beats_random_play_at_backgammon():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-GOAL = 6
+GOAL = 4
 
 
 class Hog:

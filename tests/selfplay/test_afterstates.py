@@ -15,7 +15,7 @@ from selfplay.search.policy import network_policy
 from tests.selfplay.networks import model_of, untrained
 
 HOG = Path(__file__).with_name("hog.py").read_text()
-THREE_HOGS = HOG.replace("players = 2", "players = 3").replace("GOAL = 6", "GOAL = 3")
+THREE_HOGS = HOG.replace("players = 2", "players = 3").replace("GOAL = 4", "GOAL = 3")
 
 
 def hog(source=THREE_HOGS, backend="auto"):
@@ -129,3 +129,12 @@ def test_a_choice_that_the_observation_hides_is_refused():
     check_afterstates(hog(backend="openspiel"))
     with pytest.raises(InputError, match="cannot tell actions 1 and 2"):
         check_afterstates(hog(THREE_HOGS.replace("seen[self.players, self.dice] = 1", "pass"), "openspiel"))
+
+
+def test_a_turn_with_too_many_ways_is_valued_where_it_has_got_to(monkeypatch):
+    monkeypatch.setattr(afterstates, "MOST_WAYS", 3)
+    game = hog(backend="openspiel")
+    model, start = random_model(game), game.rules.new_initial_state()
+    found = network_policy(game, model, True).analyze(game.hold([start]), np.arange(1))
+    value = Inference(model)(game.features_of([start.child(0)])).values[0, 0]
+    assert found.action_values[0, 0] == pytest.approx(0.25 + 20 * value, abs=1e-4)
