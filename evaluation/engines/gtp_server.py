@@ -177,7 +177,8 @@ class GtpServer:
         state = _replay(self._game.openspiel.rules, history)
         states = self._game.hold([state])
         if isinstance(policy, SearchPolicy):
-            prior, shares, choice, _ = (column[0] for column in policy.analyze(states, _SLOT))
+            found = policy.analyze(states, _SLOT)
+            prior, shares, choice = found.prior[0], found.policy[0], found.action[0]
         else:
             prior = shares = policy.probabilities(states, _SLOT)[0]
             choice = sample_actions(shares[None], self._rng)[0]

@@ -22,7 +22,7 @@ def check_afterstates(game: Game) -> None:
     moves, mover, keys = np.flatnonzero(result.player == CHANCE), nodes.player[parent], result.keys()
     first_alike: dict[tuple[int, bytes, bytes], int] = {}
     pairs = []
-    for move, features in zip(moves, result.features(moves, mover[moves]), strict=True):
+    for move, features in zip(moves.tolist(), result.features(moves, mover[moves]), strict=True):
         first = first_alike.setdefault((parent[move], features.tobytes(), rewards[move].tobytes()), move)
         if keys[first] != keys[move]:
             pairs.append((first, move))
@@ -41,7 +41,7 @@ def _prospects(nodes: Nodes, row: int, viewer: int) -> dict[tuple[int, bytes, by
     result, rewards = node.after(parent, outcome)
     live = np.flatnonzero(result.player != TERMINAL)
     features = result.features(live, np.where(result.player >= 0, result.player, viewer)[live])
-    views = dict(zip(live, map(np.ndarray.tobytes, features), strict=True))
+    views = dict(zip(live.tolist(), map(np.ndarray.tobytes, features), strict=True))
     odds: dict[tuple[int, bytes, bytes], float] = defaultdict(float)
     for index, player in enumerate(result.player):
         odds[player, views.get(index, b""), rewards[index].tobytes()] += probability[index]

@@ -134,7 +134,8 @@ class Afterstates:
             origin, reach = origin[parent], reach[parent] * probability
             np.add.at(total, origin, reach[:, None] * rewards / self._scale)
             first, same_as = distinct_within(origin, nodes.keys())
-            nodes, origin, reach = nodes.take(first), origin[first], np.bincount(same_as, reach)
+            nodes, origin = nodes.take(first), origin[first]
+            reach = np.asarray(np.bincount(same_as, reach), np.float64)
 
     def _outcomes(self, nodes: Nodes, listed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """All outcomes of the nodes that are `listed`, and a draw for each of the others."""
