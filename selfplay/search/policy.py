@@ -25,11 +25,11 @@ class Analysis(NamedTuple):
     policy: np.ndarray  # [n, actions]: after the search
     action: np.ndarray  # [n]: the search's choice
     value: np.ndarray  # [n, players]: the return still to come, in the game's units
-    action_values: np.ndarray | None = None  # [n, actions], by afterstates; NaN for a move not looked at
+    action_values: np.ndarray  # [n, actions], NaN for a move not looked at; no columns from a tree
 
     def values_by_action(self, row: int) -> dict[int, float]:
         """The mover's return after each move that has a value."""
-        values = [] if self.action_values is None else self.action_values[row].tolist()
+        values = self.action_values[row].tolist()
         return {action: value for action, value in enumerate(values) if not math.isnan(value)}
 
 
@@ -125,7 +125,8 @@ class SearchPolicy(Policy):
             )
             prior = masked_softmax(self._evaluate(found.seen.features).scores, found.seen.mask)
             policy = found.policy / found.policy.sum(axis=1, keepdims=True, dtype=np.float64)
-            parts.append((prior, policy, found.action, found.value * self.game.spec.utility_scale))
+            value = found.value * self.game.spec.utility_scale
+            parts.append((prior, policy, found.action, value, prior[:, :0]))
         return Analysis(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _searcher(self, game: Game, wanted: int) -> Searcher:
