@@ -1,5 +1,5 @@
 game: gym:CartPole-v1
 algorithm:
   kind: ./ppo.py:PPO
-  reward_scale: 0.02
+  reward_scale: 0.3
 stop: {mean_return: 475, seconds: 180}

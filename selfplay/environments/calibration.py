@@ -17,16 +17,15 @@ MOST_CPU_SECONDS = 3.0
 _SLOTS = np.arange(8)
 _MOST_NUMBERS = 4_000_000
 _PICTURE_SPREAD = 64.0
+_DISCOUNT = 0.99
 
 
 def calibrate(game: Game, frames: int, reward_scale: float | None) -> Calibration:
     """`game` shows single frames."""
-    tensors, rewards = _play(game)
-    are_shared = bool(rewards.any() and (rewards == rewards[:, :1]).all())
-    rewards = rewards[np.isfinite(rewards) & (rewards != 0)]
-    if reward_scale is None and len(rewards):
-        # A power of two, so that the luck of these games seldom matters.
-        reward_scale = 2.0 ** round(math.log2(math.sqrt(np.square(rewards).mean())))
+    tensors, rewards, ended = _play(game)
+    are_shared = bool(rewards.any() and (rewards == rewards[..., :1]).all())
+    if reward_scale is None:
+        reward_scale = _reward_scale(np.where(np.isfinite(rewards), rewards, 0), ended)
     scale = (
         None
         if game.spec.binary_features
@@ -40,26 +39,38 @@ def calibrate(game: Game, frames: int, reward_scale: float | None) -> Calibratio
     )
 
 
-def _play(game: Game) -> tuple[np.ndarray, np.ndarray]:
-    """float64: tensors [rows, size], and rewards [moves, players]."""
+def _reward_scale(rewards: np.ndarray, ended: np.ndarray) -> float | None:
+    """The size of a usual reward or, where they add up to more, of a usual return. Networks fit large values badly."""
+    if not rewards.any():
+        return None
+    returns = rewards.copy()
+    for index in reversed(range(len(returns) - 1)):
+        returns[index] += _DISCOUNT * ~ended[index, :, None] * returns[index + 1]
+    size = math.sqrt(max(np.square(rewards[rewards != 0]).mean(), np.square(returns).mean()))
+    return 2.0 ** round(math.log2(size))  # a power of two, so that the luck of these games seldom matters
+
+
+def _play(game: Game) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Tensors [rows, size], rewards [rounds, slots, players], and whether the game ended [rounds, slots]."""
     states, rng, spec = game.states(len(_SLOTS)), np.random.default_rng(0), game.spec
     states.reset(_SLOTS)
     deadline, rounds_per_sample = (
         time.process_time() + MOST_CPU_SECONDS,
         1 + MOVES * spec.features // _MOST_NUMBERS,
     )
-    tensors, rewards, is_rewarded = [], [], False
+    tensors, rewards, ended, is_rewarded = [], [], [], False
     for played in range(MOVES_WITHOUT_REWARD // len(_SLOTS)):
         seen = states.observe(_SLOTS)
         if played % rounds_per_sample == 0:
             tensors.append(seen.features[:, : -spec.players])
         step = states.step(_SLOTS, (seen.mask * (1 + rng.random(seen.mask.shape))).argmax(axis=1))
         rewards.append(step.rewards)
+        ended.append((step.player == TERMINAL) | step.truncated)
         is_rewarded |= bool(step.rewards.any())
         if (is_rewarded and len(rewards) * len(_SLOTS) >= MOVES) or time.process_time() > deadline:
             break
-        states.reset(_SLOTS[(step.player == TERMINAL) | step.truncated])
-    return np.concatenate(tensors, dtype=np.float64), np.concatenate(rewards, dtype=np.float64)
+        states.reset(_SLOTS[ended[-1]])
+    return np.concatenate(tensors, dtype=np.float64), np.array(rewards, np.float64), np.array(ended)
 
 
 def _input_scale(spec: GameSpec, tensors: np.ndarray) -> InputScale | None:
