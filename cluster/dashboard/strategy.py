@@ -7,24 +7,36 @@ import numpy as np
 from evaluation import Explanation, GameTree
 from evaluation.explanation import Decision
 from selfplay.errors import InputError
+from selfplay.games import Game
+from selfplay.games.compiled.enumeration import seems_larger
+from selfplay.games.compiled.game import CompiledClassGame
 from selfplay.games.encodings import STONES, encoding_of
+from selfplay.games.enumeration import MAX_ROW_BYTES
 from selfplay.policy import NetworkPolicy
 
-# The evaluator solves larger boards, but in more memory than a dashboard should take.
+# The evaluator solves larger games, but in more memory than a dashboard should take.
 _MOST_CELLS = 16
 _MOST_ROWS_SEARCHED = 50_000
 
 
+def _small_tree(game: Game) -> GameTree:
+    too_large = InputError(f"{game.spec.name} has too many positions to browse.")
+    if encoding_of(game).name == STONES and game.backend == "native":
+        if game.spec.max_length > _MOST_CELLS:
+            raise too_large
+        return GameTree.for_networks(game)
+    # A compiled class is held to the size of other games' tables: by an estimate first, since enumerating takes memory.
+    most_rows = MAX_ROW_BYTES // (4 * game.spec.features + 8 * game.spec.actions)
+    if isinstance(game, CompiledClassGame) and seems_larger(game, not game.spec.hidden, most_rows):
+        raise too_large
+    if len(tree := GameTree.for_networks(game)) > most_rows:
+        raise too_large
+    return tree
+
+
 class Strategy:
     def __init__(self, policy: NetworkPolicy) -> None:
-        game = policy.game
-        if (
-            encoding_of(game).name == STONES
-            and game.backend == "native"
-            and game.spec.max_length > _MOST_CELLS
-        ):
-            raise InputError(f"{game.spec.name} has too many positions to browse.")
-        self.tree = GameTree.for_networks(game)
+        self.tree = _small_tree(policy.game)
         self.explanation = Explanation(self.tree, self.tree.tabulate(policy))
         self.searchable = len(self.tree) <= _MOST_ROWS_SEARCHED
         self._by_cost = np.argsort(-self.explanation.costs.round(12), kind="stable")

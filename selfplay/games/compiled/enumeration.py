@@ -27,7 +27,8 @@ _SPARE_MEETINGS = 6
 
 def enumerate_class(game: CompiledClassGame, merge: bool) -> dict[str, np.ndarray]:
     """The fields of a `Table`. With `merge`, equal states at one depth are one node."""
-    _refuse_if_vast(game, merge)
+    if seems_larger(game, merge, MAX_NODES):
+        raise _too_large(merge)
     tree = _Tree(game, merge)
     layer = game.first_state[None].copy()
     for _ in range(MAX_DEPTH + 1):
@@ -41,7 +42,7 @@ def _too_large(merge: bool) -> Refusal:
     return Refusal(f"it has more than {MAX_NODES:,} {nodes}, or {MAX_EDGES:,} moves between them")
 
 
-def _refuse_if_vast(game: CompiledClassGame, merge: bool) -> None:
+def seems_larger(game: CompiledClassGame, merge: bool, most_nodes: int) -> bool:
     """How seldom random games meet at a depth tells how many nodes it has at least."""
     count = max(2, min(_SAMPLED_GAMES, 4 * _BATCH_BYTES // _bytes_each(game)))
     states, slots, rng = game.states(count), np.arange(count), np.random.default_rng(0)
@@ -50,12 +51,13 @@ def _refuse_if_vast(game: CompiledClassGame, merge: bool) -> None:
     for _ in range(_SAMPLED_DEPTH):
         meetings = np.unique(paths, return_counts=True)[1]
         nodes += len(slots) * (len(slots) - 1) / (int(meetings @ (meetings - 1)) + _SPARE_MEETINGS)
-        if nodes > MAX_NODES:
-            raise _too_large(merge)
+        if nodes > most_nodes:
+            return True
         going_on = states.step(slots, sample_actions(states.observe(slots).mask, rng)).player != TERMINAL
         if not len(slots := slots[going_on]):
-            return
+            break
         paths = hashes(states.array[slots]) + (0 if merge else 31 * paths[going_on])
+    return False
 
 
 def _bytes_each(game: CompiledClassGame) -> int:

@@ -7,11 +7,13 @@ from urllib.parse import quote
 import httpx2
 import pytest
 
+from cluster.dashboard import strategy
 from cluster.dashboard.access import TOKEN_VARIABLE, Access
 from cluster.storage import Folder
 from tests.cluster.dashboard.stored import StoredRun, client
 from tests.cluster.helpers import assert_refused, selfplay
 from tests.cluster.local_cluster import BIN
+from tests.selfplay.test_compiled_classes import BANK
 
 TOKEN = "a-token-of-some-length"
 EXAMPLE = (Path(__file__).parents[3] / "examples" / "high_roll.py").read_text()
@@ -187,3 +189,22 @@ def test_the_strategy_page_lists_a_small_game_and_refuses_a_large_one(tmp_path):
     assert "1 to 12 of 12" in api.get("/runs/kuhn/strategy?player=").text
     assert "1 to 3 of 3" in api.get("/runs/kuhn/strategy?player=0&q=PB").text
     assert "too many positions" in api.get("/runs/large/strategy").text
+
+
+def test_a_compiled_game_is_played_and_browsed_within_a_size(tmp_path, monkeypatch):
+    StoredRun(tmp_path, "bank", game="./bank.py:Bank", source=BANK, headline="network").train(1.0).save(
+        "policy"
+    )
+    api = client(tmp_path, trust_code=True)
+    started = api.post("/api/games", json={"run": "bank"}).json()
+    moved = api.post(f"/api/games/{started['id']}/moves", json={"action": 0})
+    assert moved.status_code == 200 and moved.json() != started["view"]
+    exact = selfplay("nashconv", tmp_path / "bank", "--json").json["nash_conv"]
+    assert f"<dd>{exact:.4g}</dd>" in api.get("/runs/bank/strategy").text
+
+    monkeypatch.setattr(strategy, "MAX_ROW_BYTES", 400)
+    with monkeypatch.context() as patch:
+        patch.delattr(strategy.GameTree, "for_networks")  # the estimate alone refuses
+        assert "too many positions" in client(tmp_path, trust_code=True).get("/runs/bank/strategy").text
+    monkeypatch.setattr(strategy, "seems_larger", lambda *_: False)
+    assert "too many positions" in client(tmp_path, trust_code=True).get("/runs/bank/strategy").text
