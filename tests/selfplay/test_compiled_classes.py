@@ -186,6 +186,77 @@ class Idioms(Base):
         return self.left.tolist() + [total(self.right), next((c for c in reversed(range(3)) if c < player), 9)]
 """
 
+# Compiled code uses a list's memory again, so each of these outlives the next that its line makes.
+LISTS = """\
+import numpy as np
+
+def upto(count):
+    items = []
+    for item in range(count):
+        items.append(item + count)
+    return items
+
+def nested(depth):
+    mine = [depth]
+    below = nested(depth - 1) if depth else 0
+    mine.append(below)
+    return 3 * mine[0] + mine[1] + len(mine)
+
+def lazily(count):
+    for item in upto(count):
+        yield [item, count]
+
+class Lists:
+    players = 1
+    actions = 12
+    max_moves = 4
+    return_range = (0, 1)
+    hidden_information = False
+    compiled = True
+
+    def __init__(self):
+        self.seen = np.zeros(8)
+        self.turn = 0
+
+    def to_move(self):
+        return None if self.turn == 4 else 0
+
+    def legal_actions(self):
+        return range(12)
+
+    def play(self, action):
+        first, second = upto(action * 9), upto(action + 1)
+        self.seen[0] = sum(first) - second[-1]
+        rows = [upto(count) for count in range(action + 2)]
+        taken = rows.pop()
+        rows[0] = upto(2)
+        self.seen[1] = sum(sum(row) * place for place, row in enumerate(rows)) + taken[0]
+        self.seen[2] = sum(item * len(upto(item)) for item in upto(action))
+        self.seen[3] = nested(action)
+        second.extend(second)
+        while len(second) > 3:
+            second.pop()
+        fractions = [0.5, action]
+        fractions.extend(second)
+        self.seen[4] = sum(fractions)
+        last = [(0, True)]
+        for step in range(action):
+            line = [(step, step % 2 == 0)]
+            line.extend(last)
+            last = line
+        self.seen[5] = sum(step for step, even in last if even)
+        pairs = list(lazily(action))
+        self.seen[6] = sum(pair[0] * pair[1] for pair in pairs)
+        self.seen[7] = len(upto(0))
+        self.turn += 1
+
+    def returns(self):
+        return [0]
+
+    def observe(self, player):
+        return self.seen
+"""
+
 
 def load(source, *replacements, backend="auto"):
     for old, new in replacements:
@@ -221,6 +292,10 @@ def test_the_card_example_is_enumerated_whole():
 
 def test_common_ways_of_writing_mean_the_same_compiled():
     compare_with_python(load(IDIOMS), games=30)
+
+
+def test_a_list_that_is_still_held_is_not_used_again():
+    compare_with_python(load(LISTS), games=30)
 
 
 @pytest.mark.parametrize("merge", [True, False])

@@ -17,9 +17,9 @@ from selfplay import kernels
 from selfplay.cache import cache_folder
 from selfplay.errors import InputError
 from selfplay.games.compiled import library, protocol
+from selfplay.games.compiled.compiler import RulesCompiler
 from selfplay.games.compiled.record import Layout, WrongAttribute
 from selfplay.games.compiled.translation import Translation, Untranslatable
-from selfplay.games.compiled.unassigned import CheckingCompiler
 from selfplay.games.custom import REQUIRED_METHODS, CustomRules
 from selfplay.games.native.rules import Function, named_for
 
@@ -129,7 +129,7 @@ def _build(name: str, translation: Translation, entries: dict[str, str], rules: 
     exec(compile(tree, "<compiled>", "exec", dont_inherit=True), names)
     options = library.OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     for function in translation.functions:
-        names[function.name] = numba.njit(pipeline_class=CheckingCompiler, **options)(names[function.name])
+        names[function.name] = numba.njit(pipeline_class=RulesCompiler, **options)(names[function.name])
     names["methods"] = {method: names[function] for method, function in entries.items()}
     # Numba's cache finds the class again by its module and name.
     names[name] = names["rules_class"] = protocol.rules_class(name, names["methods"], rules.facts)

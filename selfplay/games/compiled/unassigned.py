@@ -1,11 +1,10 @@
-"""A compiler that checks variables which may be read before they are assigned. Numba would follow a null pointer."""
+"""Checks of variables that may be read before they are assigned. Numba would follow a null pointer."""
 
 from typing import Any
 
 from numba import njit
-from numba.core import analysis, compiler, ir, ir_utils
+from numba.core import analysis, ir, ir_utils
 from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.untyped_passes import IRProcessing
 
 from selfplay.games.compiled.library import Fault
 
@@ -17,7 +16,7 @@ def _require(assigned: bool) -> None:
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class _CheckReads(FunctionPass):
+class CheckReads(FunctionPass):
     _name = "selfplay_check_reads"
 
     def __init__(self) -> None:
@@ -64,11 +63,3 @@ def _track(blocks: dict[int, Any], name: str) -> None:
             if assigns:
                 body.append(ir.Assign(ir.Const(True, place), flag, place))
         block.body = body
-
-
-class CheckingCompiler(compiler.CompilerBase):
-    def define_pipelines(self) -> list[Any]:
-        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.add_pass_after(_CheckReads, IRProcessing)
-        pipeline.finalize()
-        return [pipeline]
