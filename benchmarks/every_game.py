@@ -1,4 +1,4 @@
-"""Train each C++ OpenSpiel game that loads without parameters, with only `game` set and without Ray.
+"""Train each OpenSpiel game that loads without parameters, with only `game` set and without Ray.
 
     python benchmarks/every_game.py [GAME ...]
 

@@ -5,7 +5,7 @@
 
 `rules` compares the mover, the legal actions, chance's outcomes and the returns at every move, and fails if a rare
 event that it looks for never came up. `speed` counts the players' moves per CPU second on one core, over whole games.
-Ours builds the network's inputs at every move. pyspiel is timed with its tensor, and without.
+Both sides are timed with the rules alone, and also building a network's inputs at every move.
 """
 
 import argparse
@@ -49,12 +49,13 @@ def compare_rules(name, games):
     assert needed <= events.keys(), f"never came up: {needed - events.keys()}"
 
 
-def our_play(name):
+def our_play(name, with_tensor):
     states, slots, rng = load_game(name).states(BATCH), np.arange(BATCH), np.random.default_rng(0)
     states.reset(slots)
 
     def work():
-        step = states.step(slots, sample_actions(states.observe(slots).mask, rng))
+        masks = states.observe(slots).mask if with_tensor else states.masks(slots)
+        step = states.step(slots, sample_actions(masks, rng))
         states.reset(slots[step.player == TERMINAL])
         return BATCH
 
@@ -80,10 +81,11 @@ def pyspiel_play(name, with_tensor):
 
 
 def compare_speed(name):
-    sides = our_play(name), pyspiel_play(name, True), pyspiel_play(name, False)
-    ours, *theirs = np.array([[per_cpu_second(work, SECONDS) for work in sides] for _ in range(ROUNDS)]).T
-    cells = [f"{np.median(rates):,.0f} | {spread(list(ours / rates), 1)}" for rates in theirs]
-    print(f"| {name} | {np.median(ours):,.0f} | {' | '.join(cells)} |", flush=True)
+    for work, with_tensor in (("rules alone", False), ("with inputs", True)):
+        sides = our_play(name, with_tensor), pyspiel_play(name, with_tensor)
+        ours, theirs = np.array([[per_cpu_second(side, SECONDS) for side in sides] for _ in range(ROUNDS)]).T
+        rates = f"{np.median(ours):,.0f} | {np.median(theirs):,.0f}"
+        print(f"| {name} | {work} | {rates} | {spread(list(ours / theirs), 1)} |", flush=True)
 
 
 def main():
@@ -97,7 +99,7 @@ def main():
         for name in arguments.names or GAMES:
             compare_rules(name, arguments.games)
     else:
-        print("| game | ours | pyspiel, with tensor | ratio | without | ratio |\n" + "| --- " * 6 + "|")
+        print("| game | work | ours | pyspiel | ratio |\n" + "| --- " * 5 + "|")
         for name in arguments.names or TIMED:
             compare_speed(name)
 

@@ -15,7 +15,7 @@ def start_games(states: States, slots: np.ndarray, most_moves: int, rng: np.rand
     for move in range(most_moves):
         if not len(playing := slots[left > move]):
             break
-        step = states.step(playing, sample_actions(states.observe(playing).mask, rng))
+        step = states.step(playing, sample_actions(states.masks(playing), rng))
         if len(ended := playing[(step.player == TERMINAL) | step.truncated]):
             states.reset(ended)
 

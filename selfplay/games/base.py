@@ -135,6 +135,10 @@ class States(ABC):
     def observe(self, slots: np.ndarray) -> Observation:
         """Look at states that are not over."""
 
+    def masks(self, slots: np.ndarray) -> np.ndarray:
+        """The mask of `observe`, for callers that need no features."""
+        return self.observe(slots).mask
+
     @abstractmethod
     def copy(self, slots: np.ndarray, source: Self, source_slots: np.ndarray) -> None:
         """Fill `slots` from another pool of the same game."""

@@ -4,7 +4,7 @@ import pytest
 from gymnasium import spaces
 
 from selfplay.environments.game import DEFAULT_TIME_LIMIT
-from selfplay.environments.settings import Calibration
+from selfplay.environments.settings import Calibration, EnvironmentSettings
 from selfplay.environments.tensors import Tensors
 from selfplay.errors import InputError
 from selfplay.games import load_game
@@ -162,6 +162,11 @@ def test_the_first_encoding_keeps_a_dictionary_s_mask_as_an_input_only():
     states.step(SLOT, np.array([2]))
     assert states.observe(SLOT).features.tolist() == [[1, 1, 0, 1, 1, 1, 0, 1, 1]]
     assert states.observe(SLOT).mask.all()
+
+
+def test_rewards_that_add_up_are_scaled_by_their_return():
+    """CartPole pays 1 a step, and random play lasts about 22 steps."""
+    assert GymGame("gym:CartPole-v1").calibrated(EnvironmentSettings()).reward_scale == 16
 
 
 def test_frames_are_stacked_oldest_first_and_never_cross_episodes():

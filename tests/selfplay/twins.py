@@ -23,6 +23,7 @@ def play_side_by_side(game, games, seed=0, look=None):
         twins = [theirs[slot] for slot in live]
         assert players.tolist() == [CHANCE if s.is_chance_node() else s.current_player() for s in twins]
         seen = ours.observe(live)
+        np.testing.assert_array_equal(ours.masks(live), seen.mask)
         actions = sample_actions(seen.mask, rng)
         for row, twin in enumerate(twins):
             if players[row] == CHANCE:

@@ -96,6 +96,12 @@ def look(
             out.mask[row] = False
 
 
+def list_legal(rules: Rules, states: np.ndarray, slots: np.ndarray, masks: np.ndarray) -> None:
+    for row, slot in enumerate(slots):
+        if to_move(rules, states[slot]) >= 0:
+            legal_actions(rules, states[slot], masks[row])
+
+
 def list_outcomes(
     rules: Rules, states: np.ndarray, slots: np.ndarray, first: np.ndarray, dice: Dice, counts: np.ndarray
 ) -> None:

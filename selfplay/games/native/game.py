@@ -158,6 +158,11 @@ class NativeStates(States):
         game.compiled(batch.look)(game.rules, self.array, slots, game.spec.players, players is None, seen)
         return seen
 
+    def masks(self, slots: np.ndarray) -> np.ndarray:
+        masks = np.zeros((len(slots), self.game.spec.actions), np.bool_)
+        self.game.compiled(batch.list_legal)(self.game.rules, self.array, slots, masks)
+        return masks
+
     def chance_outcomes(self, slot: int) -> tuple[np.ndarray, np.ndarray]:
         """The outcomes of a state where chance moves, and their probabilities."""
         return self.all_outcomes(np.array([slot]))[1:]
