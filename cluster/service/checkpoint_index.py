@@ -35,9 +35,10 @@ class CheckpointIndex:
     def latest_is_evaluated(self) -> bool:
         return not self.steps or self.steps[-1] in self._results
 
-    def begin_evaluation(self) -> int:
-        """An evaluator that has fallen behind skips to the newest."""
-        self._evaluating = self.steps[-1]
+    def begin_evaluation(self, baseline_first: bool = False) -> int:
+        """An evaluator that has fallen behind skips to the newest. The baseline is the untrained network."""
+        takes_baseline = baseline_first and not self._results and 0 in self.steps
+        self._evaluating = 0 if takes_baseline else self.steps[-1]
         return self._evaluating
 
     def add_results(self, rows: list[Row], keep: int) -> None:

@@ -81,7 +81,7 @@ class Coordinator:
         self._supervisor.roles = {"learner", "evaluator", "worker"}
         while not (self._target_met() or self._limit_met() or self._told_to_stop()):
             self._save_when_due()
-            self._evaluate_when_due()
+            self._evaluate_when_due(baseline_first=True)
             self._tick()
             self._read_commands()
 
@@ -260,7 +260,7 @@ class Coordinator:
     def _checkpointed(self, progress: Progress) -> None:
         self._index.add_checkpoint(progress.step, self._job.checkpoints.keep)
 
-    def _evaluate_when_due(self) -> None:
+    def _evaluate_when_due(self, baseline_first: bool = False) -> None:
         evaluator, began = self._supervisor.ready(EVALUATOR), self._runtime.now()
         if not evaluator or evaluator.busy_with("evaluate") or began < self._evaluation_due:
             return
@@ -275,4 +275,4 @@ class Coordinator:
                 now = self._runtime.now()
                 self._evaluation_due = now + _EVALUATOR_REST * (now - began)
 
-        evaluator.call("evaluate", self._index.begin_evaluation(), then=evaluated)
+        evaluator.call("evaluate", self._index.begin_evaluation(baseline_first), then=evaluated)

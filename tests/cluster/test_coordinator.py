@@ -285,3 +285,10 @@ def test_an_ended_runs_speed_is_its_mean(job):
     as_earlier_releases_stored_it = Status(state="finished", step=30, games=600, seconds=3)
     control.write_status(scenario.run.folder, 1, as_earlier_releases_stored_it)
     assert (scenario.run.summary()["games_per_second"], scenario.run.status().steps_per_second) == (200, 10)
+
+
+def test_the_untrained_network_is_evaluated_though_the_evaluator_starts_late(job):
+    scenario = Scenario(job, "stop={steps: 400}", "checkpoints.seconds=1")
+    assert scenario.play().state == "finished"
+    steps = [row["step"] for row in scenario.run.rows]
+    assert (steps[0], steps[-1]) == (0, 400)

@@ -18,6 +18,10 @@ every_algorithm = pytest.mark.parametrize("kind", ALGORITHMS)
 CPU = LearnerSettings(device="cpu")
 
 
+def small_game(kind):
+    return "pig(winscore=10)" if kind == "td" else "kuhn_poker"
+
+
 def feed(trainer, experience):
     trainer.add(dataclasses.replace(experience, version=trainer.step))
     while trainer.can_update:
@@ -28,7 +32,7 @@ def feed(trainer, experience):
     ("kind", "settings"), [*((kind, {}) for kind in ALGORITHMS), ("alphazero", {"optimizer": "muon"})]
 )
 def test_a_restored_trainer_goes_on_exactly_as_the_original(kind, settings):
-    local = training("kuhn_poker", kind, batch=64, **settings)
+    local = training(small_game(kind), kind, batch=64, **settings)
     original = local.train(20)
     restored = Trainer(original.algorithm, CPU, seed=5)
     restored.restore(load(save(original.state())), load(save(original.replay_state())))
@@ -44,7 +48,7 @@ def test_a_restored_trainer_goes_on_exactly_as_the_original(kind, settings):
 
 @every_algorithm
 def test_without_its_buffers_a_trainer_warms_up_again(kind):
-    local = training("kuhn_poker", kind, batch=64)
+    local = training(small_game(kind), kind, batch=64)
     restored = Trainer(local.trainer.algorithm, CPU, seed=0)
     restored.restore(local.train(3).state(), None)
     assert (restored.step, restored.warm_up, restored.can_update) == (local.trainer.step, 0, False)
@@ -64,7 +68,7 @@ def test_snapshots_are_left_alone_by_further_training():
 
 @every_algorithm
 def test_workers_are_held_back_until_the_learner_catches_up(kind):
-    local = training("kuhn_poker", kind, batch=64)
+    local = training(small_game(kind), kind, batch=64)
     trainer = local.trainer
     local.player.load(trainer.weights())
     for _ in range(4):
@@ -198,7 +202,7 @@ def test_without_cuda_auto_says_so_and_cuda_is_refused():
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 @every_algorithm
 def test_a_gpu_computes_the_losses_of_a_cpu(kind):
-    local = training("kuhn_poker", kind, batch=64)
+    local = training(small_game(kind), kind, batch=64)
     trainers = [local.trainer, Trainer(local.trainer.algorithm, LearnerSettings(device="cuda"), 0)]
     local.player.load(local.trainer.weights())
     for experience in (local.player.play(), local.player.play()):
