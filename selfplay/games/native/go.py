@@ -230,9 +230,13 @@ def _place(rules: Go, board: Board, point: int, colour: int) -> None:
 @inlined
 def _sort_points(rules: Go, board: Board, player: int) -> None:
     """Fill `kinds`: 0 for an empty point, else 1 more than its plane."""
-    kinds, enemy = rules.kinds, WHITE - player
+    kinds, liberties, enemy = rules.kinds, rules.stack, np.uint16(WHITE - player)
     for point in range(len(kinds)):
-        kinds[point] = min(board.liberties[board.chain[point]], 3) + 3 * (board.colour[point] == enemy)
+        liberties[point] = board.liberties[board.chain[point]]
+    # Apart from the lookup this loop is vectorised. With it, `min` becomes a branch that cannot be predicted.
+    for point in range(len(kinds)):
+        is_enemy = np.uint8(board.colour[point] == enemy)
+        kinds[point] = np.uint8(min(liberties[point], np.uint16(3))) + np.uint8(3) * is_enemy
 
 
 @inlined
