@@ -53,6 +53,7 @@ class Trainer:
         self._totals: dict[str, torch.Tensor] = {}
         self._counts: dict[str, int] = {}
         self._arrivals: list[tuple[int, float, int]] = []  # games, returns, lag
+        self._measured: dict[str, list[float]] = {}
         self._records: RecordSource | None = None
 
     @property
@@ -102,6 +103,8 @@ class Trainer:
         self.games += experience.games
         self.moves += experience.moves
         self._arrivals.append((experience.games, experience.returns, self.step - experience.version))
+        for name, values in experience.metrics.items():
+            self._measured.setdefault(name, []).extend(values)
         earned = self.algorithm.store(self.train_state, experience)
         if self.warm_up == 1:
             self._last_earned = earned
@@ -144,7 +147,8 @@ class Trainer:
             metrics["weights_lag"] = lag / len(self._arrivals)
             if games:
                 metrics["first_player_return"] = returns / games
-        self._totals, self._counts, self._arrivals = {}, {}, []
+        metrics |= {name: float(np.mean(values)) for name, values in self._measured.items() if values}
+        self._totals, self._counts, self._arrivals, self._measured = {}, {}, [], {}
         return metrics
 
     def weights(self) -> Weights:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -15,13 +15,15 @@ from learner.costs import count_within, is_compiled
 from learner.horizon import horizon
 from learner.losses import policy_cross_entropy, value_cross_entropy
 from learner.replay import Column, Columns
+from learner.resignation import Resignation, resignation_obstacle
+from learner.search_targets import Move, final_columns, value_targets
 from learner.settings import AlgorithmSettings, ByGame, by_game
 from selfplay.acting.experience import Experience, PlayerSettings, Weights
 from selfplay.acting.openings import start_games
 from selfplay.acting.player import Player, Worker
 from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL, Game, Observation
-from selfplay.masks import sample_actions
+from selfplay.masks import masked_hardmax, sample_actions
 from selfplay.networks.definition import Arrays, Heads
 from selfplay.networks.inference import Evaluate
 from selfplay.search.prediction_cache import PredictionCache
@@ -67,6 +69,18 @@ class AlphaZeroSettings(AlgorithmSettings):
     weight_decay: float = Field(0.05, ge=0, le=10)
     value_weight: float = Field(1.0, gt=0, le=1000)
     """Of the value's loss, beside the policy's."""
+    final_targets: dict[str, Annotated[float, Field(gt=0, le=1000)]] = Field(default_factory=dict)
+    """What else to predict of a game's end, such as Go's `ownership` and `score`, with each loss's weight."""
+    full_search_share: float = Field(1.0, gt=0, le=1)
+    """Playout cap randomisation: the other moves get `quick_simulations`, and are not trained on."""
+    quick_simulations: int = Field(4, ge=1, le=1_000_000)
+    resign_at: float | None = Field(None, gt=0, le=1)
+    """A game ends once the search's value is this far from 0. One in ten is played out, for `resign_error`."""
+
+    @property
+    def quick_search(self) -> SearchSettings | None:
+        quick = self.search.model_copy(update={"simulations": self.quick_simulations})
+        return quick if self.full_search_share < 1 else None
 
     @model_validator(mode="after")
     def _suit_the_rule(self) -> Self:
@@ -76,6 +90,10 @@ class AlphaZeroSettings(AlgorithmSettings):
                 raise ValueError(f"{key} is for search.kind {' or '.join(rules)}, not {self.search.kind}")
         if self.search.look_ahead and not self.search.proofs:
             raise ValueError("search.look_ahead needs search.proofs")
+        if "quick_simulations" in changed and self.full_search_share == 1:
+            raise ValueError("quick_simulations needs a full_search_share below 1")
+        if self.full_search_share < 1 and self.quick_simulations >= self.search.simulations:
+            raise ValueError("quick_simulations must be fewer than search.simulations")
         return self
 
 
@@ -85,6 +103,11 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
     augment = True
     smallest_replay = 10_000
 
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        if self.settings.resign_at and (cause := resignation_obstacle(self.game.spec)):
+            raise InputError(f"algorithm.resign_at {cause}, which {self.game.spec.name} is not.")
+
     @staticmethod
     def obstacle(game: Game) -> str | None:
         cause = game.search_obstacle()
@@ -93,7 +116,16 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
         )
 
     def heads(self) -> Heads:
-        return {"policy": self.game.spec.actions, "value": self.game.spec.players}
+        return {"policy": self.game.spec.actions, "value": self.game.spec.players} | self._final_sizes()
+
+    def _final_sizes(self) -> dict[str, int]:
+        offered = self.game.final_targets
+        if unknown := self.settings.final_targets.keys() - offered.keys():
+            raise InputError(
+                f"algorithm.final_targets names {min(unknown)!r:.80}, but {self.game.spec.name} supplies "
+                f"{' and '.join(offered) or 'none'} on the {self.game.backend} back end."
+            )
+        return {name: size for name, size in offered.items() if name in self.settings.final_targets}
 
     @property
     def plays_fast(self) -> bool:
@@ -124,10 +156,11 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
 
     def columns(self) -> Columns:
         spec = self.game.spec
-        return super().columns() | {
-            "policy": Column.per_action(spec.actions),
-            "value": Column((spec.players,)),
-        }
+        columns = {"policy": Column.per_action(spec.actions), "value": Column((spec.players,))}
+        for name, size in self._final_sizes().items():
+            columns[name] = Column.per_action(size) if size == spec.actions else Column((size,))
+            columns["ended"] = Column()
+        return super().columns() | columns
 
     def samples(self, moves: list[Move], count: int) -> Arrays:
         """On a worker: the columns of the first `count` of these moves, one move of all games after the other."""
@@ -139,6 +172,7 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
         return self.observations.pack(features, mask, np.arange(len(mask))) | {
             "policy": np.concatenate([search.policy for search in searches]),
             "value": np.take_along_axis(targets.reshape(-1, players), mover_first, axis=1),
+            **final_columns(moves, count, self._final_sizes(), players),
         }
 
     def record_samples(self, decisions: RecordedDecisions) -> Arrays:
@@ -169,7 +203,11 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
         policy_loss = self.policy_loss(outputs["policy"], batch["policy"])
         value_loss = self.value_loss(outputs["value"], batch["value"])
         loss = policy_loss + self.settings.value_weight * value_loss
-        return {"loss": loss, "policy_loss": policy_loss, "value_loss": value_loss}
+        metrics = {"policy_loss": policy_loss, "value_loss": value_loss}
+        for name, weight in self.settings.final_targets.items():
+            metrics[f"{name}_loss"] = value_cross_entropy(outputs[name], batch[name], batch["ended"][:, None])
+            loss = loss + weight * metrics[f"{name}_loss"]
+        return {"loss": loss} | metrics
 
     def policy_loss(self, logits: Tensor, target: Tensor) -> Tensor:
         return policy_cross_entropy(logits, target)
@@ -180,12 +218,14 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
 
     @property
     def horizon(self) -> int:
-        return horizon(self.settings.outcome_weight, self.game.spec.max_length)
+        outcome_weight = 1.0 if self.settings.final_targets else self.settings.outcome_weight
+        return horizon(outcome_weight, self.game.spec.max_length)
 
     @property
     def _bytes_per_game(self) -> int:
         per_move = 4 * self.game.spec.features + 5 * self.game.spec.actions
-        return bytes_per_tree(self.game, self.settings.search) + self.horizon * per_move
+        searches = filter(None, (self.settings.search, self.settings.quick_search))
+        return sum(bytes_per_tree(self.game, search) for search in searches) + self.horizon * per_move
 
     def games_at_once(self, workers: PlayerSettings) -> int:
         room = workers.memory_mb * 2**20 // self._bytes_per_game
@@ -199,27 +239,6 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
 
     def playing_bytes(self, workers: PlayerSettings) -> int:
         return self.games_at_once(workers) * (self._bytes_per_game + 4 * self.architecture.export.activations)
-
-
-class Move(NamedTuple):
-    """One move in each of a worker's games."""
-
-    search: SearchResult
-    action: np.ndarray  # int64 [batch]
-    rewards: np.ndarray  # [batch, players], over the utility scale
-    over: np.ndarray  # bool [batch]
-
-
-def value_targets(moves: list[Move], outcome_weight: float) -> np.ndarray:
-    """λ-returns [moves, batch, players]. A game still going at the last move is taken at its search value."""
-    targets = np.empty((len(moves), *moves[0].rewards.shape), np.float32)
-    later = None
-    for index in reversed(range(len(moves))):
-        found, _, rewards, over = moves[index]
-        rest = found.value - rewards if later is None else later
-        onwards = rewards + np.where(over[:, None], 0, rest)
-        later = targets[index] = found.value + outcome_weight * (onwards - found.value)
-    return targets
 
 
 class AlphaZeroPlayer(Player):
@@ -236,6 +255,10 @@ class AlphaZeroPlayer(Player):
         self._slots = np.arange(batch)
         self._states = game.states(batch, int(self._rng.integers(2**31)))
         start_games(self._states, self._slots, settings.opening_moves, self._rng)
+        self._quick_searcher = settings.quick_search and Searcher(
+            game, settings.quick_search, batch, int(self._rng.integers(2**31))
+        )
+        self._resignation = Resignation(settings.resign_at, batch, self._rng) if settings.resign_at else None
         self._ages, self._returns = np.zeros(batch, np.int64), np.zeros(batch)
         self._waiting: deque[Move] = deque()
         self._moves_played, self._began_untrained = 0, False
@@ -263,25 +286,48 @@ class AlphaZeroPlayer(Player):
     def play(self) -> Experience:
         self._take_newer_weights()
         self._plays_since_load += 1
-        games, returns, evaluated = 0, 0.0, self.network.evaluations
+        games, returns, simulations, evaluated = 0, 0.0, 0, self.network.evaluations
+        errors: list[float] = []
         for _ in range(self._rounds):
-            found = self._searcher.search(self._states, self._slots, self._evaluate, explore=True)
-            actions = self._choose(found)
-            step = self._states.step(self._slots, actions)
-            over = step.player == TERMINAL
-            self._waiting.append(Move(found, actions, step.rewards / self.spec.utility_scale, over))
-            self._ages += 1
-            self._returns += step.rewards[:, 0]
-            games, returns = games + int(over.sum()), returns + float(self._returns[over].sum())
-            self._ages[over] = self._returns[over] = 0
-            start_games(self._states, self._slots[over], self.settings.opening_moves, self._rng)
+            is_quick = self._quick_searcher and self._rng.random() >= self.settings.full_search_share
+            searcher = self._quick_searcher if self._quick_searcher and is_quick else self._searcher
+            self._waiting.append(move := self._move(searcher))
+            simulations += len(self._slots) * searcher.settings.simulations
+            games, returns = games + int(move.over.sum()), returns + float(self._returns[move.over].sum())
+            if self._resignation:
+                errors += self._resignation.finish(move.over, self._returns)
+            self._ages[move.over] = self._returns[move.over] = 0
+            start_games(self._states, self._slots[move.over], self.settings.opening_moves, self._rng)
         self._moves_played += self._rounds
         moves = self._rounds * len(self._slots)
-        work = {
-            "simulations": moves * self.settings.search.simulations,
-            "evaluations": self.network.evaluations - evaluated,
-        }
-        return Experience(self.version, games, moves, self._settled_samples(), returns, work)
+        work = {"simulations": simulations, "evaluations": self.network.evaluations - evaluated}
+        samples = self._settled_samples()
+        return Experience(self.version, games, moves, samples, returns, work, {"resign_error": errors})
+
+    def _move(self, searcher: Searcher) -> Move:
+        is_full = searcher is self._searcher
+        found = searcher.search(self._states, self._slots, self._evaluate, explore=is_full)
+        actions = self._choose(found)
+        step = self._states.step(self._slots, actions)
+        rewards, over = step.rewards, step.player == TERMINAL
+        if self._resignation:
+            verdicts = self._resignation.verdicts(found.value[:, 0]) * ~over
+            rewards += np.outer(verdicts, [1, -1]) * self.spec.utility_scale
+            over |= verdicts != 0
+        self._ages += 1
+        self._returns += rewards[:, 0]
+        final = None
+        if self.settings.final_targets:
+            self._play_out(self._slots[over & (step.player != TERMINAL)])
+            final = self._states.final_targets(self._slots[over])
+        return Move(found, actions, rewards / self.spec.utility_scale, over, final, is_full)
+
+    def _play_out(self, slots: np.ndarray) -> None:
+        """A resigned game has no final targets until it is over, so the bare network ends it."""
+        while len(slots):
+            seen = self._states.observe(slots)
+            actions = masked_hardmax(self.network(seen.features).scores, seen.mask).argmax(axis=1)
+            slots = slots[self._states.step(slots, actions).player != TERMINAL]
 
     def _choose(self, found: SearchResult) -> np.ndarray:
         if self.settings.search.kind == "gumbel" and not self.spec.hidden:
@@ -298,6 +344,7 @@ class AlphaZeroPlayer(Player):
         if count <= 0:
             return {}
         samples = self.algorithm.samples(list(self._waiting), count)
-        for _ in range(count):
-            self._waiting.popleft()
+        is_full = np.array([self._waiting.popleft().is_full for _ in range(count)])
+        if not is_full.all():
+            samples = {name: column[is_full.repeat(len(self._slots))] for name, column in samples.items()}
         return {"replay": samples}

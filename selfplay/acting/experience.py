@@ -32,6 +32,8 @@ class Experience:
     """The first player's returns, summed over the finished games."""
     work: dict[str, int] = field(default_factory=dict)
     """Counts of `simulations` and network `evaluations`."""
+    metrics: dict[str, list[float]] = field(default_factory=dict)
+    """Measurements of the games, whose means the run records."""
 
 
 class PlayerSettings(Settings):

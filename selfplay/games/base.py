@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -150,6 +151,10 @@ class States(ABC):
         """
         raise InputError(f"{self.game.spec.name} cannot sample states from an information state.")
 
+    def final_targets(self, slots: np.ndarray) -> dict[str, np.ndarray]:
+        """The game's `final_targets` in states that are over: float32 [n, players, size], for each player's view."""
+        return {}
+
 
 class Game(ABC):
     spec: GameSpec
@@ -160,6 +165,11 @@ class Game(ABC):
     symmetries: Symmetries | None = None
     encoding: Encoding | None = None
     """Where the features are compiled rules' own, or an environment's."""
+    final_targets: Mapping[str, int] = MappingProxyType({})
+    """The sizes of what the rules say of a finished game beyond its returns, as numbers in [-1, 1].
+
+    A symmetry moves a target with a number for each action as it moves a policy, and leaves any other alone.
+    """
 
     @abstractmethod
     def states(self, count: int, seed: int = 0) -> States:

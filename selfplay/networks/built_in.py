@@ -36,7 +36,7 @@ class TrunkAndHead(nn.Module):
 
     def hidden(self, observation: Tensor, player: Tensor) -> Tensor:
         features = torch.cat([observation.flatten(1), player], dim=1)
-        return self.trunk(_squashed(features) if self.squash else features)
+        return self.trunk(squashed(features) if self.squash else features)
 
 
 class MLP(TrunkAndHead):
@@ -80,13 +80,13 @@ class ConvNet(TrunkAndHead):
         self.squash &= not picture
 
     def hidden(self, observation: Tensor, player: Tensor) -> Tensor:
-        planes = _squashed(observation) if self.squash else observation
+        planes = squashed(observation) if self.squash else observation
         for convolution in self.convolutions:
             planes = convolution(planes).relu_()
         return self.trunk(torch.cat([planes.flatten(1), player.to(planes.dtype)], dim=1))
 
 
-def _squashed(inputs: Tensor) -> Tensor:
+def squashed(inputs: Tensor) -> Tensor:
     """Beyond ±1 inputs grow logarithmically, so that raw counts and scores are safe."""
     return inputs.clamp(-1, 1) * (1 + inputs.abs().clamp(min=1).log())
 
@@ -100,7 +100,7 @@ def hidden_widths(width: int, depth: int, first_width: int) -> list[int]:
     return [first_width or width, *[width] * (depth - 1)]
 
 
-class _Residual(nn.Module):
+class Residual(nn.Module):
     def __init__(self, first: nn.Linear | nn.Conv2d, second: nn.Linear | nn.Conv2d) -> None:
         super().__init__()
         self.first, self.second = first, second
@@ -119,7 +119,7 @@ class Dense(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([inputs, *widths]))
         self.norms = nn.ModuleList(nn.LayerNorm(units) if layer_norm else nn.Identity() for units in widths)
         self.blocks = nn.Sequential(
-            *(_Residual(nn.Linear(width, width), nn.Linear(width, width)) for _ in range(blocks))
+            *(Residual(nn.Linear(width, width), nn.Linear(width, width)) for _ in range(blocks))
         )
 
     def forward(self, features: Tensor) -> Tensor:
@@ -140,7 +140,7 @@ class _Convolutional(nn.Module):
         self.mover = nn.Linear(spec.players, width)
         self.blocks = nn.Sequential(
             *(
-                _Residual(nn.Conv2d(width, width, 3, padding=1), nn.Conv2d(width, width, 3, padding=1))
+                Residual(nn.Conv2d(width, width, 3, padding=1), nn.Conv2d(width, width, 3, padding=1))
                 for _ in range(depth)
             )
         )

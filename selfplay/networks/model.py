@@ -70,7 +70,7 @@ class Architecture:
         if definition.source is not None:
             return common | {"args": definition.args}
         unset = {"layer_norm": False, "line": 0, "first_width": 0}
-        kind = definition.kind if definition.kind in ("resnet", "convnet") else "mlp"
+        kind = definition.kind if definition.kind in ("resnet", "convnet", "boardnet") else "mlp"
         return common | unset | definition.args | {"kind": kind, "squash": not spec.binary_features}
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from selfplay.errors import InputError
 from selfplay.kernels import cpu_has_bf16
 from selfplay.networks import lines
+from selfplay.networks.board import BoardNet
 from selfplay.networks.built_in import MLP, ConvNet, ResNet, as_fp32
 from selfplay.networks.definition import Arrays, Definition
 from selfplay.networks.lines.module import LineMLP
@@ -17,7 +18,13 @@ from selfplay.user_code import blaming_users_lines, load_class
 # Finite, so that a probability of zero times a masked log-probability is zero and not NaN.
 ILLEGAL = -1e9
 
-_BUILT_IN: dict[str, type] = {"mlp": MLP, "resnet": ResNet, "convnet": ConvNet, lines.KIND: LineMLP}
+_BUILT_IN: dict[str, type] = {
+    "mlp": MLP,
+    "resnet": ResNet,
+    "convnet": ConvNet,
+    "boardnet": BoardNet,
+    lines.KIND: LineMLP,
+}
 
 
 def has_bf16(device: str) -> bool:

@@ -1,5 +1,6 @@
 """The job file's `network`, and the module that it gives for a game."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, WithJsonSchema, field_validator, model_validator
@@ -13,7 +14,7 @@ from selfplay.user_code import FILE_SCHEMA, names_file
 
 # On smaller boards an MLP learns more in the same time, because it plays many times more games.
 SMALLEST_RESNET_BOARD = 9
-_KINDS = ["auto", "mlp", "resnet", "convnet"]
+_KINDS = ["auto", "mlp", "resnet", "boardnet", "convnet"]
 
 
 class NetworkSettings(Settings):
@@ -30,6 +31,8 @@ class NetworkSettings(Settings):
     """Units in an MLP's first layer, if not `width`."""
     depth: int | None = Field(None, ge=1, le=128)
     """Hidden layers, residual blocks, or a convnet's dense layers."""
+    global_pooling: bool = False
+    """In a boardnet, every second block is told the mean and the maximum of each plane."""
     inputs: Literal["plain", "lines"] = "plain"
     """`lines`, for an MLP on Connect Four, adds who holds each line, and the cells that complete one."""
 
@@ -38,7 +41,7 @@ class NetworkSettings(Settings):
     def _is_known(cls, kind: str) -> str:
         if kind not in _KINDS and not names_file(kind):
             raise ValueError(
-                f"must be auto, mlp, resnet, convnet or ./net.py:Net, not {kind!r:.80}.{did_you_mean(kind, _KINDS)}"
+                f"must be {', '.join(_KINDS)} or ./net.py:Net, not {kind!r:.80}.{did_you_mean(kind, _KINDS)}"
             )
         return kind
 
@@ -47,6 +50,8 @@ class NetworkSettings(Settings):
         changed = [key for key in self.model_dump(exclude_defaults=True) if key not in ("kind", "args")]
         if self.is_own and changed:
             raise ValueError(f"{changed[0]} is for the built-in networks. Yours takes what is under args")
+        if self.global_pooling and self.kind != "boardnet":
+            raise ValueError("global_pooling is for kind: boardnet")
         if self.args and not self.is_own:
             raise ValueError("args is for your own module, named by kind: ./net.py:Net")
         return self
@@ -66,9 +71,14 @@ class NetworkSettings(Settings):
             kind = for_planes if is_large and self.inputs == "plain" else "mlp"
         if kind == "convnet":
             return self._resolved_convnet(spec)
+        if kind == "boardnet" and not (is_board and spec.actions >= math.prod(spec.tensor_shape[1:])):
+            raise InputError(
+                f"A boardnet takes planes, and an action for each cell. {spec.name} has a tensor of shape "
+                f"{list(spec.tensor_shape)}, and {spec.actions} actions."
+            )
         if self.first_width and kind != "mlp":
             raise InputError("network.first_width is for an MLP. Leave it out, or set network.kind to mlp.")
-        usual_width = 32 if kind == "resnet" and is_board else 128 if spec.features < 128 else 256
+        usual_width = 32 if kind != "mlp" and is_board else 128 if spec.features < 128 else 256
         return self.model_copy(
             update={"kind": kind, "width": self.width or usual_width, "depth": self.depth or 2}
         )
@@ -98,6 +108,8 @@ class NetworkSettings(Settings):
         args: dict[str, Any] = {"width": settings.width, "depth": settings.depth}
         if kind == "mlp":
             args |= {"first_width": settings.first_width or 0, "layer_norm": layer_norm}
+        if kind == "boardnet":
+            args["pooling"] = settings.global_pooling
         if settings.inputs == "lines":
             kind, args["line"] = lines.KIND, lines.winning_length(game, is_mlp=kind == "mlp")
         return Definition(kind, args, spec, heads)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from learner.algorithms.alphazero import Move, value_targets
 from learner.algorithms.policy_gradient import lambda_returns
 from learner.observations import ObservationFormat
 from learner.replay import Column
+from learner.search_targets import Move, value_targets
 from selfplay.acting.episodes import END, Decisions
 from selfplay.games import TERMINAL, load_game
 from selfplay.search import SearchResult

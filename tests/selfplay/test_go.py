@@ -61,3 +61,22 @@ def test_a_game_turned_by_any_of_eight_symmetries_is_a_game_with_the_same_result
             assert (step.player == step.player[0]).all()
             if step.player[0] == TERMINAL:
                 break
+
+
+def test_the_final_targets_are_the_area_count_from_each_side():
+    game, rng, slot = (
+        load_game("go(board_size=5,komi=2.5,max_game_length=20)"),
+        np.random.default_rng(0),
+        np.arange(1),
+    )
+    for _ in range(30):
+        state = game.openspiel.rules.new_initial_state()
+        while not state.is_terminal():
+            state.apply_action(rng.choice(state.legal_actions()))
+        black, white, empty, _ = np.reshape(state.observation_tensor(0), (4, 5, 5)) > 0
+        areas = [ndimage.binary_propagation(stones, mask=stones | empty) for stones in (black, white)]
+        owner = np.append(areas[0].astype(int) - areas[1], 0)
+        lead = owner.sum() - 2.5
+        targets = game.hold([state]).final_targets(slot)
+        np.testing.assert_array_equal(targets["ownership"][0], [owner, -owner])
+        np.testing.assert_allclose(targets["score"][0, :, 0], np.array([lead, -lead]) / (abs(lead) + 5), 1e-6)

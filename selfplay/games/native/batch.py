@@ -9,6 +9,7 @@ from selfplay.games.native.rules import (
     Rules,
     chance_outcomes,
     copy_state,
+    final_targets,
     legal_actions,
     observe,
     play,
@@ -100,6 +101,12 @@ def list_legal(rules: Rules, states: np.ndarray, slots: np.ndarray, masks: np.nd
     for row, slot in enumerate(slots):
         if to_move(rules, states[slot]) >= 0:
             legal_actions(rules, states[slot], masks[row])
+
+
+def list_final_targets(rules: Rules, states: np.ndarray, slots: np.ndarray, targets: np.ndarray) -> None:
+    for row, slot in enumerate(slots):
+        for player in range(targets.shape[1]):
+            final_targets(rules, states[slot], player, targets[row, player])
 
 
 def list_outcomes(

@@ -43,6 +43,7 @@ class Definition:
     symmetries: Symmetries | None = None
     connect: int = 0
     """As in `GameSpec`."""
+    final_targets: dict[str, int] = dataclasses.field(default_factory=dict)
 
 
 class NativeGame(Game):
@@ -55,6 +56,7 @@ class NativeGame(Game):
         self.first_state = definition.first_state
         self.encoding = definition.encoding
         self.symmetries = definition.symmetries
+        self.final_targets = definition.final_targets
         self.spec = dataclasses.replace(
             spec,
             tensor_shape=definition.tensor_shape,
@@ -162,6 +164,12 @@ class NativeStates(States):
         masks = np.zeros((len(slots), self.game.spec.actions), np.bool_)
         self.game.compiled(batch.list_legal)(self.game.rules, self.array, slots, masks)
         return masks
+
+    def final_targets(self, slots: np.ndarray) -> dict[str, np.ndarray]:
+        game, sizes = self.game, list(self.game.final_targets.values())
+        targets = np.zeros((len(slots), game.spec.players, sum(sizes)), np.float32)
+        game.compiled(batch.list_final_targets)(game.rules, self.array, slots, targets)
+        return dict(zip(game.final_targets, np.split(targets, np.cumsum(sizes), axis=2), strict=False))
 
     def chance_outcomes(self, slot: int) -> tuple[np.ndarray, np.ndarray]:
         """The outcomes of a state where chance moves, and their probabilities."""

@@ -72,7 +72,7 @@ class Go(NamedTuple):
                 repeats |= board.hashes[earlier] == position
         state[OVER] = over or repeats or moves >= self.most_moves
         if state[OVER] and not repeats:
-            rewards[0] += np.sign(black_lead(self, board) - self.komi)
+            rewards[0] += np.sign(_mark_area(self, board, BLACK) - _mark_area(self, board, WHITE) - self.komi)
             rewards[1] -= rewards[0]
 
     def legal_actions(self, state: np.ndarray, mask: np.ndarray) -> None:
@@ -97,6 +97,15 @@ class Go(NamedTuple):
                 out[point] = value
         if state[LAST_MOVE] < points:
             tensor[LAST_STONE * points + state[LAST_MOVE]] = 1
+
+    def final_targets(self, state: np.ndarray, player: int, targets: np.ndarray) -> None:
+        board, side, lead = board_of(self, state), 1 - 2 * player, -self.komi
+        for colour in (BLACK, WHITE):
+            sign = 1 if colour == BLACK else -1
+            lead += sign * _mark_area(self, board, colour)
+            for point in range(len(self.neighbours)):
+                targets[point] += side * sign * self.kinds[point]
+        targets[-1] = side * lead / (abs(lead) + self.size)
 
 
 def define(parameters: dict[str, Any], encoding: str | None) -> Definition | None:
@@ -128,6 +137,7 @@ def define(parameters: dict[str, Any], encoding: str | None) -> Definition | Non
         tensor_shape=(len(PLANES), size, size),
         encoding=Encoding(GO, f"{len(PLANES)} planes ({'; '.join(PLANES)}), with the bottom row first"),
         binary_features=True,
+        final_targets={"ownership": points + 1, "score": 1},
         symmetries=board_symmetries(
             len(PLANES), [(moved, np.append(moved, points)) for moved in square_symmetries(size)]
         ),
@@ -259,21 +269,17 @@ def _mark_legal(rules: Go, ko: int, out: np.ndarray) -> None:
 
 
 @inlined
-def black_lead(rules: Go, board: Board) -> int:
-    """The points that reach a black stone through empty ones, less those that reach a white one."""
-    points, stack, reached, lead = len(rules.neighbours), rules.stack, rules.kinds, 0
-    for colour in (BLACK, WHITE):
-        count = 0
-        for point in range(points):
-            reached[point] = board.colour[point] == colour
-            stack[count] = point
-            count += reached[point]
-        done = 0
-        while done < count:
-            for beside in rules.neighbours[stack[done]]:
-                if board.colour[beside] == EMPTY and not reached[beside]:
-                    reached[beside], stack[count] = True, beside
-                    count += 1
-            done += 1
-        lead += count if colour == BLACK else -count
-    return lead
+def _mark_area(rules: Go, board: Board, colour: int) -> int:
+    """Mark in `kinds`, and count, the points that reach a stone of this colour through empty ones."""
+    stack, reached, count, done = rules.stack, rules.kinds, 0, 0
+    for point in range(len(rules.neighbours)):
+        reached[point] = board.colour[point] == colour
+        stack[count] = point
+        count += reached[point]
+    while done < count:
+        for beside in rules.neighbours[stack[done]]:
+            if board.colour[beside] == EMPTY and not reached[beside]:
+                reached[beside], stack[count] = True, beside
+                count += 1
+        done += 1
+    return count

@@ -27,7 +27,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Rules(Protocol):
-    """Three more methods are optional: `chance_outcomes`, `resample` and `copy`, as the functions below."""
+    """`chance_outcomes`, `resample`, `final_targets` and `copy` are optional, and like the functions below."""
 
     def to_move(self, state: State) -> int:
         """A player, TERMINAL or CHANCE."""
@@ -81,6 +81,11 @@ def chance_outcomes(rules: Rules, state: State, outcomes: np.ndarray, probabilit
 @_method
 def resample(rules: Rules, state: State, random: np.ndarray) -> None:
     """Draw anew, in place, what the player to move cannot see. `uniform(random, 0)` gives the numbers."""
+
+
+@_method
+def final_targets(rules: Rules, state: State, player: int, targets: np.ndarray) -> None:
+    """Write the game's final targets, one after another, as this player sees a finished game."""
 
 
 def copy_state(rules: Rules, states: np.ndarray, source: int, target: int) -> None:

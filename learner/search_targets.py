@@ -1,0 +1,50 @@
+"""Training targets from moves that were searched."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from selfplay.networks.definition import Arrays
+from selfplay.search.searcher import SearchResult
+
+
+class Move(NamedTuple):
+    """One move in each of a worker's games."""
+
+    search: SearchResult
+    action: np.ndarray  # int64 [batch]
+    rewards: np.ndarray  # [batch, players], over the utility scale
+    over: np.ndarray  # bool [batch]
+    final: Arrays | None = None  # the final targets [games that are over, players, size], if known
+    is_full: bool = True  # and not a quick search
+
+
+def value_targets(moves: list[Move], outcome_weight: float) -> np.ndarray:
+    """λ-returns [moves, batch, players]. A game still going at the last move is taken at its search value."""
+    targets = np.empty((len(moves), *moves[0].rewards.shape), np.float32)
+    later = None
+    for index in reversed(range(len(moves))):
+        found, _, rewards, over, *_ = moves[index]
+        rest = found.value - rewards if later is None else later
+        onwards = rewards + np.where(over[:, None], 0, rest)
+        later = targets[index] = found.value + outcome_weight * (onwards - found.value)
+    return targets
+
+
+def final_columns(moves: list[Move], count: int, sizes: dict[str, int], players: int) -> Arrays:
+    """For the first `count` moves: how their games ended, as the movers see it, and whether that is known."""
+    if not sizes:
+        return {}
+    games = np.arange(len(moves[0].over))
+    ends = {name: np.zeros((len(games), players, size), np.float32) for name, size in sizes.items()}
+    ended, rows = np.zeros(len(games), np.float32), []
+    for index in reversed(range(len(moves))):
+        move = moves[index]
+        ended[move.over] = move.final is not None
+        if move.final:
+            for name, end in ends.items():
+                end[move.over] = move.final[name]
+        if index < count:
+            mover = move.search.seen.player
+            rows.append({name: end[games, mover] for name, end in ends.items()} | {"ended": ended.copy()})
+    return {name: np.concatenate([row[name] for row in reversed(rows)]) for name in rows[0]}
