@@ -195,10 +195,11 @@ class _Rewriter(ast.NodeTransformer):
             case ast.Attribute(ast.Call(ast.Name("super"), []), name):
                 later = position_class.__mro__[position_class.__mro__.index(self._outside["__class__"]) + 1 :]
                 return next((vars(base)[name] for base in later if name in vars(base)), _UNKNOWN)
+            case ast.Attribute(owner, "__class__") if self._is_self(owner):
+                return position_class
             case ast.Attribute(owner, name) if self._is_self(owner) and name not in self._layout.fields:
-                in_class = position_class if name == "__class__" else _UNKNOWN
-                in_class = inspect.getattr_static(position_class, name, in_class)
-                return self._layout.constants.get(name, position_class if name == "__class__" else in_class)
+                in_class = inspect.getattr_static(position_class, name, _UNKNOWN)
+                return self._layout.constants.get(name, in_class)
             case ast.Attribute(owner, name) if isinstance(known := self._value_of(owner), type | ModuleType):
                 return getattr(known, name, _UNKNOWN)
         return _UNKNOWN
