@@ -46,6 +46,28 @@ def landings(shooter, target, dice):
     return found
 
 
+def prospects(side, rival):
+    def escapes(start):
+        def is_open(pips):
+            return start - pips < 1 or rival[25 - start + pips] < 2
+
+        rolls = itertools.product(range(1, 7), repeat=2)
+        return sum(is_open(a + b) and (is_open(a) or is_open(b)) for a, b in rolls)
+
+    places = np.arange(26).repeat(side)
+    last_rival, rolls = 25 - np.flatnonzero(rival)[-1], [2, 5, 9, 13, 17, 22, 28]
+    numbers = [
+        (places.sum(), [6, 10, 15, 21, 28, 36, 46, 60, 80, 105, 135, 170]),
+        (places.max(), [7, 13, 19, 21, 23, 25]),
+        (max(np.flatnonzero(side[:25] > 1), default=0), [18, 20, 22, 24]),
+        (escapes(places.max()), rolls),
+        (min(map(escapes, range(16, 26))), rolls),
+        (sum(place - last_rival + 1 for place in places if place >= last_rival), [3, 8, 15, 25, 40, 65, 100]),
+        (sum(place - 6 for place in places if 7 <= place <= 17), [3, 8, 15, 25, 40, 60]),
+    ]
+    return [number >= np.array(thresholds) for number, thresholds in numbers]
+
+
 def test_the_features_say_what_their_description_does():
     rng = np.random.default_rng(0)
 
@@ -54,7 +76,7 @@ def test_the_features_say_what_their_description_does():
             return []
         own, other = (checkers(state, state.current_player() ^ side) for side in range(2))
         expected = []
-        for side in (own, other):
+        for side, rival in ((own, other), (other, own)):
             made = side[1:25] > 1
             prime = max(len(list(run)) * is_made for is_made, run in itertools.groupby(made))
             expected += [side[1:] == 1, *(side[1:] >= count for count in range(2, 6))]
@@ -63,10 +85,13 @@ def test_the_features_say_what_their_description_does():
                 made[:6].sum() >= np.arange(1, 7),
                 prime >= np.arange(2, 7),
             ]
+            expected += prospects(side, rival)
         lead = (other - own) @ np.arange(26)
         expected.append(
             lead >= np.array([-60, -45, -32, -24, -18, -12, -8, -4, 0, 4, 8, 12, 18, 24, 32, 45, 60])
         )
+        race = [-3, -2.2, -1.6, -1.1, -0.7, -0.3, 0, 0.3, 0.6, 0.9, 1.3, 1.7, 2.2, 2.8, 3.6]
+        expected.append(lead / np.sqrt((other + own) @ np.arange(26)) >= np.array(race))
         hit = []
         for a, b in itertools.product(range(1, 7), repeat=2):
             orders = [(a,) * 4] if a == b else [(a, b), (b, a)]

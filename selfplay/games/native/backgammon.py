@@ -8,10 +8,11 @@ A set of points is a number with those bits.
 """
 
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from selfplay.games.base import CHANCE, TERMINAL, Encoding
 from selfplay.games.encodings import CHECKERS
@@ -52,16 +53,39 @@ _STACKS = 5
 _BORNE_OFF, _HOME_POINTS, _PRIME = np.arange(1, 15), np.arange(1, 7), np.arange(2, 7)
 _LEAD = np.array([-60, -45, -32, -24, -18, -12, -8, -4, 0, 4, 8, 12, 18, 24, 32, 45, 60])
 _SHOTS = np.array([1, 3, 6, 10, 12, 14, 16, 19, 22, 26])
-_SIDE = BAR * _STACKS + len(_BORNE_OFF) + len(_HOME_POINTS) + len(_PRIME)
-FEATURES = 2 * _SIDE + len(_LEAD) + 2 * len(_SHOTS) + 14
+_PIPS = np.array([6, 10, 15, 21, 28, 36, 46, 60, 80, 105, 135, 170])
+_REARMOST, _ANCHOR = np.array([7, 13, 19, 21, 23, 25]), np.array([18, 20, 22, 24])
+_ESCAPES = np.array([2, 5, 9, 13, 17, 22, 28])
+_BEHIND, _SPARE = np.array([3, 8, 15, 25, 40, 65, 100]), np.array([3, 8, 15, 25, 40, 60])
+_RACE = np.array([-3.0, -2.2, -1.6, -1.1, -0.7, -0.3, 0.0, 0.3, 0.6, 0.9, 1.3, 1.7, 2.2, 2.8, 3.6])
+_REACH = 12  # of a roll, counting a double as two moves
+_OWN = BAR * _STACKS + len(_BORNE_OFF) + len(_HOME_POINTS) + len(_PRIME)
+_SIDE = _OWN + sum(map(len, (_PIPS, _REARMOST, _ANCHOR, _ESCAPES, _ESCAPES, _BEHIND, _SPARE)))
+FEATURES = 2 * _SIDE + len(_LEAD) + len(_RACE) + 2 * len(_SHOTS) + 14
 _DESCRIPTION = (
     "for the mover and then the opponent, each counting from its own ace point: which of 24 points and the bar hold "
     "exactly 1 checker; which hold at least 2, 3, 4 and 5; whether at least 1 to 14 are borne off; whether it holds "
-    "at least 1 to 6 home points; and at least 2 to 6 points in a row. Then whether the mover's lead in pips is at "
-    f"least each of {_LEAD.tolist()}; whether at least {_SHOTS.tolist()} of the opponent's 36 rolls could hit a blot; "
+    "at least 1 to 6 home points; and at least 2 to 6 points in a row; whether these reach each of their thresholds: "
+    f"its pips, {_PIPS.tolist()}; its rearmost checker's point, {_REARMOST.tolist()}; its rearmost point of two or "
+    f"more, {_ANCHOR.tolist()}; the rolls of 36 whose two dice that checker could play, {_ESCAPES.tolist()}; the "
+    "fewest such rolls from any of points 16 to 25, likewise; the pips to pass the other side's rearmost checker, "
+    f"{_BEHIND.tolist()}; and the pips that bring its checkers on points 7 to 17 home, {_SPARE.tolist()}. "
+    f"Then whether the mover's lead in pips is at least each of {_LEAD.tolist()}; that lead over the root of both "
+    f"sides' pips, {_RACE.tolist()}; "
+    f"whether at least {_SHOTS.tolist()} of the opponent's 36 rolls could hit a blot; "
     "the same for blots on the mover's points 1 to 12; whether the sides have passed each other; "
     "the lower and the higher die, each one-hot; and whether half of a double has been played"
 )
+
+
+def _count_escapes() -> np.ndarray:
+    """By the set of blocked points within reach, the nearest in the highest bit: the rolls that a checker can play."""
+    is_open = np.arange(1 << _REACH)[:, None] >> (_REACH - np.arange(_REACH + 1)) & 1 == 0
+    rolls = itertools.product(range(1, 7), repeat=2)
+    return np.sum([is_open[:, a + b] & (is_open[:, a] | is_open[:, b]) for a, b in rolls], 0, np.int8)
+
+
+_ESCAPING_ROLLS = _count_escapes()
 
 
 class Backgammon(NamedTuple):
@@ -132,10 +156,14 @@ class Backgammon(NamedTuple):
         own, other = state.checkers[player], state.checkers[1 - player]
         _write_side(own, tensor)
         _write_side(other, tensor[_SIDE:])
+        _write_prospects(own, other, tensor[_OWN:])
+        _write_prospects(other, own, tensor[_SIDE + _OWN :])
         held, made, theirs = _mirrored(_points(own, 1)), _mirrored(_points(own, 2)), _points(other, 1)
         passed = own[BAR] == 0 and theirs < held & -held
         shots, costly = (0, 0) if passed else _shots(theirs, other[BAR], made, held & ~made)
-        at = _write_number(_pips(other) - _pips(own), _LEAD, tensor, 2 * _SIDE)
+        lead, pips = _pips(other, 0) - _pips(own, 0), _pips(other, 0) + _pips(own, 0)
+        at = _write_number(lead, _LEAD, tensor, 2 * _SIDE)
+        at = _write_number(lead / math.sqrt(pips), _RACE, tensor, at)
         at = _write_number(shots, _SHOTS, tensor, at)
         at = _write_number(costly, _SHOTS, tensor, at)
         tensor[at], dice = passed, tensor[at + 1 :]
@@ -171,6 +199,12 @@ def _points(checkers: np.ndarray, fewest: int) -> int:
 @inlined
 def _lowest(points: int) -> int:
     return trailing_zeros(points)  # type: ignore[call-arg]  # Numba passes the first
+
+
+@inlined
+def _highest(points: int) -> int:
+    """0 if there is none."""
+    return 63 - leading_zeros(points | 1)  # type: ignore[call-arg]
 
 
 @inlined
@@ -225,10 +259,11 @@ def _stakes_lost(checkers: np.ndarray) -> int:
 
 
 @inlined
-def _pips(checkers: np.ndarray) -> int:
+def _pips(checkers: np.ndarray, goal: int) -> int:
+    """To bring them all as far as this point."""
     pips = 0
-    for point in range(BAR + 1):
-        pips += point * checkers[point]
+    for point in range(len(checkers)):
+        pips += max(point - goal, 0) * checkers[point]
     return pips
 
 
@@ -263,7 +298,7 @@ def _shots(held: int, on_bar: int, blocked: int, blots: int) -> tuple[int, int]:
 
 
 @inlined
-def _write_number(number: int, thresholds: np.ndarray, tensor: np.ndarray, start: int) -> int:
+def _write_number(number: float, thresholds: np.ndarray, tensor: np.ndarray, start: int) -> int:
     """Returns where it ends."""
     out = tensor[start:]
     for index in range(len(thresholds)):
@@ -287,3 +322,23 @@ def _write_side(checkers: np.ndarray, tensor: np.ndarray) -> None:
     at = _write_number(checkers[OFF], _BORNE_OFF, tensor, BAR * _STACKS)
     at = _write_number(home, _HOME_POINTS, tensor, at)
     _write_number(prime, _PRIME, tensor, at)
+
+
+@inlined
+def _escapes(blocked: int, point: int) -> int:
+    return _ESCAPING_ROLLS[(blocked << _REACH >> point) & ((1 << _REACH) - 1)]
+
+
+@inlined
+def _write_prospects(own: np.ndarray, other: np.ndarray, tensor: np.ndarray) -> None:
+    """How a side stands in the race, and against the other's blockade."""
+    blocked, rearmost, fewest = _mirrored(_points(other, 2)), _highest(_points(own, 1)), 36
+    for point in range(16, BAR + 1):
+        fewest = min(fewest, _escapes(blocked, point))
+    at = _write_number(_pips(own, 0), _PIPS, tensor, 0)
+    at = _write_number(rearmost, _REARMOST, tensor, at)
+    at = _write_number(_highest(_points(own, 2) & BOARD), _ANCHOR, tensor, at)
+    at = _write_number(_escapes(blocked, rearmost), _ESCAPES, tensor, at)
+    at = _write_number(fewest, _ESCAPES, tensor, at)
+    at = _write_number(_pips(own, BAR - 1 - _highest(_points(other, 1))), _BEHIND, tensor, at)
+    _write_number(_pips(own[:18], HOME), _SPARE, tensor, at)
