@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from selfplay.networks.definition import Arrays
+from selfplay.search.afterstates import BeforeChance, rolled
 from selfplay.search.searcher import SearchResult
 
 
@@ -17,6 +18,7 @@ class Move(NamedTuple):
     over: np.ndarray  # bool [batch]
     final: Arrays | None = None  # the final targets [games that are over, players, size], if known
     is_full: bool = True  # and not a quick search
+    before_chance: BeforeChance | None = None  # with `search.afterstates`
 
 
 def value_targets(moves: list[Move], outcome_weight: float) -> np.ndarray:
@@ -29,6 +31,22 @@ def value_targets(moves: list[Move], outcome_weight: float) -> np.ndarray:
         onwards = rewards + np.where(over[:, None], 0, rest)
         later = targets[index] = found.value + outcome_weight * (onwards - found.value)
     return targets
+
+
+def afterstate_columns(moves: list[Move], count: int, targets: np.ndarray, like: np.ndarray) -> Arrays:
+    """For the first `count` moves: their afterstates, whose values follow from the next moves' `targets`.
+
+    `like` has the shape and type of the features.
+    """
+    batch, players = targets.shape[1:]
+    features, values = np.zeros_like(like), np.zeros((len(like), players), np.float32)
+    known = np.zeros(len(like), np.float32)
+    for index, (move, later) in enumerate(zip(moves[:count], targets[1:], strict=False)):
+        if before := move.before_chance:
+            rows, onwards = index * batch + before.rows, move.rewards + np.where(move.over[:, None], 0, later)
+            features[rows], known[rows] = before.features, 1
+            values[rows] = rolled(onwards[before.rows] - before.rewards, before.mover)
+    return {"afterstate": features, "afterstate_value": values, "has_afterstate": known}
 
 
 def final_columns(moves: list[Move], count: int, sizes: dict[str, int], players: int) -> Arrays:

@@ -1,14 +1,18 @@
-# Dice make deep search worth little, so many games with few simulations learn fastest.
 game: backgammon
 algorithm:
   kind: alphazero
-  search: {kind: gumbel, simulations: 4, considered_actions: 4, q_range: tree}
-  reuse: 4
-  batch_size: 256
-  learning_rate: 0.003
-  final_rate: 0.1
-  weight_decay: 0.3
-  weight_averaging: 0.005
-network: {width: 128}
-workers: {count: 2, batch: 128}
-stop: {seconds: 300}
+  # Moves differ by hundredths, which Gumbel noise would drown at the usual c_scale.
+  search: {kind: gumbel, simulations: 16, considered_actions: 64, c_scale: 30, afterstates: true}
+  outcome_weight: 0.8
+  value_weight: 200  # or 1,352 logits take the network over
+  optimizer: muon
+  batch_size: 512
+  reuse: 2
+  learning_rate: 0.006
+  final_rate: 0.05
+  weight_decay: 0.05
+  replay_size: 100000
+network: {kind: mlp, first_width: 96, width: 32, depth: 2}
+workers: {count: 2, batch: 256, precision: int8}
+evaluator: {games: 100, opponents: 1}
+stop: {seconds: 600}

@@ -16,7 +16,7 @@ from learner.horizon import horizon
 from learner.losses import policy_cross_entropy, value_cross_entropy
 from learner.replay import Column, Columns
 from learner.resignation import Resignation, resignation_obstacle
-from learner.search_targets import Move, final_columns, value_targets
+from learner.search_targets import Move, afterstate_columns, final_columns, value_targets
 from learner.settings import AlgorithmSettings, ByGame, by_game
 from selfplay.acting.experience import Experience, PlayerSettings, Weights
 from selfplay.acting.openings import start_games
@@ -26,6 +26,8 @@ from selfplay.games.base import TERMINAL, Game, Observation
 from selfplay.masks import masked_hardmax, sample_actions
 from selfplay.networks.definition import Arrays, Heads
 from selfplay.networks.inference import Evaluate
+from selfplay.search.afterstate_check import check_afterstates
+from selfplay.search.afterstates import afterstate_obstacle, before_chance
 from selfplay.search.prediction_cache import PredictionCache
 from selfplay.search.searcher import Searcher, SearchResult, bytes_per_tree
 from selfplay.search.settings import SearchSettings
@@ -107,6 +109,11 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
         super().__init__(*arguments, **keywords)
         if self.settings.resign_at and (cause := resignation_obstacle(self.game.spec)):
             raise InputError(f"algorithm.resign_at {cause}, which {self.game.spec.name} is not.")
+        if self.settings.search.afterstates:
+            spec = self.game.spec
+            if cause := afterstate_obstacle(self.game) if spec.chance else f"{spec.name} has no chance":
+                raise InputError(f"algorithm.search.afterstates cannot be used: {cause}.")
+            check_afterstates(self.game, "alphazero without search.afterstates")
 
     @staticmethod
     def obstacle(game: Game) -> str | None:
@@ -160,18 +167,24 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
         for name, size in self._final_sizes().items():
             columns[name] = Column.per_action(size) if size == spec.actions else Column((size,))
             columns["ended"] = Column()
+        if self.settings.search.afterstates:
+            columns["afterstate"] = super().columns()["features"]
+            columns |= {"afterstate_value": columns["value"], "has_afterstate": Column()}
         return super().columns() | columns
 
     def samples(self, moves: list[Move], count: int) -> Arrays:
         """On a worker: the columns of the first `count` of these moves, one move of all games after the other."""
-        targets = value_targets(moves, self.settings.outcome_weight)[:count]
+        targets = value_targets(moves, self.settings.outcome_weight)
         searches = [move.search for move in moves[:count]]
         features, mask, mover = map(np.concatenate, zip(*(search.seen for search in searches), strict=True))
         players = self.game.spec.players
         mover_first = (mover[:, None] + np.arange(players)) % players
-        return self.observations.pack(features, mask, np.arange(len(mask))) | {
+        samples = self.observations.pack(features, mask, np.arange(len(mask)))
+        if self.settings.search.afterstates:
+            samples |= afterstate_columns(moves, count, targets, like=samples["features"])
+        return samples | {
             "policy": np.concatenate([search.policy for search in searches]),
-            "value": np.take_along_axis(targets.reshape(-1, players), mover_first, axis=1),
+            "value": np.take_along_axis(targets[:count].reshape(-1, players), mover_first, axis=1),
             **final_columns(moves, count, self._final_sizes(), players),
         }
 
@@ -207,6 +220,11 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
         for name, weight in self.settings.final_targets.items():
             metrics[f"{name}_loss"] = value_cross_entropy(outputs[name], batch[name], batch["ended"][:, None])
             loss = loss + weight * metrics[f"{name}_loss"]
+        if self.settings.search.afterstates:
+            values = state.networks[self.main_network](batch["afterstate"].float())["value"]
+            known = batch["has_afterstate"][:, None]
+            metrics["afterstate_loss"] = value_cross_entropy(values, batch["afterstate_value"], known)
+            loss = loss + self.settings.value_weight * metrics["afterstate_loss"]
         return {"loss": loss} | metrics
 
     def policy_loss(self, logits: Tensor, target: Tensor) -> Tensor:
@@ -219,11 +237,14 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
     @property
     def horizon(self) -> int:
         outcome_weight = 1.0 if self.settings.final_targets else self.settings.outcome_weight
-        return horizon(outcome_weight, self.game.spec.max_length)
+        # An afterstate's target begins a move later.
+        return horizon(outcome_weight, self.game.spec.max_length) + self.settings.search.afterstates
 
     @property
     def _bytes_per_game(self) -> int:
-        per_move = 4 * self.game.spec.features + 5 * self.game.spec.actions
+        per_move = (
+            4 * (1 + self.settings.search.afterstates) * self.game.spec.features + 5 * self.game.spec.actions
+        )
         searches = filter(None, (self.settings.search, self.settings.quick_search))
         return sum(bytes_per_tree(self.game, search) for search in searches) + self.horizon * per_move
 
@@ -308,6 +329,7 @@ class AlphaZeroPlayer(Player):
         is_full = searcher is self._searcher
         found = searcher.search(self._states, self._slots, self._evaluate, explore=is_full)
         actions = self._choose(found)
+        before = before_chance(self._states, self._slots, actions) if searcher.settings.afterstates else None
         step = self._states.step(self._slots, actions)
         rewards, over = step.rewards, step.player == TERMINAL
         if self._resignation:
@@ -320,7 +342,7 @@ class AlphaZeroPlayer(Player):
         if self.settings.final_targets:
             self._play_out(self._slots[over & (step.player != TERMINAL)])
             final = self._states.final_targets(self._slots[over])
-        return Move(found, actions, rewards / self.spec.utility_scale, over, final, is_full)
+        return Move(found, actions, rewards / self.spec.utility_scale, over, final, is_full, before)
 
     def _play_out(self, slots: np.ndarray) -> None:
         """A resigned game has no final targets until it is over, so the bare network ends it."""
@@ -339,7 +361,7 @@ class AlphaZeroPlayer(Player):
         horizon = self.algorithm.horizon
         if self._began_untrained and not self.algorithm.plays_fast:
             # A slow game would take minutes to its first sample, so the wait grows from nothing.
-            horizon = min(horizon, 1 + self._moves_played // 2)
+            horizon = min(horizon, 1 + self.settings.search.afterstates + self._moves_played // 2)
         count = len(self._waiting) - horizon + 1
         if count <= 0:
             return {}

@@ -13,6 +13,7 @@ from learner.costs import count_within, is_compiled
 from learner.horizon import horizon
 from learner.losses import value_cross_entropy
 from learner.replay import Column, Columns
+from learner.schedule import anneal
 from learner.settings import AlgorithmSettings
 from selfplay.acting.experience import Experience, PlayerSettings
 from selfplay.acting.player import Player, Worker
@@ -42,6 +43,8 @@ class TDSettings(AlgorithmSettings):
     kind: Literal["td"] = "td"
     outcome_weight: float = Field(0.6, ge=0, le=1)
     """λ: 1 is the game's outcome alone, 0 the value of the next turn's best result alone."""
+    final_outcome_weight: float | None = Field(None, ge=0, le=1)
+    """λ at the end of the schedule. Outcomes teach a poor network fastest, and are mostly noise to a good one."""
     epsilon: float = Field(0.1, ge=0, le=1)
     """The share of random moves. 0 leaves exploring to chance."""
     optimizer: Literal["adam", "muon"] = "adam"
@@ -109,7 +112,11 @@ class TD(Algorithm[TDSettings]):
 
     @property
     def horizon(self) -> int:
-        return horizon(self.settings.outcome_weight, self.game.spec.max_length)
+        return horizon(max(map(self.outcome_weight, (0, 1))), self.game.spec.max_length)
+
+    def outcome_weight(self, progress: float) -> float:
+        first, last = self.settings.outcome_weight, self.settings.final_outcome_weight
+        return first if last is None else anneal(first, last, progress)
 
     def games_at_once(self, workers: PlayerSettings) -> int:
         each = ROUNDS_PER_PLAY * min(self.game.spec.actions, _USUAL_OPTIONS) * self.step_seconds
@@ -196,10 +203,11 @@ class TDPlayer(Player):
         )
 
     def _settled_samples(self) -> dict[str, Arrays]:
-        count = len(self._waiting) - self.algorithm.horizon
+        outcome_weight = self.algorithm.outcome_weight(self.progress)
+        count = len(self._waiting) - horizon(outcome_weight, self.algorithm.game.spec.max_length)
         if count <= 0:
             return {}
-        targets = afterstate_targets(self._waiting, self.algorithm.settings.outcome_weight)
+        targets = afterstate_targets(self._waiting, outcome_weight)
         settled, self._waiting = self._waiting[:count], self._waiting[count:]
         dtype = self.algorithm.columns()["features"].dtype
         values = [rolled(targets[index, move.valued], move.viewer) for index, move in enumerate(settled)]

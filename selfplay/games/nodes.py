@@ -9,6 +9,7 @@ import numpy as np
 import pyspiel
 
 from selfplay.games.base import CHANCE, TERMINAL, OpenSpielForm, States
+from selfplay.games.native.batch import NO_ACTION
 from selfplay.games.native.game import NativeGame, NativeStates
 from selfplay.games.native.keys import hashes
 from selfplay.games.openspiel import OpenSpielStates
@@ -52,7 +53,8 @@ class Nodes(ABC):
 
 def nodes_of(states: States, slots: np.ndarray) -> Nodes:
     if isinstance(states, NativeStates):
-        return _NativeNodes(states.game, states.array[slots], states.observe(slots).player)
+        player = states.apply(slots, np.full(len(slots), NO_ACTION)).player
+        return _NativeNodes(states.game, states.array[slots], player)
     if isinstance(states, TableStates):
         return _TableNodes(states.game, states.nodes[slots])
     assert isinstance(states, OpenSpielStates)

@@ -12,7 +12,7 @@ from selfplay.games.nodes import Nodes, nodes_of
 _DECISIONS, _MOST_MOVES, _MOST_PAIRS = 32, 40, 64
 
 
-def check_afterstates(game: Game) -> None:
+def check_afterstates(game: Game, instead: str = "alphazero") -> None:
     """Refuses a game in which two moves look the same to the network, and then turn out differently."""
     states, slots = game.states(_DECISIONS), np.arange(_DECISIONS)
     start_games(states, slots, _MOST_MOVES, np.random.default_rng(0))
@@ -29,8 +29,9 @@ def check_afterstates(game: Game) -> None:
     for first, move in pairs[:_MOST_PAIRS]:
         if _prospects(result, first, mover[move]) != _prospects(result, move, mover[move]):
             raise InputError(
-                f"td cannot tell actions {action[first]} and {action[move]} of {game.spec.name} apart: before chance "
-                "moves, the observation is the same after both. Let it show what the move chose, or use alphazero."
+                f"A network cannot tell actions {action[first]} and {action[move]} of {game.spec.name} apart: "
+                "before chance moves, the observation is the same after both. Let it show what the move chose, "
+                f"or use {instead}."
             )
 
 

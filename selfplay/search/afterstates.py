@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from selfplay.errors import InputError
-from selfplay.games.base import CHANCE, TERMINAL, Game
-from selfplay.games.nodes import Nodes
+from selfplay.games.base import CHANCE, TERMINAL, Game, States
+from selfplay.games.nodes import Nodes, nodes_of
 from selfplay.kernels import kernel
 from selfplay.networks.inference import Evaluate
 
@@ -150,6 +150,25 @@ class Afterstates:
             part = slice(start, start + _ROWS_AT_ONCE)
             values[part] = self._evaluate(nodes.features(rows[part], viewers[part])).values
         return rolled(values, -viewers)
+
+
+class BeforeChance(NamedTuple):
+    """Those of some moves that chance follows."""
+
+    rows: np.ndarray
+    mover: np.ndarray
+    features: np.ndarray  # of the afterstate, as the mover sees it
+    rewards: np.ndarray  # [rows, players] of the move alone, over the utility scale
+
+
+def before_chance(states: States, slots: np.ndarray, actions: np.ndarray) -> BeforeChance:
+    nodes = nodes_of(states, slots)
+    result, rewards = nodes.after(np.arange(len(slots)), actions)
+    rows = np.flatnonzero(result.player == CHANCE)
+    mover = nodes.player[rows]
+    return BeforeChance(
+        rows, mover, result.features(rows, mover), rewards[rows] / states.game.spec.utility_scale
+    )
 
 
 def decisions_at_once(game: Game) -> int:

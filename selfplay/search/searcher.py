@@ -7,6 +7,7 @@ import numpy as np
 from selfplay.games.base import Game, Observation, States, Step
 from selfplay.networks.inference import Evaluate
 from selfplay.search import simulation, tree
+from selfplay.search.chance_nodes import stop_before_chance, take_luck_out
 from selfplay.search.proofs import close_won_leaves
 from selfplay.search.root import root_policy
 from selfplay.search.rules import make_rule
@@ -103,10 +104,14 @@ class Searcher:
         frontier, descending = self._frontier, count
         while descending and (waiting := simulation.descend(self.trees, self.rule, frontier, descending)):
             step = self._play(frontier.slot[:waiting], frontier.action[:waiting], frontier.into[:waiting])
+            if self.settings.afterstates:
+                stop_before_chance(self.trees, frontier, step, self._states, evaluate)
             descending = simulation.attach(self.trees, frontier, step, self.spec.utility_scale)
         if found := simulation.list_open_leaves(self.trees, frontier, count):
             seen = self._states.observe(frontier.slot[:found])
             self._expand(frontier.tree[:found], seen, evaluate)
+            if self.settings.afterstates:
+                take_luck_out(self.trees, frontier.tree[:found])
             if self._looks_ahead:
                 self._look_ahead(seen.mask)
         simulation.backup(self.trees, self.rule, frontier, count)

@@ -20,6 +20,8 @@ class SearchSettings(Settings):
     rewards come at the end."""
     look_ahead: bool = False
     """With `proofs`: each move of a new position is tried for a win on the spot, however low its prior."""
+    afterstates: bool = False
+    """A move that meets chance is valued before the draw, so that luck does not blur its Q."""
     exploration: float = Field(1.25, gt=0, le=1e6)
     """puct and regularized: c, the weight of the prior against Q."""
     first_play_reduction: float = Field(0.1, ge=0, le=1)

@@ -44,6 +44,11 @@ def test_targets_by_hand():
     assert afterstate_targets(moves, 0.5).ravel().tolist() == [5, 5.5, 8, 8]
 
 
+def test_lambda_follows_the_schedule():
+    td = algorithm_for("backgammon", "td", outcome_weight=0.8, final_outcome_weight=0.2)
+    assert list(map(td.outcome_weight, (0, 0.5, 1))) == pytest.approx([0.8, 0.4, 0.2])
+
+
 @pytest.mark.parametrize(
     ("game", "cause"),
     [("kuhn_poker", "hides information"), ("tic_tac_toe", "has none"), ("gym:CartPole-v1", "cannot train")],

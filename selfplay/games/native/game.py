@@ -31,6 +31,9 @@ from selfplay.games.native.rules import Function, Rules, compiled_for
 from selfplay.games.openspiel import OpenSpielGame
 from selfplay.kernels import random_streams
 
+# Seeding real dice takes longer than a small batch's moves.
+_NO_DICE = batch.Dice(np.empty(0, np.int64), np.empty(0), np.empty(0, np.uint64))
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -144,7 +147,9 @@ class NativeStates(States):
         game, count = self.game, len(slots)
         rewards = np.zeros((count, game.spec.players), np.float32)
         step = Step(rewards, np.empty(count, np.int64), np.empty(count, np.int64), np.zeros(count, np.bool_))
-        targets, dice = slots if into is None else into, self._dice if game.spec.chance else None
+        targets, dice = slots if into is None else into, None
+        if game.spec.chance:
+            dice = self._dice if draw else _NO_DICE
         game.compiled(batch.step)(game.rules, self.array, slots, actions, targets, dice, draw, step)
         return step
 
