@@ -32,14 +32,12 @@ def stop_before_chance(
 
 
 @kernel
-def take_luck_out(trees: Trees, rows: np.ndarray) -> None:
-    """Give the new leaves of trees `rows` their afterstates' values, if chance led there."""
-    for tree in rows:
-        leaf = first = trees.leaf[tree]
+def take_luck_out(trees: Trees, count: int) -> None:
+    """Where a leaf is a draw that is met for the first time, back up from its afterstate instead."""
+    for tree in range(count):
+        leaf, first = trees.nodes[tree, trees.leaf[tree]], trees.leaf[tree]
         while trees.nodes[tree, first].sibling != NONE:
             first = trees.nodes[tree, first].sibling
-        if trees.nodes[tree, first].outcome == UNDRAWN:
-            for seat in range(trees.reward.shape[2]):
-                trees.leaf_value[tree, seat] = (
-                    trees.reward[tree, first, seat] - trees.reward[tree, leaf, seat]
-                )
+        if first != trees.leaf[tree] and trees.nodes[tree, first].outcome == UNDRAWN and not leaf.n:
+            trees.leaf[tree] = first
+            leaf.n = leaf.player == TERMINAL  # any other is no leaf at its next visit

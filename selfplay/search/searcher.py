@@ -110,10 +110,10 @@ class Searcher:
         if found := simulation.list_open_leaves(self.trees, frontier, count):
             seen = self._states.observe(frontier.slot[:found])
             self._expand(frontier.tree[:found], seen, evaluate)
-            if self.settings.afterstates:
-                take_luck_out(self.trees, frontier.tree[:found])
             if self._looks_ahead:
                 self._look_ahead(seen.mask)
+        if self.settings.afterstates:
+            take_luck_out(self.trees, count)
         simulation.backup(self.trees, self.rule, frontier, count)
 
     def _look_ahead(self, mask: np.ndarray) -> None:

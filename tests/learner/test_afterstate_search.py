@@ -63,12 +63,12 @@ def test_targets_by_hand():
     assert columns["has_afterstate"].tolist() == [1, 1, 0]
 
 
-def test_a_short_search_nears_an_equilibrium():
+def test_training_with_a_short_search_nears_an_equilibrium():
     local = training(f"{hog_file.__file__}:Hog", "alphazero", backend="table", search=SEARCH, batch_size=256)
 
     def gap():
-        model, algorithm = local.trainer.model(), local.trainer.algorithm
-        return nash_conv(SearchPolicy(algorithm.game, model, algorithm.settings.search))
+        search = SearchSettings(afterstates=True, simulations=64)
+        return nash_conv(SearchPolicy(local.trainer.algorithm.game, local.trainer.model(), search))
 
     assert gap() > 0.1
     local.train(1000)

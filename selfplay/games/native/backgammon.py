@@ -82,7 +82,8 @@ def _count_escapes() -> np.ndarray:
     """By the set of blocked points within reach, the nearest in the highest bit: the rolls that a checker can play."""
     is_open = np.arange(1 << _REACH)[:, None] >> (_REACH - np.arange(_REACH + 1)) & 1 == 0
     rolls = itertools.product(range(1, 7), repeat=2)
-    return np.sum([is_open[:, a + b] & (is_open[:, a] | is_open[:, b]) for a, b in rolls], 0, np.int8)
+    playable = np.array([is_open[:, a + b] & (is_open[:, a] | is_open[:, b]) for a, b in rolls])
+    return playable.sum(axis=0).astype(np.int8)
 
 
 _ESCAPING_ROLLS = _count_escapes()
