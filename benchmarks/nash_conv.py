@@ -22,6 +22,7 @@ from evaluation.policy_files import mapping_of_table
 
 GAMES = ["leduc_poker", "liars_dice", "leduc_poker(players=3)"]
 LARGE_BOARD = "connect_four(rows=4,columns=5)"
+PHANTOM_GAME = "dark_hex"
 
 
 def timed(call):
@@ -62,6 +63,28 @@ def large_board():
     )
 
 
+def phantom_game():
+    evaluation.GameTree.from_game(PHANTOM_GAME)
+    tree, load_time = timed(lambda: evaluation.GameTree.from_game(PHANTOM_GAME))
+    table = random_table(tree)
+    _, call_time = timed(lambda: evaluation.nash_conv(tree, table))
+    print(f"{PHANTOM_GAME}, {tree.size}: from the cache {load_time:.1f} s, call {call_time:.1f} s")
+
+
+def solving(precision=1e-3):
+    """pyspiel is charged for its iterations alone, and we for measuring too."""
+    tree = evaluation.GameTree.from_game("leduc_poker")
+    solution, our_time = median_time(lambda: evaluation.solve(tree, precision))
+    rules = tree.game.openspiel.rules
+    solver, their_time, iterations = pyspiel.CFRPlusSolver(rules), 0.0, 0
+    while iterations % 50 or pyspiel.nash_conv(rules, solver.average_policy()) > precision:
+        their_time, iterations = their_time + timed(solver.evaluate_and_update_policy)[1], iterations + 1
+    print(
+        f"leduc_poker to NashConv {precision}: {solution.iterations:,} iterations in {our_time:.2f} s; "
+        f"pyspiel's CFR+ {iterations:,} in {their_time:.1f} s; ratio {their_time / our_time:,.0f}"
+    )
+
+
 def jax_compilation():
     import jax
 
@@ -86,4 +109,6 @@ if __name__ == "__main__":
         for game in sys.argv[1:] or GAMES:
             compare(game)
         if not sys.argv[1:]:
-            jax_compilation()  # last, since it would put Leduc in the cache
+            solving()  # after the table, since it would put Leduc in the cache
+            phantom_game()
+            jax_compilation()

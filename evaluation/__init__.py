@@ -1,5 +1,6 @@
 """How beatable a policy is, and where. `docs/evaluation.md` defines each figure."""
 
+from evaluation.cfr import solve
 from evaluation.exact import best_response, expected_returns, gains, nash_conv
 from evaluation.explanation import Explanation
 from evaluation.tree import GameTree, NoExactValue
@@ -12,4 +13,5 @@ __all__ = [
     "expected_returns",
     "gains",
     "nash_conv",
+    "solve",
 ]

@@ -65,6 +65,10 @@ class CompiledGame(ABC):
             return self.state(row).information_state_string()
         return ", ".join(map(str, self.history(row)))
 
+    def describe(self, row: int) -> str:
+        """What the mover knows, for people."""
+        return self.name(row)
+
     def uniform_policy(self) -> np.ndarray:
         return self.mask / self.mask.sum(axis=1, keepdims=True)
 

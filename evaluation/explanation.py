@@ -80,7 +80,7 @@ class Explanation:
         return Decision(
             row=row,
             player=state.current_player(),
-            information_state=self._tree.name(row),
+            information_state=self._tree.describe(row),
             history=state.history(),
             board=None if self._tree.game.spec.hidden else picture(state),
             cost=float(self.costs[row]),

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.compiled_game import CompiledGame
+from evaluation.compiled_game import CompiledGame, NoExactValue
 from evaluation.position_graph import PositionGraph
 from selfplay.errors import InputError, did_you_mean
 
 MAX_FILE_BYTES = 256 * 2**20
+MAX_FILE_ROWS = 4_000_000
 MAX_NAMES_TO_SUGGEST_FROM = 2000
 
 _WHOSE_TURN = re.compile(r"Current player: \d+\n")
@@ -51,6 +52,24 @@ def mapping_of_table(tree: CompiledGame, table: np.ndarray) -> dict[str, dict[in
     }
 
 
+def check_fits_a_file(tree: CompiledGame) -> None:
+    if len(tree) > MAX_FILE_ROWS:
+        raise NoExactValue(
+            tree.game, f"a policy file holds up to {MAX_FILE_ROWS:,} information states, not {len(tree):,}"
+        )
+
+
+def write_policy_file(path: Path, tree: CompiledGame, table: np.ndarray) -> None:
+    check_fits_a_file(tree)
+    text = json.dumps(mapping_of_table(tree, table), separators=(",", ":"))
+    if len(text) > MAX_FILE_BYTES:
+        raise InputError(f"This policy takes more than a policy file's {MAX_FILE_BYTES // 2**20} MiB.")
+    try:
+        path.write_text(text)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
 def key_in(policy: Mapping, name: str) -> str:
     """An information state's own name or, failing that, its name in the simultaneous game, which players may share."""
     turn = _WHOSE_TURN.match(name)
@@ -58,6 +77,7 @@ def key_in(policy: Mapping, name: str) -> str:
 
 
 def table_of_mapping(tree: CompiledGame, policy: Mapping) -> np.ndarray:
+    check_fits_a_file(tree)
     rows_named: dict[str, list[int]] = {}
     for row in range(len(tree)):
         rows_named.setdefault(tree.name(row), []).append(row)

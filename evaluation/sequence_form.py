@@ -5,6 +5,7 @@ far. Sequences are numbered by length, all players together, after one empty seq
 """
 
 import math
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
@@ -27,45 +28,45 @@ class Level(NamedTuple):
     options: np.ndarray  # [most legal moves, rows]: counted within this level, the last repeated as padding
 
 
-class SequenceForm:
-    def __init__(self, game: Table) -> None:
-        self._players = players = game.returns.shape[1]
-        last_cells, moves_made = _last_moves(game)
-        _check_recall(game, last_cells)
-        mover = game.player[game.first_node]
-        depth = moves_made[game.first_node, mover]
+class Rows(NamedTuple):
+    """The information states."""
 
-        by_depth = np.argsort(depth, kind="stable")
-        ranks, actions = np.nonzero(game.mask[by_depth])
-        self._sequences = np.zeros(game.mask.shape, np.int64)
-        self._sequences[by_depth[ranks], actions] = players + np.arange(len(ranks))
-        self._owners = np.concatenate([np.arange(players), mover[by_depth[ranks]]])
-        self._row_parents = self._sequence_at(last_cells[game.first_node, mover], mover)
+    mask: np.ndarray  # bool [rows, actions]
+    mover: np.ndarray  # [rows]
+    depth: np.ndarray  # [rows]: the mover's moves so far
+    last_cell: np.ndarray  # [rows]: the last of them, in the flattened table; -1 before any
 
-        self._levels: list[Level] = []
-        before = slice(0, players)
-        for rows in np.split(by_depth, np.flatnonzero(np.diff(depth[by_depth])) + 1):
-            self._levels.append(self._level(rows, game.mask[rows], before))
-            before = self._levels[-1].span
 
-        leaves = np.flatnonzero(game.player == TERMINAL)
-        self._leaf_sequences = [self._sequence_at(last_cells[leaves, seat], seat) for seat in range(players)]
-        self._leaf_payoffs = np.ascontiguousarray(game.returns[leaves].T * chance_reach(game)[leaves])
+class SequenceForm(ABC):
+    def __init__(self, rows: Rows, players: int) -> None:
+        self.players = players
+        self.sequences = np.zeros(rows.mask.shape, np.int32)
+        self._row_parents = np.empty(len(rows.mask), np.int64)
+        self.levels: list[Level] = []
+        for depth in range(rows.depth.max() + 1):
+            self.levels.append(self._next_level(rows, np.flatnonzero(rows.depth == depth)))
+        movers = (rows.mover[level.cells // rows.mask.shape[1]] for level in self.levels)
+        self.owners = np.concatenate([np.arange(players), *movers])
+        """[sequences]: whose each is."""
+
+    @abstractmethod
+    def payoffs(self, library: NumPy, plan: Array) -> Array:
+        """[sequences]: what a player gets, on average, from games that end with no further move of theirs."""
 
     def respond(self, library: NumPy) -> Response:
         xp, plan = library.xp, self._realisation_plan(library)
-        payoffs = self._payoffs(library, plan)
+        payoffs = self.payoffs(library, plan)
         later: Array = 0.0
         values = []
-        for level, before in zip(reversed(self._levels), reversed(self._spans()[:-1]), strict=True):
+        for level, before in zip(reversed(self.levels), reversed(self._spans()[:-1]), strict=True):
             values.append(payoffs[level.span] + later)
             best = xp.amax(library.take(values[-1], level.options), axis=0)
             later = library.sum_into(best, level.row_parents, before.stop - before.start)
-        values.append(payoffs[: self._players] + later)
+        values.append(payoffs[: self.players] + later)
         return Response(
-            returns=library.sum_into(payoffs * plan, self._owners, self._players),
+            returns=library.sum_into(payoffs * plan, self.owners, self.players),
             values=values[-1],
-            action_values=lambda: library.take(xp.concatenate(values[::-1]), self._sequences),
+            action_values=lambda: library.take(xp.concatenate(values[::-1]), self.sequences),
         )
 
     def row_weights(self, table: np.ndarray) -> np.ndarray:
@@ -75,40 +76,56 @@ class SequenceForm:
     def _realisation_plan(self, library: NumPy) -> Array:
         """[sequences]: the probability that a player's own choices make each sequence."""
         probabilities = library.table.reshape(-1)
-        plan = [library.constant(np.ones(self._players))]
-        for level in self._levels:
+        plan = [library.constant(np.ones(self.players))]
+        for level in self.levels:
             plan.append(
                 library.take(plan[-1], level.sequence_parents) * library.take(probabilities, level.cells)
             )
         return library.xp.concatenate(plan)
 
-    def _payoffs(self, library: NumPy, plan: Array) -> Array:
-        """[sequences]: what a player gets, on average, from games that end with no further move of theirs."""
+    def _spans(self) -> list[slice]:
+        return [slice(0, self.players), *(level.span for level in self.levels)]
+
+    def sequence_at(self, cells: np.ndarray, owner: np.ndarray | int) -> np.ndarray:
+        return np.where(cells < 0, owner, self.sequences.reshape(-1)[cells]).astype(np.int64)
+
+    def _next_level(self, every: Rows, rows: np.ndarray) -> Level:
+        before, mask = self._spans()[-1], every.mask[rows]
+        ranks, actions = np.divmod(np.flatnonzero(mask), mask.shape[1])
+        span, cells = slice(before.stop, before.stop + len(ranks)), rows[ranks] * mask.shape[1] + actions
+        self.sequences.reshape(-1)[cells] = np.arange(span.start, span.stop)
+        self._row_parents[rows] = self.sequence_at(every.last_cell[rows], every.mover[rows])
+        counts, parents = np.bincount(ranks), self._row_parents[rows] - before.start
+        return Level(
+            span=span,
+            cells=cells,
+            sequence_parents=parents[ranks],
+            row_parents=parents,
+            options=np.cumsum(counts) - counts + np.minimum(np.arange(counts.max())[:, None], counts - 1),
+        )
+
+
+class TableSequenceForm(SequenceForm):
+    """For a game whose finished histories are listed."""
+
+    def __init__(self, game: Table) -> None:
+        last_cells, moves_made = _last_moves(game)
+        _check_recall(game, last_cells)
+        mover, players = game.player[game.first_node], game.returns.shape[1]
+        own = game.first_node, mover
+        super().__init__(Rows(game.mask, mover, moves_made[own], last_cells[own]), players)
+        leaves = np.flatnonzero(game.player == TERMINAL)
+        self._leaf_sequences = [self.sequence_at(last_cells[leaves, seat], seat) for seat in range(players)]
+        self._leaf_payoffs = np.ascontiguousarray(game.returns[leaves].T * chance_reach(game)[leaves])
+
+    def payoffs(self, library: NumPy, plan: Array) -> Array:
         reach = [library.take(plan, sequences) for sequences in self._leaf_sequences]
         payoffs: Array = 0.0
         for seat, sequences in enumerate(self._leaf_sequences):
             others = reach[:seat] + reach[seat + 1 :]
             weighted = math.prod(others, start=library.constant(self._leaf_payoffs[seat]))
-            payoffs = payoffs + library.sum_into(weighted, sequences, len(self._owners))
+            payoffs = payoffs + library.sum_into(weighted, sequences, len(self.owners))
         return payoffs
-
-    def _spans(self) -> list[slice]:
-        return [slice(0, self._players), *(level.span for level in self._levels)]
-
-    def _sequence_at(self, cells: np.ndarray, owner: np.ndarray | int) -> np.ndarray:
-        return np.where(cells < 0, owner, self._sequences.reshape(-1)[cells])
-
-    def _level(self, rows: np.ndarray, mask: np.ndarray, before: slice) -> Level:
-        ranks, actions = np.nonzero(mask)
-        counts = mask.sum(axis=1)
-        parents = self._row_parents[rows] - before.start
-        return Level(
-            span=slice(before.stop, before.stop + len(ranks)),
-            cells=rows[ranks] * mask.shape[1] + actions,
-            sequence_parents=parents[ranks],
-            row_parents=parents,
-            options=np.cumsum(counts) - counts + np.minimum(np.arange(counts.max())[:, None], counts - 1),
-        )
 
 
 def _check_recall(game: Table, last_cells: np.ndarray) -> None:

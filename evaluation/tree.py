@@ -10,9 +10,10 @@ import numpy as np
 
 from evaluation.boards import enumerate_boards, movers, position_graph, unpack
 from evaluation.compiled_game import CompiledGame, NoExactValue
+from evaluation.phantom import PhantomForm, enumerate_phantom, factors
 from evaluation.policy_files import DependsOnHistory
 from evaluation.position_graph import PositionGraph
-from evaluation.sequence_form import SequenceForm
+from evaluation.sequence_form import TableSequenceForm
 from evaluation.untrainable import load_any_game
 from selfplay.cache import Refusal, TensorRefusal
 from selfplay.games import Game, States
@@ -20,6 +21,8 @@ from selfplay.games.base import OpenSpielForm
 from selfplay.games.encodings import STONES
 from selfplay.games.enumeration import enumerate_game, merges_positions
 from selfplay.games.native import NativeGame
+from selfplay.games.native.game import WithNativeFeatures
+from selfplay.games.native.phantom import FEWEST_CELLS
 from selfplay.games.table import TableGame
 from selfplay.games.well_formed import MalformedGame
 
@@ -92,6 +95,8 @@ def _compile(game: Game, merge: bool, patient: bool) -> GameTree:
         raise Refusal("an environment does not list its states")
     if merge and isinstance(game, NativeGame) and game.encoding.name == STONES:
         return _BoardTree(game)
+    if factors(game):
+        return _PhantomTree(game, patient)
     return _TableTree(game.openspiel, merge, patient)
 
 
@@ -101,7 +106,7 @@ class _TableTree(GameTree):
     def __init__(self, game: OpenSpielForm, merge: bool, patient: bool) -> None:
         table = enumerate_game(game, merge, patient)
         self.game = TableGame(game, table)
-        self.form = SequenceForm(table) if game.spec.hidden else PositionGraph.from_table(table)
+        self.form = TableSequenceForm(table) if game.spec.hidden else PositionGraph.from_table(table)
         self.mask = table.mask
         self.player = table.player[table.first_node]
         self.merged = merge and merges_positions(game)
@@ -135,6 +140,40 @@ class _BoardTree(GameTree):
     def states(self, rows: np.ndarray) -> States:
         states = self.game.states(len(rows))
         unpack(self._boards.key[rows], states.array)
+        return states
+
+
+class _PhantomTree(GameTree):
+    """A row is a player's own tries and what each found, which is all that the player knows."""
+
+    def __init__(self, game: Game, patient: bool) -> None:
+        self.game = game.native if isinstance(game, WithNativeFeatures) else game
+        if not (patient or isinstance(self.game, NativeGame) or game.spec.actions < FEWEST_CELLS):
+            raise Refusal("the network reads OpenSpiel's tensor, which takes minutes at every checkpoint")
+        self._phantom = phantom = enumerate_phantom(self.game)
+        self.form = PhantomForm(phantom)
+        self.mask, self.player, self.merged = phantom.mask, phantom.mover, False
+        self.size = f"{len(self):,} information states"
+
+    def history(self, row: int) -> list[int]:
+        return [cell for cell in self._phantom.history[row].tolist() if cell >= 0]
+
+    def describe(self, row: int) -> str:
+        state, tries = self.game.openspiel.rules.new_initial_state(), []
+        for cell in self.history(row):
+            mover, move = state.current_player(), state.action_to_string(cell)
+            state.apply_action(cell)
+            if mover == self.player[row]:
+                tries.append(f"{move} is taken" if state.current_player() == mover else move)
+        return ", ".join(tries)
+
+    def states(self, rows: np.ndarray) -> States:
+        if not isinstance(self.game, NativeGame):
+            return self.game.hold([self.state(row) for row in rows.tolist()])
+        states, history = self.game.states(len(rows)), self._phantom.history[rows]
+        played = np.flatnonzero(history >= 0)
+        states.start(np.arange(len(rows)))
+        states.apply(played // history.shape[1], history.reshape(-1)[played].astype(np.int64))
         return states
 
 

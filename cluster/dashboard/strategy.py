@@ -10,7 +10,7 @@ from selfplay.errors import InputError
 from selfplay.games import Game
 from selfplay.games.compiled.enumeration import seems_larger
 from selfplay.games.compiled.game import CompiledClassGame
-from selfplay.games.encodings import STONES, encoding_of
+from selfplay.games.encodings import STONES, TRIES, encoding_of
 from selfplay.games.enumeration import MAX_ROW_BYTES
 from selfplay.policy import NetworkPolicy
 
@@ -21,6 +21,8 @@ _MOST_ROWS_SEARCHED = 50_000
 
 def _small_tree(game: Game) -> GameTree:
     too_large = InputError(f"{game.spec.name} has too many positions to browse.")
+    if encoding_of(game).name == TRIES:
+        raise too_large
     if encoding_of(game).name == STONES and game.backend == "native":
         if game.spec.max_length > _MOST_CELLS:
             raise too_large
@@ -44,7 +46,7 @@ class Strategy:
     @cached_property
     def _names(self) -> np.ndarray:
         return np.array(
-            [self.tree.name(row).lower() for row in range(len(self.tree))], np.dtypes.StringDType()
+            [self.tree.describe(row).lower() for row in range(len(self.tree))], np.dtypes.StringDType()
         )
 
     def rows(self, costliest_first: bool, player: int | None, containing: str) -> np.ndarray:
