@@ -14,10 +14,11 @@ import numpy as np
 import torch
 
 from cluster.actors.checkpoint_evaluator import CheckpointEvaluator
+from cluster.actors.league_keeper import LeagueKeeper
 from cluster.actors.messages import LearnerReport
 from cluster.jobs.changes import differences
 from cluster.jobs.job import Job
-from cluster.jobs.stored import new_trainer
+from cluster.jobs.stored import new_player, new_trainer
 from cluster.runs.control import RunLease, stop_requested
 from cluster.runs.reader import Run
 from cluster.runs.recovery import restore_latest
@@ -66,7 +67,8 @@ class _LocalRun:
         _seed_global_generators(learner_seed)
         self._trainer = new_trainer(run, job, learner_seed)
         restored = restore_latest(run, self._trainer)
-        self._player = self._trainer.algorithm.player(job.workers, player_seed, repeatable=True)
+        self._player = new_player(run, job, self._trainer.algorithm, player_seed, repeatable=True)
+        self._league = job.league and LeagueKeeper(run, job.league, learner_seed)
         self._loaded_step: int | None = None
         self._clock = _Clock(restored.progress.seconds)
         self._trainer.set_limits(job.stop.limits, lambda: self._clock.seconds)
@@ -84,6 +86,7 @@ class _LocalRun:
 
     def run(self, interrupted: Callable[[], bool]) -> Ending:
         self._save(replay=False)
+        self._advance_league()
         self._evaluate()
         self._report()
         while not (self._target_met() or self._limit_met() or interrupted() or self._read_commands()):
@@ -97,6 +100,8 @@ class _LocalRun:
     def _advance(self) -> None:
         if self._trainer.can_update:
             self._clock.count(self._trainer.update)
+            if self._league and self._league.is_due(self._trainer.step):
+                self._clock.count(self._advance_league)
             return
         try:
             self._playing_seconds += self._clock.count(self._play)
@@ -105,6 +110,11 @@ class _LocalRun:
             with contextlib.suppress(Exception):
                 self._save(replay=True)
             raise
+
+    def _advance_league(self) -> None:
+        if self._league:
+            trainer = self._trainer
+            trainer.lineup = self._league.advance(self._progress(), trainer.model(), trainer.state())
 
     def _play(self) -> None:
         if self._loaded_step != self._trainer.step:

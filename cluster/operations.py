@@ -77,6 +77,7 @@ def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
         given[files.RECORDS_FILE] = loaded.records.content
     if loaded.initial_weights:
         given[files.INITIAL_WEIGHTS_FILE] = encode(loaded.initial_weights.weights)
+    given |= {files.opponent_file(index): content for index, content in enumerate(loaded.opponents)}
     name, copies = job.name, itertools.count(2)
     while True:
         try:

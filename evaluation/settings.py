@@ -1,6 +1,8 @@
-"""The `evaluator` section of the job file."""
+"""The `evaluator` and `league` sections of the job file."""
 
-from pydantic import Field
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
 
 from selfplay.settings import Settings
 
@@ -25,3 +27,32 @@ class EvaluationSettings(Settings):
     engine_games: int = Field(20, ge=2, le=100_000)
     engine_seconds: float = Field(60.0, gt=0, le=86_400)
     """An engine that takes longer over a move has stalled."""
+
+
+class LeagueSettings(Settings):
+    share: float = Field(0.5, gt=0, le=1)
+    """Of the games. The rest are self-play."""
+    opponents: list[str] = Field(default_factory=list, max_length=100)
+    """Checkpoints of other runs, and policy files."""
+    own: int = Field(50, ge=0, le=1000)
+    """So many of the newest of the run's own members are in the pool."""
+    steps: int = Field(1000, ge=1)
+    """Updates between two measurements of the pool. At each, a checkpoint becomes a member."""
+    choose: Literal["even", "hardest", "equilibrium"] = "even"
+    """All members alike, more of those that beat the learner, or by the pool's equilibrium, as in PSRO."""
+    games: int = Field(100, ge=1, le=100_000)
+    """For each seat and member, where returns cannot be computed exactly."""
+
+    @model_validator(mode="after")
+    def _has_members(self) -> Self:
+        if not (self.own or self.opponents):
+            raise ValueError("with own: 0, the pool needs opponents")
+        if len(set(self.opponents)) < len(self.opponents):
+            raise ValueError("an opponent is named twice")
+        if any(name.startswith("@") for name in self.opponents):
+            raise ValueError("an opponent is a checkpoint such as runs/NAME@best, or a policy file")
+        return self
+
+    def joins(self, step: int) -> bool:
+        """Whether the run's checkpoint of this step is a member."""
+        return self.own > 0 and step % self.steps == 0

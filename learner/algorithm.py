@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
@@ -16,7 +16,8 @@ from learner.costs import is_compiled, step_seconds
 from learner.observations import ObservationFormat
 from learner.replay import Buffer, Columns, length, sample_bytes
 from learner.settings import AlgorithmSettings, CommonSettings
-from selfplay.acting.experience import Experience, PlayerSettings
+from selfplay.acting.experience import Experience, PlayerSettings, Weights
+from selfplay.acting.league import League
 from selfplay.acting.openings import sample_features
 from selfplay.acting.player import Player, Worker
 from selfplay.acting.rollouts import bytes_per_move, tabulated
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from learner.batch import Batch
     from learner.train_state import TrainState
     from selfplay.games.table import Table
+    from selfplay.policy import Policy
     from selfplay.records.decisions import RecordedDecisions
 
 DEFAULT_BUFFER_BYTES = 512 * 2**20
@@ -199,7 +201,14 @@ class Algorithm(ABC, Generic[S]):
         return {name: name for name in self.architectures} | copies | {EXPORTED: self.main_network}
 
     @blaming_users_lines()
-    def player(self, settings: PlayerSettings, seed: int, repeatable: bool = False) -> Player:
+    def player(
+        self,
+        settings: PlayerSettings,
+        seed: int,
+        repeatable: bool = False,
+        pool: Callable[[str], Policy] | None = None,
+    ) -> Player:
+        """`pool` loads the members of the job's league, if it has one."""
         originals = self.originals()
         if unknown := set(self.published) - originals.keys():
             raise InputError(
@@ -211,7 +220,10 @@ class Algorithm(ABC, Generic[S]):
             )
             for name in self.published
         }
-        player = self.make_player(Worker(self.game, settings, seed, networks, repeatable))
+        league = League(pool, self.game.spec.players) if pool else None
+        player = self.make_player(Worker(self.game, settings, seed, networks, repeatable, league))
+        if league:
+            _follow_lineups(player, league)
         for method in ("load", "play"):
             setattr(player, method, blaming_users_lines()(getattr(player, method)))
         return player
@@ -287,6 +299,21 @@ class Algorithm(ABC, Generic[S]):
                 "never start. Lower it, or raise algorithm.replay_size."
             )
         return self.settings.model_copy(update={"replay_size": size, "warm_up": warm_up})
+
+
+def _follow_lineups(player: Player, league: League) -> None:
+    if not league.is_used:
+        raise InputError(
+            "To play in a league, a player must get its games from worker.rollout as it is made."
+        )
+    load = player.load
+
+    def load_both(weights: Weights) -> None:
+        if weights.lineup:
+            league.follow(weights.lineup)
+        load(weights)
+
+    player.load = load_both  # type: ignore[method-assign]
 
 
 def check_metrics(metrics: Any) -> None:

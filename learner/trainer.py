@@ -14,7 +14,7 @@ from learner.records import RecordSettings, RecordSource
 from learner.schedule import Counters, Limits, Schedule, anneal
 from learner.settings import LearnerSettings
 from learner.train_state import TrainState, parameters_of
-from selfplay.acting.experience import Experience, Weights
+from selfplay.acting.experience import Experience, Lineup, Weights
 from selfplay.acting.openings import sample_features
 from selfplay.errors import InputError
 from selfplay.networks.conformance import check_export
@@ -45,6 +45,8 @@ class Trainer:
         for network in self.train_state.networks.values():
             network.mixed_precision = mixed
         self.games = self.moves = 0
+        self.lineup: Lineup | None = None
+        """Goes to the workers with the weights."""
         self._schedule = Schedule(algorithm.settings.anneal_steps, algorithm.usual_anneal_steps)
         self._seconds: Callable[[], float] = lambda: 0.0
         self._first_arrival: float | None = None
@@ -153,7 +155,7 @@ class Trainer:
 
     def weights(self) -> Weights:
         networks = {name: self._arrays(name) for name in self.algorithm.published}
-        return Weights(self.step, networks, self.train_state.progress)
+        return Weights(self.step, networks, self.train_state.progress, self.lineup)
 
     def model(self) -> Model:
         """The exported policy, as a snapshot."""

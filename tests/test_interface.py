@@ -43,7 +43,7 @@ JSON_COMMANDS = [
     f"status {RUN}",
 ]
 METHODS = {
-    cluster.Run: ["checkpoint", "events", "job", "metrics", "policy", "results", "status"],
+    cluster.Run: ["checkpoint", "events", "job", "league", "metrics", "policy", "results", "status"],
     cluster.Checkpoint: ["policy"],
     evaluation.GameTree: ["from_game", "name", "tabulate", "uniform_policy"],
     evaluation.Explanation: ["__init__", "costliest", "line"],
@@ -113,6 +113,7 @@ def sql_columns():
     for table in ("runs", "metrics", "results"):
         (row,) = selfplay("query", f"SELECT * FROM {table} LIMIT 1", "--json").json
         yield from (f"{table}.{column}" for column in row)
+    yield from (f"league.{row['column_name']}" for row in selfplay("query", "DESCRIBE league", "--json").json)
 
 
 def routes():

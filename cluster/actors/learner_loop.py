@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any, NoReturn
 
+from cluster.actors.league_keeper import LeagueKeeper
 from cluster.actors.messages import LearnerReport, Reply
 from cluster.jobs.job import Stop
 from cluster.runs.reader import Run
@@ -41,8 +42,16 @@ class _Stopwatch:
 class LearnerLoop:
     """Goes on from the run's latest checkpoint. `publish` turns weights into a handle for the workers."""
 
-    def __init__(self, run: Run, trainer: Trainer, stop: Stop, publish: Callable[[Weights], Any]) -> None:
+    def __init__(
+        self,
+        run: Run,
+        trainer: Trainer,
+        stop: Stop,
+        publish: Callable[[Weights], Any],
+        league: LeagueKeeper | None = None,
+    ) -> None:
         self._run = run
+        self._league = league
         self._trainer = trainer
         self._stop = stop
         self._publish = publish
@@ -84,10 +93,18 @@ class LearnerLoop:
                 await self._wait_for_experience()
             self._clock.start()  # updates on records come before any game
             self._trainer.update()
+            if self._league and self._league.is_due(self._trainer.step):
+                await self.advance_league()
             if self._trainer.has_room:
                 self._room.set()
             for _ in range(_LOOP_TURNS):
                 await asyncio.sleep(0)
+
+    async def advance_league(self) -> None:
+        """Training waits meanwhile, so that each stretch of it has one lineup."""
+        if self._league:
+            now = self.progress(), self._trainer.model(), self._trainer.state()
+            self._trainer.lineup = await asyncio.to_thread(self._league.advance, *now)
 
     async def _wait_for_experience(self) -> None:
         self._fed.clear()

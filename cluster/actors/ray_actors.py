@@ -89,9 +89,10 @@ class WorkerActor(_Actor):
 
     @_errors_as_text()
     def start(self, lease: RunLease, job: Job, seed: int) -> None:
-        from cluster.jobs.stored import algorithm_of
+        from cluster.jobs.stored import algorithm_of, new_player
 
-        self._player = algorithm_of(_open_run(lease), job).player(job.workers, seed)
+        run = _open_run(lease)
+        self._player = new_player(run, job, algorithm_of(run, job), seed)
         self._starting.close()
 
     @_errors_as_text()
@@ -117,13 +118,16 @@ class LearnerActor(_Actor):
 
         import torch
 
+        from cluster.actors.league_keeper import LeagueKeeper
         from cluster.actors.learner_loop import LearnerLoop
         from cluster.jobs.stored import new_trainer
 
         torch.set_num_threads(job.learner.cpus)
         trainer = new_trainer(run, job, seed)
-        self._loop = LearnerLoop(run, trainer, job.stop, publish=ray.put)
+        league = LeagueKeeper(run, job.league, seed) if job.league else None
+        self._loop = LearnerLoop(run, trainer, job.stop, ray.put, league)
         await self._loop.save(checkpoint=True, replay=False)
+        await self._loop.advance_league()
         self._starting.close()
         return trainer.device, [f"Learner: {trainer.device_note}.", *self._loop.notes]
 

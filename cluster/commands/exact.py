@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cluster.commands.options import CheckpointOrGameArgument, JsonOption
+from cluster.commands.options import CheckpointOrGameArgument, ForceOption, JsonOption
 from cluster.commands.output import print_fields, print_json, print_table
+from selfplay.errors import InputError
 
 if TYPE_CHECKING:
     from evaluation.explanation import Decision, Line
@@ -17,6 +19,7 @@ commands = typer.Typer()
 
 EXPLAINED_STATES = 10
 SHOWN_CHOICES = 4
+PRECISION, SECONDS = 0.001, 600.0
 
 
 @commands.command()
@@ -25,24 +28,54 @@ def nashconv(
     policy: Annotated[
         str | None,
         typer.Option(
-            help="greedy, network, search, uniform or a JSON file. Default: the headline policy, or uniform."
+            help="greedy, network, search, uniform, cfr, a league's mixture, or a JSON file. "
+            "Default: the headline policy, or uniform."
         ),
     ] = None,
     simulations: Annotated[
         int | None, typer.Option(min=1, max=1_000_000, help="For --policy search.")
     ] = None,
+    precision: Annotated[
+        float | None,
+        typer.Option(min=1e-12, help=f"For --policy cfr: the NashConv to reach. Default: {PRECISION}."),
+    ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(min=0, help=f"For --policy cfr: when to give up. Default: {SECONDS:g}.")
+    ] = None,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the policy as JSON.")] = None,
+    force: ForceOption = False,
     explain: Annotated[bool, typer.Option("--explain", help="Show where the policy loses most.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Compute exactly how much a policy can be exploited."""
     from cluster.commands.subjects import Subject
-    from evaluation import Explanation, gains
+    from evaluation import Explanation, GameTree, gains, solve
+    from evaluation.policy_files import check_fits_a_file, write_policy_file
     from evaluation.tree import tree_and_table
 
+    named = None if simulations or (policy and Path(policy).is_file()) else policy
+    solves = named == "cfr"
+    if not solves and (precision, seconds) != (None, None):
+        raise InputError("--precision and --seconds are for --policy cfr.")
+    if save:
+        _check_can_save(save, force)
     subject = Subject.open(target)
     kind = policy or ("search" if simulations else subject.default_kind)
-    chosen = subject.policy_or_file(kind, simulations)
-    tree, table = tree_and_table(subject.game, chosen)
+    described, solved = subject.describe(kind), {}
+    if solves:
+        tree, precision = GameTree.from_game(subject.game), precision or PRECISION
+        if save:
+            check_fits_a_file(tree)
+        table, gap, iterations = solve(tree, precision, SECONDS if seconds is None else seconds)
+        solved = {"iterations": iterations, "precision": precision, "reached": gap <= precision}
+        verdict = "reached" if gap <= precision else "was not reached in time"
+        described = f"cfr, after {iterations:,} iterations; precision {precision:g} {verdict}"
+    elif named == "mixture":
+        tree, table = subject.mixture()
+    else:
+        tree, table = tree_and_table(subject.game, subject.policy_or_file(kind, simulations))
+    if save:
+        write_policy_file(save, tree, table)
     gained = gains(tree, table).tolist()
     report = {
         "game": tree.game.spec.name,
@@ -50,6 +83,7 @@ def nashconv(
         "nash_conv": sum(gained),
         "gains": gained,
         "exact": True,
+        **solved,
     }
     states, line = [], None
     if explain:
@@ -63,7 +97,7 @@ def nashconv(
     print_fields(
         [
             ("Game", f"{tree.game.spec.name}, {tree.size}"),
-            ("Policy", subject.describe(kind)),
+            ("Policy", described),
             ("NashConv", f"{sum(gained):.10g} (exact)"),
             ("Gains", ", ".join(f"player {seat}: {gain:.6g}" for seat, gain in enumerate(gained))),
         ]
@@ -72,6 +106,13 @@ def nashconv(
         _print_costliest(states)
     if line:
         _print_line(line)
+
+
+def _check_can_save(path: Path, force: bool) -> None:
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: it must name a file in a folder that exists.")
+    if path.exists() and not force:
+        raise InputError(f"{path} exists. Choose another name, or add --force.")
 
 
 def _print_costliest(states: list[Decision]) -> None:

@@ -6,10 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from cluster.jobs.stored import search_settings
+from cluster.runs.pool import Pool
 from cluster.runs.reader import Checkpoint, names_checkpoint, open_checkpoint
 from cluster.runs.tables import TableWriter
+from evaluation.league import mixture
 from evaluation.results import Result
+from evaluation.tree import GameTree
 from evaluation.untrainable import load_any_game
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Game
@@ -60,6 +65,14 @@ class Subject:
     def policy_or_file(self, kind: str, simulations: int | None) -> Policy | Path:
         is_file = kind not in KINDS and (Path(kind).exists() or Path(kind).suffix)
         return Path(kind) if is_file and not simulations else self.policy(kind, simulations)
+
+    def mixture(self) -> tuple[GameTree, np.ndarray]:
+        """Of the opponents that the league was drawing at this checkpoint."""
+        if self.checkpoint is None:
+            raise InputError("The mixture needs a run with a league, such as runs/NAME, in place of a game.")
+        pool, tree = Pool(self.checkpoint.run), GameTree.from_game(self.game)
+        members, shares = pool.lineup(self.checkpoint.step)
+        return tree, mixture(tree, lambda index: tree.tabulate(pool.policy(members[index])), shares)
 
     def whole_run(self) -> list[Subject]:
         """Every stored checkpoint of this one's run, oldest first."""

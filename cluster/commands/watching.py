@@ -61,7 +61,7 @@ def query(
     ] = 2048,
     rows: Annotated[int, typer.Option(min=1, help="The limit on the answer's rows.")] = 1_000_000,
 ) -> None:
-    """Run SQL over the tables runs, metrics and results.
+    """Run SQL over the tables runs, metrics, results and league.
 
     For example: selfplay query "SELECT run, min(value) FROM results WHERE metric = 'nash_conv' GROUP BY run"
     """

@@ -52,7 +52,7 @@ def one_run(context: CurrentContext, name: str) -> Row:
 def run_table(
     context: CurrentContext,
     name: str,
-    table: Literal["metrics", "results", "events"],
+    table: Literal["metrics", "results", "events", "league"],
     offset: Annotated[int, Query(ge=0, lt=2**62)] = 0,
     limit: Annotated[int, Query(ge=1, le=_MOST_ROWS)] = _MOST_ROWS,
 ) -> list[Row]:
@@ -100,7 +100,7 @@ def query(
     sql: str,
     output: Annotated[Literal["json", "csv"], Query(alias="format")] = "json",
 ) -> Response:
-    """SQL over `runs`, `metrics` and `results`."""
+    """SQL over `runs`, `metrics`, `results` and `league`."""
     answer = _answer(context, sql)
     return (
         _download(answer.csv(), "text/csv", "query.csv")

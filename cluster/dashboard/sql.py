@@ -1,4 +1,4 @@
-"""SQL over `runs`, `metrics` and `results`, in a process of its own that is ended at its limits."""
+"""SQL over `runs`, `metrics`, `results` and `league`, in a process of its own that is ended at its limits."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ import pyarrow as pa
 
 from cluster.runs.catalog import Catalog, Damaged
 from cluster.runs.reader import Row, Run
-from cluster.runs.tables import SCHEMAS
+from cluster.runs.tables import SCHEMAS, TableName
 from selfplay.errors import InputError
 
 _RUN_COLUMN = pa.field("run", pa.dictionary(pa.int32(), pa.string()))
@@ -43,6 +43,7 @@ TABLES = {
     ),
     "metrics": SCHEMAS["metrics"].insert(0, _RUN_COLUMN),
     "results": SCHEMAS["results"].insert(0, _RUN_COLUMN),
+    "league": SCHEMAS["league"].insert(0, _RUN_COLUMN),
 }
 
 EXAMPLES = {
@@ -118,8 +119,9 @@ def run_query(catalog: Catalog, sql: str, limits: Limits) -> QueryResult:
             stack.enter_context(tempfile.TemporaryFile()) for _ in range(2 + len(TABLES))
         )
         tables = dict(zip(TABLES, table_files, strict=True))
-        # Metrics are nearly all of the bytes.
-        damaged = _write_tables(catalog, tables, with_metrics="metrics" in sql.lower())
+        # Metrics are nearly all of the bytes, and few runs have a league.
+        named: list[TableName] = [name for name in ("metrics", "league") if name in sql.lower()]
+        damaged = _write_tables(catalog, tables, named)
         descriptors = {
             "tables": {name: file.fileno() for name, file in tables.items()},
             "reply": reply_file.fileno(),
@@ -135,7 +137,7 @@ def run_query(catalog: Catalog, sql: str, limits: Limits) -> QueryResult:
     return QueryResult(**reply, warnings=warnings)
 
 
-def _write_tables(catalog: Catalog, files: Mapping[str, IO[bytes]], with_metrics: bool) -> list[Damaged]:
+def _write_tables(catalog: Catalog, files: Mapping[str, IO[bytes]], named: list[TableName]) -> list[Damaged]:
     """Gives the runs that it had to leave out."""
 
     def read(run: Run) -> tuple[Row, dict[str, pa.Table]]:
@@ -144,7 +146,7 @@ def _write_tables(catalog: Catalog, files: Mapping[str, IO[bytes]], with_metrics
             "reason": run.status().reason,
             "job": json.dumps(run.job()),
         }
-        return row, {"results": run.results(), **({"metrics": run.metrics()} if with_metrics else {})}
+        return row, {"results": run.results(), **{name: run.table(name).read() for name in named}}
 
     found = catalog.read_each(read)
     runs = [(each.summary(), {}) if isinstance(each, Damaged) else each for each in found]

@@ -17,7 +17,7 @@ _RATES_AND_SCHEDULES = (
 )
 RESUME_KEYS = (
     *("workers", "learner", "evaluator.cpus", "stop", "checkpoints", "recovery", "algorithm.warm_up*"),
-    *("evaluator.engine*", "records.steps", "records.share"),
+    *("evaluator.engine*", "records.steps", "records.share", "league.share", "league.choose", "league.games"),
     *(f"algorithm.*{ending}" for ending in _RATES_AND_SCHEDULES),
 )
 

@@ -25,7 +25,7 @@ _TEXT_KEYS: set[Key] = {
     *(("evaluator", "positions"), ("evaluator", "engine"), ("records", "files")),
 }
 _NAMED_BY_USERS: Key = ("workers", "resources")
-_FILE_LISTS: set[Key] = {("records", "files"), ("environment", "files")}
+_FILE_LISTS: set[Key] = {("records", "files"), ("environment", "files"), ("league", "opponents")}
 _ARGS: Key = ("network", "args")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = {"", "~", "null", "Null", "NULL"}

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 
 from cluster.runs.reader import Row, figures
 from cluster.runs.status import Progress, Status
-from evaluation.settings import EvaluationSettings
+from evaluation.settings import EvaluationSettings, LeagueSettings
 from learner.algorithms import ALGORITHMS, AlgorithmSection
 from learner.records import RecordSettings
 from learner.schedule import Limits
@@ -130,6 +130,8 @@ class Job(Settings):
     """A checkpoint, such as `runs/earlier@best`, whose weights the networks begin with where they fit."""
     records: RecordSettings | None = None
     """Recorded games to learn from, before self-play or beside it."""
+    league: LeagueSettings | None = None
+    """A pool of opponents for a share of the games."""
     workers: Workers = Workers()
     learner: Learner = Learner()
     evaluator: Evaluator = Evaluator()

@@ -16,6 +16,7 @@ from typing import TypeVar, get_args
 
 from cluster.jobs.document import MOST_BYTES, Document
 from cluster.jobs.job import Job
+from cluster.jobs.opponents import read_opponent
 from cluster.jobs.presets import preset_files
 from cluster.jobs.records import GivenRecords, gather_records
 from cluster.jobs.validation import validate, validate_environment, validate_own_algorithm
@@ -24,6 +25,7 @@ from cluster.runs.user_code import UserCode
 from cluster.storage import absolute_location
 from evaluation.engines import engine_for
 from evaluation.evaluator import Evaluator, Plan
+from evaluation.league import check_league
 from evaluation.positions import MAX_FILE_BYTES
 from learner.algorithm import Algorithm
 from learner.algorithms import ALGORITHMS, algorithm_class, build_algorithm, default_algorithm
@@ -34,6 +36,7 @@ from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Backend, Game
 from selfplay.games.conformance import check_game
 from selfplay.games.custom_checks import advice, check_class
+from selfplay.policy import UniformPolicy
 from selfplay.records.files import find_files
 from selfplay.user_code import read_source
 
@@ -56,6 +59,8 @@ class LoadedJob:
     given: frozenset[str] = frozenset()
     """The keys under `algorithm` that the user set."""
     records: GivenRecords | None = None
+    opponents: tuple[bytes, ...] = ()
+    """Those of the league, as the run stores them."""
 
     @cached_property
     def initial_weights(self) -> InitialWeights | None:
@@ -106,6 +111,9 @@ class LoadedJob:
             from learner.local import try_an_update
 
             try_an_update(self.algorithm, self.job.workers)
+        if self.code.algorithm is not None and self.job.league:
+            workers = self.job.workers.model_copy(update={"device": "cpu"})
+            self.algorithm.player(workers, seed=0, pool=lambda _: UniformPolicy(self.game))
 
     def check_engine(self, start: bool) -> None:
         """On a cluster only the nodes need have the program, so there it is not started."""
@@ -172,7 +180,18 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
     positions_file = job.evaluator.positions
     positions = _here_or_beside(path, lambda: _read_positions(positions_file))
     job, records = _with_records(job, algorithm, path)
-    return LoadedJob(job, game, algorithm, code, positions, named, path, given, records)
+    return LoadedJob(
+        job, game, algorithm, code, positions, named, path, given, records, _opponents(job, game, path)
+    )
+
+
+def _opponents(job: Job, game: Game, job_file: Path) -> tuple[bytes, ...]:
+    if job.league is None:
+        return ()
+    check_league(game, job.league)
+    return tuple(
+        _here_or_beside(job_file, partial(read_opponent, name, game)) for name in job.league.opponents
+    )
 
 
 def _with_records(job: Job, algorithm: Algorithm, job_file: Path) -> tuple[Job, GivenRecords | None]:

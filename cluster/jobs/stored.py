@@ -11,9 +11,11 @@ from pydantic import ValidationError
 from cluster.jobs.job import Job
 from cluster.runs import format_1
 from cluster.runs.files import INITIAL_WEIGHTS_FILE, RECORDS_FILE
+from cluster.runs.pool import Pool
 from cluster.runs.reader import Run
 from learner.algorithm import Algorithm
 from learner.algorithms import build_algorithm
+from selfplay.acting.player import Player
 from selfplay.errors import InputError
 from selfplay.networks.settings import NetworkSettings
 from selfplay.search import SearchSettings
@@ -31,6 +33,10 @@ def algorithm_of(run: Run, job: Job) -> Algorithm:
     return build_algorithm(
         job.algorithm, network_of(run, job), run.game, code.algorithm, code.network, run.checkpoints.exports
     )
+
+
+def new_player(run: Run, job: Job, algorithm: Algorithm, seed: int, repeatable: bool = False) -> Player:
+    return algorithm.player(job.workers, seed, repeatable, Pool(run).policy if job.league else None)
 
 
 def new_trainer(run: Run, job: Job, seed: int) -> Trainer:

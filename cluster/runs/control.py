@@ -12,14 +12,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from cluster.runs.files import EXPORTS_FILE, INITIAL_WEIGHTS_FILE, POSITIONS_FILE
+from cluster.runs.files import is_given_file
 from cluster.runs.reader import RECORD_FILE, Run, RunRecord, numbered_file
 from cluster.runs.status import Process, Status
 from cluster.storage import Folder, StorageError
 from cluster.wording import command
 from selfplay.errors import InputError
-
-_FIRST_FILES = (POSITIONS_FILE, EXPORTS_FILE, INITIAL_WEIGHTS_FILE)
 
 RunsOn = Literal["cluster", "embedded", "local"]
 
@@ -162,7 +160,7 @@ def _refuse_used(folder: Folder) -> None:
             f"There is already a run named '{folder.name}'. Choose another name, or go on with it: "
             f"{command('resume', folder.location)}"
         )
-    if set(folder.files()) - set(_FIRST_FILES) or set(folder.folders()) - {"locks", "jobs", "status"}:
+    if not all(map(is_given_file, folder.files())) or set(folder.folders()) - {"locks", "jobs", "status"}:
         raise NameTaken(f"{folder.location} holds files that are not a run's. Choose another name.")
 
 

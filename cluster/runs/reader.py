@@ -150,6 +150,10 @@ class Run:
         """step, games, seconds, time, kind, message."""
         return self.table("events").read().sort_by("time")
 
+    def league(self) -> pa.Table:
+        """step, games, seconds, player, opponent, seat, mean_return, exact, share."""
+        return self.table("league").read().sort_by("step")
+
     def headline_results(self, results: Iterable[Row] | None = None) -> list[Row]:
         """The results that say how good the headline policy is: NashConv, mean return or a rating.
 

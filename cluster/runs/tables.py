@@ -13,7 +13,7 @@ from cluster.runs.damage import note_damage
 from cluster.storage import Folder
 from selfplay.errors import InputError
 
-TableName = Literal["metrics", "results", "events"]
+TableName = Literal["metrics", "results", "events", "league"]
 
 _WHEN = [("step", pa.int64()), ("games", pa.int64()), ("seconds", pa.float64())]
 SCHEMAS: dict[TableName, pa.Schema] = {
@@ -30,6 +30,17 @@ SCHEMAS: dict[TableName, pa.Schema] = {
         ]
     ),
     "events": pa.schema([*_WHEN, ("time", pa.float64()), ("kind", pa.string()), ("message", pa.string())]),
+    "league": pa.schema(
+        [
+            *_WHEN,
+            ("player", pa.string()),
+            ("opponent", pa.string()),
+            ("seat", pa.int64()),
+            ("mean_return", pa.float64()),
+            ("exact", pa.bool_()),
+            ("share", pa.float64()),
+        ]
+    ),
 }
 
 # A writer merges this many segments of one size into one, so a table's files grow as the log of its rows.

@@ -2,11 +2,14 @@
 
 from cluster.runs.reader import Row, Run, best_result
 from cluster.runs.retention import surplus
+from evaluation.settings import LeagueSettings
 
 
 class CheckpointIndex:
     def __init__(self, run: Run) -> None:
         self._run = run
+        league = run.job().get("league")
+        self._league = LeagueSettings.model_validate(league) if league else None
         self.steps: list[int] = []
         self._results: dict[int, Row] = {}
         """The headline figure of each stored checkpoint that has one."""
@@ -57,7 +60,8 @@ class CheckpointIndex:
         protected = {row["step"] for row in (best_result(self._results.values()), self.newest_result) if row}
         if self._evaluating is not None:
             protected |= {self._evaluating, *self._results}  # a rating plays against earlier checkpoints
-        self._delete(surplus(self.steps, keep, protected, evaluated=self._results))
+        members = {step for step in self.steps if self._league and self._league.joins(step)}
+        self._delete(surplus(self.steps, keep + len(members), protected | members, evaluated=self._results))
 
     def make_latest(self, step: int) -> None:
         self.steps = self._run.checkpoints.steps()

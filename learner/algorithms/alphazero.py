@@ -19,7 +19,7 @@ from learner.resignation import Resignation, resignation_obstacle
 from learner.search_targets import Move, afterstate_columns, final_columns, value_targets
 from learner.settings import AlgorithmSettings, ByGame, by_game
 from selfplay.acting.experience import Experience, PlayerSettings, Weights
-from selfplay.acting.openings import start_games
+from selfplay.acting.league import Opponents
 from selfplay.acting.player import Player, Worker
 from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL, Game, Observation
@@ -275,7 +275,8 @@ class AlphaZeroPlayer(Player):
         self._searcher = Searcher(game, settings.search, batch, int(self._rng.integers(2**31)))
         self._slots = np.arange(batch)
         self._states = game.states(batch, int(self._rng.integers(2**31)))
-        start_games(self._states, self._slots, settings.opening_moves, self._rng)
+        self._opponents = Opponents(worker.league, self._states, batch, self._rng)
+        self._opponents.start(self._slots, settings.opening_moves)
         self._quick_searcher = settings.quick_search and Searcher(
             game, settings.quick_search, batch, int(self._rng.integers(2**31))
         )
@@ -318,7 +319,7 @@ class AlphaZeroPlayer(Player):
             if self._resignation:
                 errors += self._resignation.finish(move.over, self._returns)
             self._ages[move.over] = self._returns[move.over] = 0
-            start_games(self._states, self._slots[move.over], self.settings.opening_moves, self._rng)
+            self._opponents.start(self._slots[move.over], self.settings.opening_moves)
         self._moves_played += self._rounds
         moves = self._rounds * len(self._slots)
         work = {"simulations": simulations, "evaluations": self.network.evaluations - evaluated}
@@ -330,7 +331,7 @@ class AlphaZeroPlayer(Player):
         found = searcher.search(self._states, self._slots, self._evaluate, explore=is_full)
         actions = self._choose(found)
         before = before_chance(self._states, self._slots, actions) if searcher.settings.afterstates else None
-        step = self._states.step(self._slots, actions)
+        step = self._opponents.step(self._slots, actions)
         rewards, over = step.rewards, step.player == TERMINAL
         if self._resignation:
             verdicts = self._resignation.verdicts(found.value[:, 0]) * ~over

@@ -16,6 +16,7 @@ from learner.replay import Column, Columns
 from learner.schedule import anneal
 from learner.settings import AlgorithmSettings
 from selfplay.acting.experience import Experience, PlayerSettings
+from selfplay.acting.league import Opponents
 from selfplay.acting.player import Player, Worker
 from selfplay.games.base import TERMINAL, Game
 from selfplay.games.nodes import nodes_of
@@ -164,7 +165,8 @@ class TDPlayer(Player):
         batch = algorithm.games_at_once(worker.settings)
         self._slots = np.arange(batch)
         self._states = game.states(batch, int(self._rng.integers(2**31)))
-        self._states.reset(self._slots)
+        self._opponents = Opponents(worker.league, self._states, batch, self._rng)
+        self._opponents.start(self._slots)
         self._ways, self._returns = np.ones(batch, np.int64), np.zeros(batch)
         self._waiting: list[Move] = []
 
@@ -174,7 +176,7 @@ class TDPlayer(Player):
             self._waiting.append(move := self._move())
             games, returns = games + int(move.over.sum()), returns + float(self._returns[move.over].sum())
             self._returns[move.over] = 0
-            self._states.reset(self._slots[move.over])
+            self._opponents.start(self._slots[move.over])
         moves, work = (
             ROUNDS_PER_PLAY * len(self._slots),
             {"evaluations": self.network.evaluations - evaluated},
@@ -186,7 +188,7 @@ class TDPlayer(Player):
         best, at_random = options.best(), best_of_each(options.parent, self._rng.random(len(options.parent)))
         explores = self._rng.random(len(best)) < self.algorithm.settings.epsilon
         played, best_values = options.take(np.where(explores, at_random, best)), options.values[best]
-        step = self._states.step(self._slots, played.action)
+        step = self._opponents.step(self._slots, played.action)
         self._returns += step.rewards[:, 0]
         self._ways = np.where(played.goes_on(), played.ways, 1)
         valued = np.flatnonzero(~played.goes_on() & (played.result.player != TERMINAL))

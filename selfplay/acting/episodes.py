@@ -10,7 +10,7 @@ from selfplay.networks.definition import Arrays
 
 END = -1
 """The next turn of a player whose game is over."""
-NO_ROLE = -1
+NO_ROLE = ANY_SEAT = -1
 
 Behaviour = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Probabilities [n, actions] from features and a mask."""
@@ -41,6 +41,8 @@ class PairingArrays(NamedTuple):
     behaviour: np.ndarray  # int64 [pairings, 2]
     epsilon: np.ndarray  # float64 [pairings, 2]
     alike: np.ndarray  # bool [pairings]: hero and rivals play the same way, so every seat is a hero
+    role: np.ndarray  # int64 [pairings]: the hero's
+    seat: np.ndarray  # int64 [pairings]: the hero's, or ANY_SEAT
 
     @classmethod
     def of(cls, pairings: Sequence[Pairing]) -> "PairingArrays":
@@ -50,7 +52,23 @@ class PairingArrays(NamedTuple):
             np.array([[hero.behaviour, rivals.behaviour] for _, hero, rivals in pairings]),
             np.array([[hero.epsilon, rivals.epsilon] for _, hero, rivals in pairings], np.float64),
             np.array([hero == rivals for _, hero, rivals in pairings]),
+            np.arange(len(pairings)),
+            np.full(len(pairings), ANY_SEAT),
         )
+
+    def with_league(self, shares: np.ndarray, first_behaviour: int) -> "PairingArrays":
+        """Each pairing's hero also meets each member, whose behaviours are numbered from `first_behaviour`."""
+        role, seat, member = np.nonzero(self.share[:, None, None] * shares)
+        against_members = PairingArrays(
+            self.share[role] * shares[seat, member] / len(shares),
+            np.column_stack([self.behaviour[role, 0], first_behaviour + member]),
+            np.column_stack([self.epsilon[role, 0], np.zeros(len(role))]),
+            np.zeros(len(role), np.bool_),
+            role,
+            seat,
+        )
+        alone = self._replace(share=self.share * max(0.0, 1 - shares.sum() / len(shares)))
+        return PairingArrays(*map(np.concatenate, zip(alone, against_members, strict=True)))
 
 
 class Decisions(NamedTuple):
@@ -64,10 +82,25 @@ class Decisions(NamedTuple):
     next_turn: np.ndarray  # int64: a later decision, or END
     complete: np.ndarray  # bool: reward and next turn are known. Other decisions serve only to bootstrap from
     rivals_may_explore: np.ndarray  # bool: before the next turn, where all seats play alike
+    game: np.ndarray  # int64: equal within a game
+    mover: np.ndarray  # int64
+    probability: np.ndarray  # float32: that the action had, exploration included; 0 if no behaviour chose it
 
     @classmethod
     def empty(cls, count: int) -> "Decisions":
-        kinds = (np.int64, np.int64, bool, np.int64, np.float32, np.int64, bool, bool)
+        kinds = (
+            np.int64,
+            np.int64,
+            bool,
+            np.int64,
+            np.float32,
+            np.int64,
+            bool,
+            bool,
+            np.int64,
+            np.int64,
+            np.float32,
+        )
         return cls(*(np.zeros(count, kind) for kind in kinds))
 
     def take(self, which: np.ndarray | slice) -> "Decisions":

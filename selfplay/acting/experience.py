@@ -1,12 +1,21 @@
 """What passes between workers and the learner."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from selfplay.networks.definition import Arrays
 from selfplay.settings import Settings
+
+
+class Lineup(NamedTuple):
+    """Whom a league's games are played against."""
+
+    members: tuple[str, ...]
+    shares: np.ndarray
+    """[the learning seat, members]: the share of that seat's games. The rest are self-play."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,7 @@ class Weights:
     networks: dict[str, Arrays]
     progress: float = 0.0
     """How far the run's schedules have got, from 0 to 1."""
+    lineup: Lineup | None = None
 
 
 @dataclass(frozen=True)

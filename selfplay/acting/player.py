@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from selfplay.acting.episodes import Rollout
 from selfplay.acting.experience import Experience, PlayerSettings, Weights
+from selfplay.acting.league import League
 from selfplay.acting.rollouts import make_rollout
 from selfplay.games.base import Game
 from selfplay.networks.worker_network import WorkerNetwork
@@ -21,10 +22,13 @@ class Worker:
     """Those that the algorithm publishes."""
     repeatable: bool = False
     """No timing may change what is played."""
+    league: League | None = None
 
     def rollout(self, moves: int, opening_moves: int = 0) -> Rollout:
         """Plays about `moves` moves at each call. Games start with up to `opening_moves` random ones."""
-        return make_rollout(self.game, self.settings, moves, opening_moves, self.seed, self.repeatable)
+        return make_rollout(
+            self.game, self.settings, moves, opening_moves, self.seed, self.repeatable, self.league
+        )
 
 
 class Player(ABC):

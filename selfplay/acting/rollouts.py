@@ -1,13 +1,15 @@
 """The two ways of playing episodes: whole games in a compiled loop over a table, or many games in lockstep."""
 
+import functools
 import math
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from selfplay.acting.episodes import (
+    ANY_SEAT,
     END,
     NO_ROLE,
     SELF_PLAY,
@@ -19,11 +21,14 @@ from selfplay.acting.episodes import (
     Rollout,
 )
 from selfplay.acting.experience import PlayerSettings
-from selfplay.acting.openings import start_games
+from selfplay.acting.league import EVERY_SEAT, League, Opponents
 from selfplay.games.base import TERMINAL, Game, Observation
 from selfplay.games.table import CHANCE, Table, TableGame, depths
 from selfplay.kernels import inlined, kernel, random_streams, uniform
 from selfplay.masks import pick, sample_actions
+
+if TYPE_CHECKING:
+    from selfplay.policy import Policy
 
 # Up to this many information states, running the network on all of them is cheaper than on each move.
 MOST_TABULATED_ROWS = 50_000
@@ -55,37 +60,60 @@ def bytes_per_move(game: Game) -> int:
 
 
 def make_rollout(
-    game: Game, settings: PlayerSettings, moves: int, opening_moves: int, seed: int, repeatable: bool = False
+    game: Game,
+    settings: PlayerSettings,
+    moves: int,
+    opening_moves: int,
+    seed: int,
+    repeatable: bool = False,
+    league: League | None = None,
 ) -> Rollout:
     """Each `play` makes about `moves` moves, or as many as fit the memory budget."""
     spec = game.spec
-    if (table := tabulated(game)) and not opening_moves:
-        return TableRollout(game, table, moves, seed)
+    if isinstance(game, TableGame) and tabulated(game) and not opening_moves:
+        return TableRollout(game, game.table, moves, seed, league)
     room = settings.memory_mb * 2**20 // bytes_per_move(game)
     usual = {"native": 512, "table": 512, "openspiel": 32}.get(game.backend, 16)
     batch = settings.batch or max(1, min(usual, moves, room // (spec.players + 4)))
     seconds = math.inf if repeatable else LONGEST_PLAY_SECONDS
-    return LockstepRollout(game, batch, max(1, min(moves, room) // batch), opening_moves, seed, seconds)
+    return LockstepRollout(
+        game, batch, max(1, min(moves, room) // batch), opening_moves, seed, seconds, league
+    )
 
 
 class TableRollout:
-    def __init__(self, game: Game, table: Table, moves: int, seed: int) -> None:
+    def __init__(
+        self, game: TableGame, table: Table, moves: int, seed: int, league: League | None = None
+    ) -> None:
         self.spec, self.table, self.moves = game.spec, table, moves
+        self._game, self._league = game, league
+        self._table_of = functools.lru_cache(256)(self._tabulate)
+        if league:
+            league.is_used = True
         self._random = random_streams(1, np.random.default_rng(seed))
         self._longest = int(depths(table).max())
 
     def play(self, behaviours: Sequence[Behaviour], pairings: Sequence[Pairing] = SELF_PLAY) -> Episodes:
-        table = self.table
-        policies = np.array([behave(table.features, table.mask) for behave in behaviours], np.float32)
+        table, pairs = self.table, PairingArrays.of(pairings)
+        tables = [behave(table.features, table.mask) for behave in behaviours]
+        if self._league:
+            pairs = pairs.with_league(self._league.shares, len(tables))
+            tables += map(self._table_of, self._league.members)
+        policies = np.array(tables, np.float32)
         decisions, last_turns = (
             Decisions.empty(self.moves + self._longest),
             np.empty(self.spec.players, np.int64),
         )
         moves, games, returns = _play_table(
-            table, policies, PairingArrays.of(pairings), self.moves, decisions, last_turns, self._random
+            table, policies, pairs, self.moves, decisions, last_turns, self._random
         )
         decisions.reward[:] /= self.spec.utility_scale
         return Episodes(decisions.take(slice(moves)), table.features, table.mask, games, moves, returns)
+
+    def _tabulate(self, policy: "Policy") -> np.ndarray:
+        states = self._game.states(len(self.table.mask))
+        states.nodes[:] = self.table.first_node
+        return policy.probabilities(states, np.arange(len(states.nodes)))
 
 
 @inlined
@@ -135,6 +163,7 @@ def _play_table(
     while moves < wanted:
         pairing = pick(pairs.share, uniform(random, 0))
         hero, node, previous = int(uniform(random, 0) * players), 0, NOBODY
+        hero = hero if pairs.seat[pairing] == ANY_SEAT else pairs.seat[pairing]
         last_turns[:] = NOBODY
         while table.player[node] != TERMINAL:
             mover, edge, last = table.player[node], table.first_edge[node], table.first_edge[node + 1]
@@ -151,6 +180,7 @@ def _play_table(
                 decisions.rivals_may_explore[moves] = _lets_rivals_explore(
                     players, epsilon, uniform(random, 0)
                 )
+            choices = last - edge
             if explores:
                 edge += int(draw * (last - edge))
                 decisions.explored[moves] = True
@@ -160,7 +190,12 @@ def _play_table(
                     edge += 1
             _close(decisions, last_turns[mover], moves, table.returns[node, mover])
             decisions.row[moves], decisions.action[moves] = row, table.edge_action[edge]
-            decisions.role[moves] = pairing if side == 0 or pairs.alike[pairing] else NO_ROLE
+            decisions.game[moves], decisions.mover[moves] = games, mover
+            if side == 0 or pairs.seat[pairing] == ANY_SEAT:
+                decisions.probability[moves] = (1 - epsilon) * policy[
+                    table.edge_action[edge]
+                ] + epsilon / choices
+            decisions.role[moves] = pairs.role[pairing] if side == 0 or pairs.alike[pairing] else NO_ROLE
             decisions.reward[moves] = -table.returns[node, mover]
             last_turns[mover], previous = moves, mover
             moves += 1
@@ -234,6 +269,7 @@ class LockstepRollout:
         opening_moves: int,
         seed: int,
         most_seconds: float = math.inf,
+        league: League | None = None,
     ) -> None:
         self.spec, self.rounds, self.opening_moves = game.spec, rounds, opening_moves
         self._most_seconds = most_seconds
@@ -244,9 +280,11 @@ class LockstepRollout:
         self._previous_movers = np.full(batch, NOBODY)
         self._slots = np.arange(batch)
         self._states = game.states(batch, seed)
-        start_games(self._states, self._slots, opening_moves, self._rng)
+        self._opponents = Opponents(league, self._states, batch, self._rng)
+        self._opponents.start(self._slots, opening_moves)
         self._last_turns = np.full((batch, self.spec.players), NOBODY)
         self._returns = np.zeros(batch)
+        self._games = np.arange(batch)
         self._draws = self._rng.random((batch, 2))  # per game: for its pairing, and for its hero
         if self._active < batch:
             self._draws[:2, 0] = 1, 0  # the first few games cover the last pairing and the first
@@ -267,7 +305,7 @@ class LockstepRollout:
             seen = self._states.observe(slots)
             observations.append(seen)
             actions = self._choose(seen, behaviours, pairs, decisions, count)
-            step = self._states.step(slots, actions)
+            step = self._opponents.step(slots, actions)
             over = step.player == TERMINAL
             rewards = step.rewards / np.float32(self.spec.utility_scale)
             _link(decisions, self._last_turns, _Round(count, seen.player, rewards, over))
@@ -275,14 +313,18 @@ class LockstepRollout:
             if len(cut := np.flatnonzero(step.truncated & ~over)):
                 observations.append(self._states.observe(cut))
                 turns = self._last_turns[cut, step.player[cut]]
-                decisions.next_turn[turns], decisions.complete[turns] = count + np.arange(len(cut)), True
+                moved = np.flatnonzero(turns != NOBODY)
+                decisions.next_turn[turns[moved]], decisions.complete[turns[moved]] = count + moved, True
+                last = decisions.take(slice(count, count + len(cut)))
+                last.game[:], last.role[:] = self._games[cut], NO_ROLE
                 self._last_turns[cut] = NOBODY
                 count += len(cut)
             self._returns[: len(slots)] += step.rewards[:, 0]
             if len(ended := np.flatnonzero(over | step.truncated)):
                 games, returns = games + len(ended), returns + self._returns[ended].sum()
                 self._returns[ended], self._draws[ended] = 0, self._rng.random((len(ended), 2))
-                start_games(self._states, ended, self.opening_moves, self._rng)
+                self._games[ended] += batch
+                self._opponents.start(ended, self.opening_moves)
             was_slow = time.monotonic() - began > LONGEST_ROUND_SHARE * self._most_seconds
             self._active = max(1, self._active // 2) if was_slow else min(batch, self._active + 1)
 
@@ -304,16 +346,19 @@ class LockstepRollout:
     ) -> np.ndarray:
         draws = self._draws[: len(seen.player)]
         pairing = np.searchsorted(pairs.share.cumsum()[:-1], draws[:, 0], side="right")
-        side = (seen.player != (draws[:, 1] * self.spec.players).astype(np.int64)).astype(np.int64)
+        is_self_play = self._opponents.learning_seat[: len(draws)] == EVERY_SEAT
+        is_rival = is_self_play & (seen.player != (draws[:, 1] * self.spec.players).astype(np.int64))
+        side, alike = is_rival.astype(np.int64), is_self_play & pairs.alike[pairing]
         policy = np.empty(seen.mask.shape)
         for index, behave in enumerate(behaviours):
             if len(rows := np.flatnonzero(pairs.behaviour[pairing, side] == index)):
                 policy[rows] = behave(seen.features[rows], seen.mask[rows])
-        now = _Exploration(
-            seen.player, self._previous_movers, pairs.epsilon[pairing, side], pairs.alike[pairing]
-        )
+        now = _Exploration(seen.player, self._previous_movers, pairs.epsilon[pairing, side], alike)
         _explore(decisions, first, self._last_turns, now, self._random)
         record = decisions.take(slice(first, first + len(policy)))
         record.action[:] = sample_actions(np.where(record.explored[:, None], seen.mask, policy), self._rng)
-        record.role[:] = np.where((side == 0) | pairs.alike[pairing], pairing, NO_ROLE)
+        record.game[:], record.mover[:] = self._games[: len(policy)], seen.player
+        chosen = policy[np.arange(len(policy)), record.action]
+        record.probability[:] = chosen + now.epsilon * (1 / seen.mask.sum(axis=1) - chosen)
+        record.role[:] = np.where((side == 0) | alike, pairing, NO_ROLE)
         return record.action

@@ -209,3 +209,17 @@ def test_a_policy_file_plays_a_game_too_large_to_enumerate(workspace):
     assert_refused(selfplay("match", "line.json", "random", *options), "leaves out information state")
     (workspace / "line.json").write_text(json.dumps(entries | {"0": {"1": 0.5}}))
     assert_refused(selfplay("match", "line.json", "line.json", *options), "not a distribution")
+
+
+def test_a_solution_is_saved_and_plays_matches(workspace):
+    solve = "nashconv", "kuhn_poker", "--policy", "cfr", "--precision", "1e-4", "--save", "kuhn.json"
+    report = selfplay(*solve, "--json").json
+    assert report["reached"] and report["nash_conv"] <= 1e-4
+    saved = selfplay("nashconv", "kuhn_poker", "--policy", "kuhn.json", "--json").json
+    assert saved["nash_conv"] == pytest.approx(report["nash_conv"], abs=1e-12)
+    match = selfplay("match", "kuhn.json", "random", "--game", "kuhn_poker", "--games", 4000, "--json").json
+    assert match["better"] == "A"
+    assert_refused(selfplay(*solve), "exists", "--force")
+    assert_refused(selfplay(*solve[:-1], "missing/kuhn.json"), "a folder that exists")
+    assert_refused(selfplay("nashconv", "kuhn_poker", "--precision", "0.1"), "for --policy cfr")
+    assert "was not reached in time" in selfplay(*solve[:-2], "--seconds", 0).out

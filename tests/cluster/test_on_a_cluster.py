@@ -86,6 +86,14 @@ def test_a_missing_or_wrong_token_is_refused_and_not_shown(ray_cluster, token):
     assert not Path("runs").exists()
 
 
+def test_workers_meet_a_league(ray_cluster):
+    league = "league={share: 1, choose: equilibrium, steps: 100}"
+    run = submit(ray_cluster, "name=league", "algorithm={kind: dqn}", league, "stop.steps=500")
+    wait_until(run, lambda status: status.state == "finished", "the run to finish")
+    assert set(run.league()["player"].to_pylist()) >= {f"@{step}" for step in range(0, 500, 100)}
+    assert set(range(0, 500, 100)) <= set(run.checkpoints.steps())
+
+
 def test_more_cpus_than_any_node_has_is_said_plainly():
     outcome = selfplay_process("train", "job.yaml", "--address", "auto", *sets("workers.cpus=3"))
     assert_refused(outcome, "3 CPUs", "no autoscaler")

@@ -1,0 +1,26 @@
+"""Reading the opponents that a job's league names."""
+
+import os
+
+from cluster.runs.pool import encode_opponent
+from cluster.runs.reader import open_checkpoint
+from evaluation.league import LookupPolicy
+from selfplay.errors import InputError
+from selfplay.games import Game
+from selfplay.games.encodings import encoding_of
+
+
+def read_opponent(name: str, game: Game) -> bytes:
+    """A checkpoint's headline policy, or a policy file, as the run stores it."""
+    try:
+        if os.path.isfile(path := os.path.expanduser(name)) or name.lower().endswith(".json"):
+            return encode_opponent(LookupPolicy.read(game, path))
+        policy = open_checkpoint(name).policy()
+        if policy.game.spec.name != game.spec.name:
+            raise InputError(f"{name} plays {policy.game.spec.name}, not {game.spec.name}.")
+        game.spec.check_same_files(policy.game.spec)
+        if encoding_of(policy.game) != encoding_of(game) or policy.game.spec.frames != game.spec.frames:
+            raise InputError(f"The network of {name} reads other inputs than this run's.")
+        return encode_opponent(policy)
+    except InputError as error:
+        raise InputError(f"league.opponents: {error}") from None

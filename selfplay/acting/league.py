@@ -1,0 +1,92 @@
+"""Games in which one seat learns, and a member of a pool plays the others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from selfplay.acting.experience import Lineup
+from selfplay.acting.openings import start_games
+from selfplay.games.base import TERMINAL, States, Step
+from selfplay.masks import sample_actions
+
+if TYPE_CHECKING:
+    from selfplay.policy import Policy
+
+EVERY_SEAT = -1
+
+
+class League:
+    """A worker's view of the pool. `load` gives a member by its name."""
+
+    def __init__(self, load: Callable[[str], Policy], players: int) -> None:
+        self._load = load
+        self._members: dict[str, Policy] = {}
+        self.shares = np.zeros((players, 0))
+        """As in `Lineup`, with a column for each of `members`."""
+        self.is_used = False
+
+    @property
+    def members(self) -> list[Policy]:
+        return list(self._members.values())
+
+    def follow(self, lineup: Lineup) -> None:
+        met = np.flatnonzero(lineup.shares.any(axis=0))
+        names = [lineup.members[index] for index in met]
+        self._members = {name: self._members.get(name) or self._load(name) for name in names}
+        self.shares = lineup.shares[:, met]
+
+
+class Opponents:
+    """Starts and steps a batch of games, so that the seat to move is always one that learns."""
+
+    def __init__(self, league: League | None, states: States, batch: int, rng: np.random.Generator) -> None:
+        self._league, self._states, self._rng = league, states, rng
+        self.learning_seat = np.full(batch, EVERY_SEAT)
+        self._member = np.empty(batch, object)
+        if league:
+            league.is_used = True
+
+    def start(self, slots: np.ndarray, opening_moves: int = 0) -> None:
+        """New games, each with its opponent, after up to so many random moves."""
+        start_games(self._states, slots, opening_moves, self._rng)
+        if self._league is None or not len(slots):
+            return
+        self._draw(self._league, slots)
+        rewards = np.zeros((len(slots), self._states.game.spec.players), np.float32)
+        player, nothing = self._states.observe(slots).player, np.zeros(len(slots), np.int64)
+        step = self._reply(slots, Step(rewards, player, nothing, nothing > 0))
+        # Such a game had no move to learn from, and its opponent might end the next one as early.
+        ended = slots[(step.player == TERMINAL) | step.truncated]
+        start_games(self._states, ended, opening_moves, self._rng)
+        self.learning_seat[ended] = EVERY_SEAT
+
+    def step(self, slots: np.ndarray, actions: np.ndarray) -> Step:
+        """These moves, and the opponents' that follow, with the rewards of all."""
+        step = self._states.step(slots, actions)
+        return self._reply(slots, step) if self._league else step
+
+    def _draw(self, league: League, slots: np.ndarray) -> None:
+        seats = self._rng.integers(len(league.shares), size=len(slots))
+        drawn = (self._rng.random((len(slots), 1)) >= league.shares[seats].cumsum(axis=1)).sum(axis=1)
+        self._member[slots] = np.array([*league.members, None])[drawn]
+        self.learning_seat[slots] = np.where(drawn < league.shares.shape[1], seats, EVERY_SEAT)
+
+    def _reply(self, slots: np.ndarray, step: Step) -> Step:
+        step, seat = Step(*map(np.copy, step)), self.learning_seat[slots]
+        while True:
+            goes_on = (step.player != TERMINAL) & ~step.truncated
+            if not len(rows := np.flatnonzero(goes_on & (seat != EVERY_SEAT) & (step.player != seat))):
+                return step
+            later = self._states.step(slots[rows], self._choose(slots[rows]))
+            step.rewards[rows] += later.rewards
+            step.player[rows], step.truncated[rows] = later.player, later.truncated
+
+    def _choose(self, slots: np.ndarray) -> np.ndarray:
+        members, actions = self._member[slots], np.empty(len(slots), np.int64)
+        for member in dict.fromkeys(members):
+            own = members == member
+            actions[own] = sample_actions(member.probabilities(self._states, slots[own]), self._rng)
+        return actions
