@@ -9,6 +9,7 @@ import contextlib
 import random
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -32,7 +33,10 @@ from cluster.service.meter import Meter, record_gap
 from cluster.service.progress import ProgressView
 from cluster.service.supervisor import actor_seed
 from cluster.service.terminal import StopSignals
+from selfplay.acting.experience import Lineup
 from selfplay.errors import InputError
+from selfplay.networks.definition import Arrays
+from selfplay.networks.model import Model
 from selfplay.user_code import users_line
 
 _TICK_SECONDS = 0.25
@@ -86,7 +90,8 @@ class _LocalRun:
 
     def run(self, interrupted: Callable[[], bool]) -> Ending:
         self._save(replay=False)
-        self._advance_league()
+        if self._league:
+            self._set_lineup(self._league.start)
         self._evaluate()
         self._report()
         while not (self._target_met() or self._limit_met() or interrupted() or self._read_commands()):
@@ -101,7 +106,7 @@ class _LocalRun:
         if self._trainer.can_update:
             self._clock.count(self._trainer.update)
             if self._league and self._league.is_due(self._trainer.step):
-                self._clock.count(self._advance_league)
+                self._clock.count(partial(self._set_lineup, self._league.advance))
             return
         try:
             self._playing_seconds += self._clock.count(self._play)
@@ -111,10 +116,8 @@ class _LocalRun:
                 self._save(replay=True)
             raise
 
-    def _advance_league(self) -> None:
-        if self._league:
-            trainer = self._trainer
-            trainer.lineup = self._league.advance(self._progress(), trainer.model(), trainer.state())
+    def _set_lineup(self, choose: Callable[[Progress, Model, Arrays], Lineup]) -> None:
+        self._trainer.lineup = choose(self._progress(), self._trainer.model(), self._trainer.state())
 
     def _play(self) -> None:
         if self._loaded_step != self._trainer.step:

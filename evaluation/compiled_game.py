@@ -65,6 +65,10 @@ class CompiledGame(ABC):
             return self.state(row).information_state_string()
         return ", ".join(map(str, self.history(row)))
 
+    def key(self, name: str) -> str:
+        """Equal for all the names of one row."""
+        return name
+
     def describe(self, row: int) -> str:
         """What the mover knows, for people."""
         return self.name(row)

@@ -10,6 +10,7 @@ import numpy as np
 from evaluation.engines import Engine, engine_for
 from evaluation.exact import expected_returns, nash_conv
 from evaluation.matches import is_cooperative, mean_return, play_match, sample_returns
+from evaluation.phantom import is_phantom
 from evaluation.positions import SolvedPositions, error_rate_results
 from evaluation.ratings import (
     INFORMATIVE_ELO_GAP,
@@ -110,7 +111,9 @@ class Evaluator:
     def _choose_plan(self, policy: str, kept: Metric | None) -> Plan:
         game, obstacle = self._game, "evaluator.exact is off."
         cooperative = kept not in ("elo", "stakes") and is_cooperative(game)
-        if self._settings.exact:
+        if kept == "elo" and is_phantom(game):  # its tree takes gigabytes
+            obstacle = "the run's earlier checkpoints have none."
+        elif self._settings.exact:
             try:
                 tree = GameTree.for_networks(game)
             except NoExactValue as refusal:

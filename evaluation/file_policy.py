@@ -7,6 +7,7 @@ import numpy as np
 import pyspiel
 
 from evaluation.compiled_game import SUM_TOLERANCE
+from evaluation.phantom import is_phantom, without_count
 from evaluation.policy_files import as_row, key_in, read_policy_file
 from evaluation.position_graph import PositionGraph
 from evaluation.tree import GameTree, NoExactValue, tree_and_table
@@ -18,14 +19,18 @@ from selfplay.policy import Policy
 
 
 class FilePolicy(Policy):
-    """In a game that can be enumerated, the whole file is checked first. In any other, each entry as it is used."""
+    """Where the game's histories can be listed, the whole file is checked first. Elsewhere, each entry as it is used."""
 
     def __init__(self, game: Game, path: str | os.PathLike) -> None:
         self.game, self._path = game.openspiel, path
         self._entries = read_policy_file(path)
         self._tree: GameTree | None = None
-        with suppress(NoExactValue):
-            self._tree, self._table = tree_and_table(game, self._entries)
+        self._is_phantom = is_phantom(game)
+        if self._is_phantom:
+            self._entries |= {without_count(name): entry for name, entry in self._entries.items()}
+        else:
+            with suppress(NoExactValue):
+                self._tree, self._table = tree_and_table(game, self._entries)
 
     def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
         if not isinstance(states, OpenSpielStates):
@@ -42,6 +47,8 @@ class FilePolicy(Policy):
         named = self.game.openspiel.has_information_strings
         name = state.information_state_string() if named else ", ".join(map(str, state.history()))
         name = key_in(self._entries, name)
+        if self._is_phantom and name not in self._entries:
+            name = without_count(name)
         if name not in self._entries:
             raise InputError(f"{self._path} leaves out information state {name!r}, which the match reached.")
         subject = f"The entry for information state {name!r}"

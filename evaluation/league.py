@@ -1,7 +1,7 @@
 """What the members of a pool win from each other, and how often a learner should then meet each."""
 
 import contextlib
-import functools
+import weakref
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -39,10 +39,16 @@ class Referee:
     def __init__(self, game: Game, games: int, seed: int) -> None:
         self._players, self._games, self._rng = game.spec.players, games, np.random.default_rng(seed)
         self.tree: GameTree | None = None
+        self._tables = weakref.WeakKeyDictionary[Policy, np.ndarray]()
         if isinstance(game, TableGame):
             with contextlib.suppress(NoExactValue):
                 self.tree = GameTree.for_networks(game)
-                self.table = functools.lru_cache(256)(self.tree.tabulate)
+
+    def table(self, policy: Policy) -> np.ndarray:
+        assert self.tree is not None
+        if policy not in self._tables:
+            self._tables[policy] = self.tree.tabulate(policy)
+        return self._tables[policy]
 
     def returns(self, player: Policy, opponent: Policy) -> np.ndarray:
         return np.array([self._return(player, opponent, seat) for seat in range(self._players)])

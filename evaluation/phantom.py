@@ -5,6 +5,7 @@ stones, the two players' failed tries are independent. Each move of the ordinary
 sequences that end in it. A finished ordinary game has the product of its last two groups' total probabilities.
 """
 
+import re
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -23,6 +24,15 @@ _MOST_ROWS, _MOST_LISTED = 7_000_000, 100_000_000
 _MEMBERS_AT_ONCE = 4_000_000
 _CLASSICAL = {"phantom_ttt": "classical", "dark_hex": "cdh"}
 _NONE = -1
+
+
+def is_phantom(game: Game) -> bool:
+    return not game.spec.environment and game.openspiel.rules.get_type().short_name in _CLASSICAL
+
+
+def without_count(name: str) -> str:
+    """OpenSpiel's information states of Dark Hex hold the number of all tries, which no player can know."""
+    return re.sub(r"\n\d+\n", "\n", name, count=1)
 
 
 def factors(game: Game) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.compiled_game import CompiledGame, NoExactValue
+from evaluation.compiled_game import CompiledGame
 from evaluation.position_graph import PositionGraph
 from selfplay.errors import InputError, did_you_mean
 
@@ -54,8 +54,8 @@ def mapping_of_table(tree: CompiledGame, table: np.ndarray) -> dict[str, dict[in
 
 def check_fits_a_file(tree: CompiledGame) -> None:
     if len(tree) > MAX_FILE_ROWS:
-        raise NoExactValue(
-            tree.game, f"a policy file holds up to {MAX_FILE_ROWS:,} information states, not {len(tree):,}"
+        raise InputError(
+            f"A policy file holds up to {MAX_FILE_ROWS:,} information states, and this game has {len(tree):,}."
         )
 
 
@@ -80,14 +80,14 @@ def table_of_mapping(tree: CompiledGame, policy: Mapping) -> np.ndarray:
     check_fits_a_file(tree)
     rows_named: dict[str, list[int]] = {}
     for row in range(len(tree)):
-        rows_named.setdefault(tree.name(row), []).append(row)
+        rows_named.setdefault(tree.key(tree.name(row)), []).append(row)
     for name, rows in list(rows_named.items()):
         if (key := key_in(policy, name)) != name:
             rows_named.setdefault(key, []).extend(rows)
     table, given = np.zeros(tree.mask.shape), np.zeros(len(tree), np.bool_)
     for name, entry in policy.items():
         probabilities = as_row(entry, tree.mask.shape[1], f"The entry for information state {name!r}")
-        for row in rows_named.get(name) or [_row_of_history(tree, name, rows_named)]:
+        for row in rows_named.get(tree.key(name)) or [_row_of_history(tree, name, rows_named)]:
             if given[row] and not np.allclose(table[row], probabilities, rtol=0, atol=1e-6, equal_nan=True):
                 raise DependsOnHistory(tree, row, name)
             table[row], given[row] = probabilities, True

@@ -10,7 +10,7 @@ import numpy as np
 
 from evaluation.boards import enumerate_boards, movers, position_graph, unpack
 from evaluation.compiled_game import CompiledGame, NoExactValue
-from evaluation.phantom import PhantomForm, enumerate_phantom, factors
+from evaluation.phantom import PhantomForm, enumerate_phantom, factors, without_count
 from evaluation.policy_files import DependsOnHistory
 from evaluation.position_graph import PositionGraph
 from evaluation.sequence_form import TableSequenceForm
@@ -95,7 +95,7 @@ def _compile(game: Game, merge: bool, patient: bool) -> GameTree:
         raise Refusal("an environment does not list its states")
     if merge and isinstance(game, NativeGame) and game.encoding.name == STONES:
         return _BoardTree(game)
-    if factors(game):
+    if merge and factors(game):
         return _PhantomTree(game, patient)
     return _TableTree(game.openspiel, merge, patient)
 
@@ -157,6 +157,9 @@ class _PhantomTree(GameTree):
 
     def history(self, row: int) -> list[int]:
         return [cell for cell in self._phantom.history[row].tolist() if cell >= 0]
+
+    def key(self, name: str) -> str:
+        return without_count(name)
 
     def describe(self, row: int) -> str:
         state, tries = self.game.openspiel.rules.new_initial_state(), []

@@ -35,8 +35,16 @@ class LeagueKeeper:
     def is_due(self, step: int) -> bool:
         return step % self._settings.steps == 0
 
+    def start(self, progress: Progress, model: Model, state: Arrays) -> Lineup:
+        """The lineup that was in force, unless its measurement or one of its members has been lost."""
+        last_due = progress.step - progress.step % self._settings.steps
+        if any(last_due <= step <= progress.step for step in self._run.league()["step"].to_pylist()):
+            lineup = self._pool.lineup(progress.step)
+            if set(lineup.members) == set(self._pool.members(progress.step)):
+                return lineup
+        return self.advance(progress, model, state)
+
     def advance(self, progress: Progress, model: Model, state: Arrays) -> Lineup:
-        """When due, and whenever a learner starts."""
         run, settings, learner = self._run, self._settings, f"@{progress.step}"
         if settings.joins(progress.step):
             run.checkpoints.publish(progress, model, state)
@@ -73,5 +81,4 @@ class LeagueKeeper:
             return
         table = mixture(tree, lambda index: self._referee.table(self._policies[members[index]]), shares)
         result = Result("nash_conv", "mixture", float(nash_conv(tree, table)), exact=True)
-        if (row := progress.model_dump() | result.as_row()) not in self._run.results().to_pylist():
-            self._results.append([row])
+        self._results.append([progress.model_dump() | result.as_row()])

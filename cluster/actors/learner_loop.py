@@ -13,7 +13,9 @@ from cluster.runs.recovery import restore_latest
 from cluster.runs.replay import SavedReplay, write_replay
 from cluster.runs.status import Progress
 from learner.trainer import Trainer
-from selfplay.acting.experience import Experience, Weights
+from selfplay.acting.experience import Experience, Lineup, Weights
+from selfplay.networks.definition import Arrays
+from selfplay.networks.model import Model
 
 # A call takes several turns of the event loop, and with one turn per update each would wait for an update.
 _LOOP_TURNS = 8
@@ -67,6 +69,7 @@ class LearnerLoop:
         self._answered: dict[int, float | None] = {}
         self._fed = asyncio.Event()
         self._room = asyncio.Event()
+        self._measuring = asyncio.Lock()
         self._turn = asyncio.Lock()  # first come, first served
 
     def progress(self) -> Progress:
@@ -94,17 +97,21 @@ class LearnerLoop:
             self._clock.start()  # updates on records come before any game
             self._trainer.update()
             if self._league and self._league.is_due(self._trainer.step):
-                await self.advance_league()
+                await self._set_lineup(self._league.advance)
             if self._trainer.has_room:
                 self._room.set()
             for _ in range(_LOOP_TURNS):
                 await asyncio.sleep(0)
 
-    async def advance_league(self) -> None:
-        """Training waits meanwhile, so that each stretch of it has one lineup."""
+    async def start_league(self) -> None:
         if self._league:
+            await self._set_lineup(self._league.start)
+
+    async def _set_lineup(self, choose: Callable[[Progress, Model, Arrays], Lineup]) -> None:
+        """Training waits meanwhile, so that each stretch of it has one lineup."""
+        async with self._measuring:
             now = self.progress(), self._trainer.model(), self._trainer.state()
-            self._trainer.lineup = await asyncio.to_thread(self._league.advance, *now)
+            self._trainer.lineup = await asyncio.to_thread(choose, *now)
 
     async def _wait_for_experience(self) -> None:
         self._fed.clear()
@@ -173,6 +180,9 @@ class LearnerLoop:
 
     async def save(self, checkpoint: bool, replay: bool) -> Progress:
         """Takes copies at once, and writes them while training goes on."""
+        if self._halted:  # the last save, after which this process is ended
+            async with self._measuring:
+                pass
         progress, model, state = self.progress(), self._trainer.model(), self._trainer.state()
         encoded = SavedReplay(progress, state, self._trainer.replay_state()).encode() if replay else None
         if checkpoint:

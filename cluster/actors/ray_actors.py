@@ -127,7 +127,7 @@ class LearnerActor(_Actor):
         league = LeagueKeeper(run, job.league, seed) if job.league else None
         self._loop = LearnerLoop(run, trainer, job.stop, ray.put, league)
         await self._loop.save(checkpoint=True, replay=False)
-        await self._loop.advance_league()
+        await self._loop.start_league()
         self._starting.close()
         return trainer.device, [f"Learner: {trainer.device_note}.", *self._loop.notes]
 

@@ -9,7 +9,7 @@ algorithm:
   batch_size: 256
   reuse: 4
   learning_rate: 0.005
-  final_rate: 0.1
+  final_rate: 0.05
   weight_decay: 0.04
 network: {kind: boardnet, width: 32, depth: 4, global_pooling: true}
 workers: {count: 2, batch: 64, precision: int8}

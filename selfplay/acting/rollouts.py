@@ -1,8 +1,8 @@
 """The two ways of playing episodes: whole games in a compiled loop over a table, or many games in lockstep."""
 
-import functools
 import math
 import time
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -87,7 +87,7 @@ class TableRollout:
     ) -> None:
         self.spec, self.table, self.moves = game.spec, table, moves
         self._game, self._league = game, league
-        self._table_of = functools.lru_cache(256)(self._tabulate)
+        self._tables = weakref.WeakKeyDictionary["Policy", np.ndarray]()
         if league:
             league.is_used = True
         self._random = random_streams(1, np.random.default_rng(seed))
@@ -110,10 +110,12 @@ class TableRollout:
         decisions.reward[:] /= self.spec.utility_scale
         return Episodes(decisions.take(slice(moves)), table.features, table.mask, games, moves, returns)
 
-    def _tabulate(self, policy: "Policy") -> np.ndarray:
-        states = self._game.states(len(self.table.mask))
-        states.nodes[:] = self.table.first_node
-        return policy.probabilities(states, np.arange(len(states.nodes)))
+    def _table_of(self, member: "Policy") -> np.ndarray:
+        if member not in self._tables:
+            states = self._game.states(len(self.table.mask))
+            states.nodes[:] = self.table.first_node
+            self._tables[member] = member.probabilities(states, np.arange(len(states.nodes)))
+        return self._tables[member]
 
 
 @inlined
@@ -188,13 +190,13 @@ def _play_table(
                 while edge < last - 1 and draw >= policy[table.edge_action[edge]]:
                     draw -= policy[table.edge_action[edge]]
                     edge += 1
+            if side and pairs.seat[pairing] != ANY_SEAT:  # a league's member, whose moves are not recorded
+                node = table.edge_child[edge]
+                continue
             _close(decisions, last_turns[mover], moves, table.returns[node, mover])
             decisions.row[moves], decisions.action[moves] = row, table.edge_action[edge]
             decisions.game[moves], decisions.mover[moves] = games, mover
-            if side == 0 or pairs.seat[pairing] == ANY_SEAT:
-                decisions.probability[moves] = (1 - epsilon) * policy[
-                    table.edge_action[edge]
-                ] + epsilon / choices
+            decisions.probability[moves] = (1 - epsilon) * policy[table.edge_action[edge]] + epsilon / choices
             decisions.role[moves] = pairs.role[pairing] if side == 0 or pairs.alike[pairing] else NO_ROLE
             decisions.reward[moves] = -table.returns[node, mover]
             last_turns[mover], previous = moves, mover

@@ -5,7 +5,7 @@ from selfplay.games.custom import CustomRules
 
 FIRST_GYMNASIUM, GYMNASIUM = "gymnasium-1", "gymnasium-2"
 OBSERVE, OPENSPIEL, STONES = "observe-1", "openspiel-1", "stones-1"
-CHECKERS, GO, TRIES = "backgammon-1", "go-1", "tries-1"
+CHECKERS, GO, TRIES = "backgammon-2", "go-1", "tries-1"
 ENCODINGS = FIRST_GYMNASIUM, GYMNASIUM, OBSERVE, OPENSPIEL, STONES, CHECKERS, GO, TRIES
 
 

@@ -67,11 +67,14 @@ def test_another_run_s_checkpoint_is_copied_and_measured_exactly(workspace):
     other = train("other", "stop={steps: 5}")
     tree = tree_of("kuhn_poker")
     theirs = tree.tabulate(other.policy())
-    run = train("run", "league={own: 0, opponents: [runs/other], choose: hardest}", "stop={steps: 1}")
+    run = train(
+        "run", "league={own: 0, opponents: [runs/other], choose: hardest, steps: 1}", "stop={steps: 1}"
+    )
     (workspace / "runs/other").rename(workspace / "gone")
     assert selfplay("resume", "runs/run", "--local", *sets("stop.steps=2")).code == 0
-    ours = tree.tabulate(run.checkpoint(1).policy())
-    rows = [row for row in run.league().to_pylist() if row["step"] == 1]
+    assert run.league()["step"].to_pylist() == [0, 0, 1, 1, 2, 2]
+    ours = tree.tabulate(run.checkpoint(2).policy())
+    rows = [row for row in run.league().to_pylist() if row["step"] == 2]
     assert len(rows) == 2
     for row in rows:
         table = np.where(tree.player[:, None] == row["seat"], ours, theirs)

@@ -90,7 +90,7 @@ def test_workers_meet_a_league(ray_cluster):
     league = "league={share: 1, choose: equilibrium, steps: 100}"
     run = submit(ray_cluster, "name=league", "algorithm={kind: dqn}", league, "stop.steps=500")
     wait_until(run, lambda status: status.state == "finished", "the run to finish")
-    assert set(run.league()["player"].to_pylist()) >= {f"@{step}" for step in range(0, 500, 100)}
+    assert set(run.league()["player"].to_pylist()) >= {f"@{step}" for step in range(0, 501, 100)}
     assert set(range(0, 500, 100)) <= set(run.checkpoints.steps())
 
 

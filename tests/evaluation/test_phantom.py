@@ -6,12 +6,18 @@ import numpy as np
 import pyspiel
 import pytest
 import torch
+from open_spiel.python import policy as openspiel_policy
 
 import evaluation
 from evaluation import GameTree, NoExactValue, phantom
+from evaluation.file_policy import FilePolicy
+from evaluation.matches import sample_returns
+from evaluation.policy_files import write_policy_file
+from evaluation.tree import tree_and_table
+from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.games.native import phantom as native
-from selfplay.policy import NetworkPolicy
+from selfplay.policy import NetworkPolicy, UniformPolicy
 from tests.evaluation.policies import random_table, untrained_model
 
 BOARDS = ["dark_hex(board_size=2)", "dark_hex(num_rows=2,num_cols=3)", "dark_hex(num_rows=3,num_cols=2)"]
@@ -92,6 +98,26 @@ def test_a_network_sees_the_same_in_every_history_of_a_row(fewest_native_cells, 
         states = [state.child(cell) for state in states for cell in state.legal_actions()]
 
 
+@pytest.mark.parametrize("game", BOARDS[:2])
+def test_a_saved_solution_plays_as_its_table_does(game, tmp_path):
+    tree, file = GameTree.from_game(game), tmp_path / "policy.json"
+    table = evaluation.solve(tree, 1e-3).table
+    write_policy_file(file, tree, table)
+    assert tree.tabulate(file) == pytest.approx(table)
+    policy = FilePolicy(tree.game, file)
+    returns = sample_returns([policy, UniformPolicy(policy.game)], 200)[:, 0]
+    exact = evaluation.expected_returns(tree, np.where(tree.player[:, None], tree.uniform_policy(), table))
+    assert returns.mean() == pytest.approx(exact[0], abs=0.15)
+
+
+def test_a_file_with_all_of_openspiel_s_names_is_read():
+    game = load_game(BOARDS[0])
+    uniform = openspiel_policy.TabularPolicy(game.openspiel.rules).to_dict()
+    tree, table = tree_and_table(game, uniform)
+    assert len(tree) < len(uniform)
+    assert table == pytest.approx(tree.uniform_policy())
+
+
 def test_a_torch_table_gives_the_same_figure():
     tree = GameTree.from_game(BOARDS[1])
     table = random_table(tree, 0)
@@ -105,7 +131,7 @@ def test_uniform_dark_hex_has_the_published_figure():
     tree = GameTree.from_game("dark_hex")
     assert tree.size == "6,072,917 information states"
     assert evaluation.gains(tree, tree.uniform_policy()) == pytest.approx([2 / 3, 1.166137], abs=1e-6)
-    with pytest.raises(NoExactValue, match="a policy file holds up to"):
+    with pytest.raises(InputError, match="A policy file holds up to"):
         tree.tabulate({})
 
 

@@ -34,7 +34,7 @@ def test_each_seat_meets_its_own_share_of_the_members(backend):
     rollout = make_rollout(game, PlayerSettings(batch=256), 30_000, 0, seed=0, repeatable=True, league=league)
     episodes = rollout.play([Always("last")])
     made = episodes.decisions
-    made = made.take(made.complete & (made.role == 0))
+    made = made.take(made.complete)
     assert made.action.all()
     seat = episodes.features[made.row, -1]
     won = [2 * made.reward[seat == each].mean() for each in range(2)]
