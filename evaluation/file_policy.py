@@ -19,7 +19,7 @@ from selfplay.policy import Policy
 
 
 class FilePolicy(Policy):
-    """Where the game's histories can be listed, the whole file is checked first. Elsewhere, each entry as it is used."""
+    """Where the game's histories can be listed, the whole file is checked first. Elsewhere, each entry when used."""
 
     def __init__(self, game: Game, path: str | os.PathLike) -> None:
         self.game, self._path = game.openspiel, path

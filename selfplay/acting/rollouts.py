@@ -182,7 +182,6 @@ def _play_table(
                 decisions.rivals_may_explore[moves] = _lets_rivals_explore(
                     players, epsilon, uniform(random, 0)
                 )
-            choices = last - edge
             if explores:
                 edge += int(draw * (last - edge))
                 decisions.explored[moves] = True
@@ -195,8 +194,6 @@ def _play_table(
                 continue
             _close(decisions, last_turns[mover], moves, table.returns[node, mover])
             decisions.row[moves], decisions.action[moves] = row, table.edge_action[edge]
-            decisions.game[moves], decisions.mover[moves] = games, mover
-            decisions.probability[moves] = (1 - epsilon) * policy[table.edge_action[edge]] + epsilon / choices
             decisions.role[moves] = pairs.role[pairing] if side == 0 or pairs.alike[pairing] else NO_ROLE
             decisions.reward[moves] = -table.returns[node, mover]
             last_turns[mover], previous = moves, mover
@@ -286,7 +283,6 @@ class LockstepRollout:
         self._opponents.start(self._slots, opening_moves)
         self._last_turns = np.full((batch, self.spec.players), NOBODY)
         self._returns = np.zeros(batch)
-        self._games = np.arange(batch)
         self._draws = self._rng.random((batch, 2))  # per game: for its pairing, and for its hero
         if self._active < batch:
             self._draws[:2, 0] = 1, 0  # the first few games cover the last pairing and the first
@@ -317,15 +313,12 @@ class LockstepRollout:
                 turns = self._last_turns[cut, step.player[cut]]
                 moved = np.flatnonzero(turns != NOBODY)
                 decisions.next_turn[turns[moved]], decisions.complete[turns[moved]] = count + moved, True
-                last = decisions.take(slice(count, count + len(cut)))
-                last.game[:], last.role[:] = self._games[cut], NO_ROLE
                 self._last_turns[cut] = NOBODY
                 count += len(cut)
             self._returns[: len(slots)] += step.rewards[:, 0]
             if len(ended := np.flatnonzero(over | step.truncated)):
                 games, returns = games + len(ended), returns + self._returns[ended].sum()
                 self._returns[ended], self._draws[ended] = 0, self._rng.random((len(ended), 2))
-                self._games[ended] += batch
                 self._opponents.start(ended, self.opening_moves)
             was_slow = time.monotonic() - began > LONGEST_ROUND_SHARE * self._most_seconds
             self._active = max(1, self._active // 2) if was_slow else min(batch, self._active + 1)
@@ -359,8 +352,5 @@ class LockstepRollout:
         _explore(decisions, first, self._last_turns, now, self._random)
         record = decisions.take(slice(first, first + len(policy)))
         record.action[:] = sample_actions(np.where(record.explored[:, None], seen.mask, policy), self._rng)
-        record.game[:], record.mover[:] = self._games[: len(policy)], seen.player
-        chosen = policy[np.arange(len(policy)), record.action]
-        record.probability[:] = chosen + now.epsilon * (1 / seen.mask.sum(axis=1) - chosen)
         record.role[:] = np.where((side == 0) | alike, pairing, NO_ROLE)
         return record.action
