@@ -32,7 +32,8 @@ def is_phantom(game: Game) -> bool:
 
 def without_count(name: str) -> str:
     """OpenSpiel's information states of Dark Hex hold the number of all tries, which no player can know."""
-    return re.sub(r"\n\d+\n", "\n", name, count=1)
+    # Before a player's first try, that number is all that tells the two players apart.
+    return re.sub(r"\n\d+\n(?=.)", "\n", name, count=1)
 
 
 def factors(game: Game) -> bool:

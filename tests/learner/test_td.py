@@ -16,16 +16,12 @@ def test_it_nears_an_equilibrium_of_a_users_game():
     assert best_over(local, 1000, 125, nash_conv, 0.01) <= 0.01
 
 
-def test_it_beats_random_play_at_backgammon():
+def test_it_beats_random_play_and_its_untrained_self_at_backgammon():
     local = training("backgammon", "td", batch=32, batch_size=256, epsilon=0)
-
-    def score():
-        policy = policy_of(local.trainer)
-        return play_match(policy, UniformPolicy(policy.game), 100).score.value
-
-    assert score() < 0.8
-    local.train(600)
-    assert score() > 0.95
+    untrained = policy_of(local.trainer)
+    trained = policy_of(local.train(600))
+    assert play_match(trained, UniformPolicy(trained.game), 100).score.value > 0.95
+    assert play_match(trained, untrained, 100).score.value > 0.7
 
 
 def test_targets_by_hand():
