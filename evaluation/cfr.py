@@ -30,7 +30,8 @@ def solve(tree: GameTree, precision: float = 1e-3, seconds: float = 600.0) -> So
     """
     deadline, best = time.monotonic() + seconds, None
     form = tree.form
-    for iterations, table in _cfr(tree, form) if isinstance(form, SequenceForm) else _induction(tree):
+    rounds = _cfr(tree, form, deadline) if isinstance(form, SequenceForm) else _induction(tree)
+    for iterations, table in rounds:
         gap = float(nash_conv(tree, table))
         if best is None or gap < best.nash_conv:
             best = Solution(table, gap, iterations)
@@ -67,7 +68,7 @@ class _Iterate(NamedTuple):
     total: np.ndarray  # the plans so far, weighted
 
 
-def _cfr(tree: GameTree, form: SequenceForm) -> Iterator[tuple[int, np.ndarray]]:
+def _cfr(tree: GameTree, form: SequenceForm, deadline: float) -> Iterator[tuple[int, np.ndarray]]:
     levels, count = form.levels, len(form.owners)
     first = np.concatenate([*(level.span.start + level.options[0] for level in levels), [count]])
     starts = [0, *(level.span.start for level in levels)]
@@ -82,7 +83,7 @@ def _cfr(tree: GameTree, form: SequenceForm) -> Iterator[tuple[int, np.ndarray]]
             _add_regrets(decisions, now, player, form.payoffs(library, now.plan), iteration)
             _match_regrets(decisions, now, player)
         np.add(now.total, iteration**2 * now.plan, out=now.total)
-        if iteration >= due:
+        if iteration >= due or time.monotonic() > deadline:
             due = iteration * _GROWTH
             # A state that a player's own moves never reach gets uniform play.
             table = np.where(tree.mask, now.total[form.sequences] + 1e-300, 0.0)

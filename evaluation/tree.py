@@ -117,9 +117,7 @@ class _TableTree(GameTree):
         return _trace_back(table.first_node[row], table.parent, table.action)
 
     def states(self, rows: np.ndarray) -> States:
-        states = self.game.states(len(rows))
-        states.nodes[:] = self.game.table.first_node[rows]
-        return states
+        return self.game.states_at(rows)
 
 
 class _BoardTree(GameTree):

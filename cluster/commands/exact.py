@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,9 @@ from cluster.commands.output import print_fields, print_json, print_table
 from selfplay.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from evaluation import GameTree
     from evaluation.explanation import Decision, Line
 
 commands = typer.Typer()
@@ -49,7 +52,7 @@ def nashconv(
 ) -> None:
     """Compute exactly how much a policy can be exploited."""
     from cluster.commands.subjects import Subject
-    from evaluation import Explanation, GameTree, gains, solve
+    from evaluation import Explanation, GameTree, gains
     from evaluation.policy_files import check_fits_a_file, write_policy_file
     from evaluation.tree import tree_and_table
 
@@ -61,15 +64,15 @@ def nashconv(
         _check_can_save(save, force)
     subject = Subject.open(target)
     kind = policy or ("search" if simulations else subject.default_kind)
-    described, solved = subject.describe(kind), {}
+    described = subject.describe(kind)
+    solved: dict[str, Any] = {}
     if solves:
-        tree, precision = GameTree.from_game(subject.game), precision or PRECISION
+        tree = GameTree.from_game(subject.game)
         if save:
             check_fits_a_file(tree)
-        table, gap, iterations = solve(tree, precision, SECONDS if seconds is None else seconds)
-        solved = {"iterations": iterations, "precision": precision, "reached": gap <= precision}
-        verdict = "reached" if gap <= precision else "was not reached in time"
-        described = f"cfr, after {iterations:,} iterations; precision {precision:g} {verdict}"
+        table, described, solved = _solve(
+            tree, precision or PRECISION, SECONDS if seconds is None else seconds
+        )
     elif named == "mixture":
         tree, table = subject.mixture()
     else:
@@ -106,6 +109,16 @@ def nashconv(
         _print_costliest(states)
     if line:
         _print_line(line)
+
+
+def _solve(tree: GameTree, precision: float, seconds: float) -> tuple[np.ndarray, str, dict[str, Any]]:
+    """The table, and how far the solver got: in words, and for JSON."""
+    from evaluation import solve
+
+    table, gap, iterations = solve(tree, precision, seconds)
+    verdict = "reached" if gap <= precision else "was not reached in time"
+    described = f"cfr, after {iterations:,} iterations; precision {precision:g} {verdict}"
+    return table, described, {"iterations": iterations, "precision": precision, "reached": gap <= precision}
 
 
 def _check_can_save(path: Path, force: bool) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -58,7 +57,7 @@ def match(
 ) -> None:
     """Play A against B, with varied openings and seats swapped."""
     from cluster.commands.subjects import Subject
-    from cluster.runs.reader import names_checkpoint
+    from cluster.runs.reader import names_checkpoint, names_policy_file
     from evaluation.bots import MctsBot
     from evaluation.engines import engine_for, names_engine
     from evaluation.file_policy import FilePolicy
@@ -70,7 +69,7 @@ def match(
 
     subjects = {}
     for side in (first, second):
-        if BOT.fullmatch(side) or names_engine(side) or _names_policy_file(side):
+        if BOT.fullmatch(side) or names_engine(side) or names_policy_file(side):
             continue
         if not names_checkpoint(side):
             raise InputError(
@@ -114,13 +113,6 @@ def match(
         print_json(_match_as_json(result))
     else:
         _print_match(result, first, second, named[0].spec.name)
-
-
-def _names_policy_file(side: str) -> bool:
-    """A missing `.json` counts too, so that the error is about the file."""
-    return os.path.isfile(side) or (
-        side.lower().endswith(".json") and "://" not in side and not os.path.isdir(side)
-    )
 
 
 def _better_side(result: Match) -> str | None:

@@ -3,7 +3,7 @@
 import os
 
 from cluster.runs.pool import encode_opponent
-from cluster.runs.reader import open_checkpoint
+from cluster.runs.reader import names_policy_file, open_checkpoint
 from evaluation.league import LookupPolicy
 from selfplay.errors import InputError
 from selfplay.games import Game
@@ -13,7 +13,7 @@ from selfplay.games.encodings import encoding_of
 def read_opponent(name: str, game: Game) -> bytes:
     """A checkpoint's headline policy, or a policy file, as the run stores it."""
     try:
-        if os.path.isfile(path := os.path.expanduser(name)) or name.lower().endswith(".json"):
+        if names_policy_file(path := os.path.expanduser(name)):
             return encode_opponent(LookupPolicy.read(game, path))
         policy = open_checkpoint(name).policy()
         if policy.game.spec.name != game.spec.name:

@@ -20,7 +20,7 @@ from cluster.runs.status import Progress
 from cluster.runs.tables import Table
 from cluster.storage import S3_READERS, Folder
 from selfplay.networks.definition import Arrays, Definition, Heads, NetworkSpec
-from selfplay.networks.exports import exports_of
+from selfplay.networks.exports import StoredExports, exports_of
 from selfplay.networks.model import Architecture, Model
 
 _MANIFEST_NAME = re.compile(r"(\d+)\.json")
@@ -35,6 +35,15 @@ class StoredArchitecture(BaseModel):
     spec: NetworkSpec
     heads: Heads
     policies: tuple[str, ...]
+
+    @classmethod
+    def of(cls, architecture: Architecture) -> StoredArchitecture:
+        return cls(**vars(architecture.definition), policies=architecture.policies)
+
+    def model(self, weights: Arrays, source: str | None, exports: StoredExports) -> Model:
+        definition = Definition(self.kind, self.args, self.spec, self.heads, source)
+        (export,) = exports_of([definition], stored=exports)
+        return Model(Architecture(definition, export, self.policies), weights)
 
 
 class Manifest(Progress):
@@ -120,11 +129,8 @@ class Checkpoints:
         return self.folder.read(_file(step, "policy.safetensors"))
 
     def model(self, step: int) -> Model:
-        stored = self.manifest(step).architecture
-        definition = Definition(stored.kind, stored.args, stored.spec, stored.heads, self._network_source)
-        (export,) = exports_of([definition], stored=self.exports)
-        weights = safetensors.numpy.load(self.policy_file(step))
-        return Model(Architecture(definition, export, stored.policies), weights)
+        stored, weights = self.manifest(step).architecture, safetensors.numpy.load(self.policy_file(step))
+        return stored.model(weights, self._network_source, self.exports)
 
     def state(self, step: int) -> Arrays:
         return safetensors.numpy.load(self.folder.read(_file(step, _STATE)))
@@ -152,10 +158,7 @@ class Checkpoints:
         self._withdraw_others_results(progress)
         if damaged:
             self.folder.delete(_file(step, _GAMES))  # other weights may have played them
-        stored = StoredArchitecture(
-            **vars(model.architecture.definition), policies=model.architecture.policies
-        )
-        manifest = Manifest(**progress.model_dump(), architecture=stored)
+        manifest = Manifest(**progress.model_dump(), architecture=StoredArchitecture.of(model.architecture))
         self.folder.write(_file(step, _STATE), encode(state))
         self.folder.write(_file(step, "policy.safetensors"), encode(model.weights))
         self.folder.write(_file(step, "json"), manifest.model_dump_json(indent=1).encode())

@@ -12,9 +12,8 @@ from evaluation.settings import LeagueSettings
 from selfplay.acting.experience import Lineup
 from selfplay.errors import InputError
 from selfplay.games import Game
-from selfplay.networks.definition import Definition, nested, within
-from selfplay.networks.exports import exports_of
-from selfplay.networks.model import Architecture, Export, Model, export_key
+from selfplay.networks.definition import nested, within
+from selfplay.networks.model import Export, export_key
 from selfplay.policy import NetworkPolicy, Policy
 from selfplay.search.policy import network_policy
 
@@ -32,7 +31,7 @@ def encode_opponent(policy: NetworkPolicy | LookupPolicy) -> bytes:
     architecture = policy.model.architecture
     definition = architecture.definition
     network = _StoredNetwork(
-        architecture=StoredArchitecture(**vars(definition), policies=architecture.policies),
+        architecture=StoredArchitecture.of(architecture),
         source=definition.source,
         exports={export_key(definition): architecture.export},
         greedy=policy.greedy,
@@ -46,10 +45,9 @@ def _decode_opponent(game: Game, content: bytes) -> Policy:
     if "table" in arrays:
         return LookupPolicy(game, arrays["features"], arrays["table"])
     network = _StoredNetwork.model_validate_json(arrays["network"].tobytes())
-    stored = network.architecture
-    definition = Definition(stored.kind, stored.args, stored.spec, stored.heads, network.source)
-    (export,) = exports_of([definition], stored=lambda wanted: network.exports.get(export_key(wanted)))
-    model = Model(Architecture(definition, export, stored.policies), within("weights", arrays))
+    model = network.architecture.model(
+        within("weights", arrays), network.source, lambda wanted: network.exports.get(export_key(wanted))
+    )
     return network_policy(game, model, network.greedy)
 
 

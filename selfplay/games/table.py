@@ -59,6 +59,12 @@ class TableGame(Game):
             pool.nodes[slot] = _node_after(self.table, np.array(state.history(), np.int64))
         return pool
 
+    def states_at(self, rows: np.ndarray) -> TableStates:
+        """One history of each of these information states."""
+        pool = self.states(len(rows))
+        pool.nodes[:] = self.table.first_node[rows]
+        return pool
+
     @cached_property
     def beliefs(self) -> _Beliefs:
         rows = self.table.information_state
