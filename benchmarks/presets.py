@@ -1,9 +1,9 @@
 """Train presets through Ray on this machine, and report how long each took to meet its target.
 
-    python benchmarks/presets.py [--seeds 3] [--storage FOLDER] [PRESET ...]
+    python benchmarks/presets.py [--seeds 3] [--storage FOLDER] [--set KEY=VALUE ...] [PRESET ...]
 
-The time is the run's own clock, from the first game to the checkpoint that met the target. Memory is the peak
-proportional set size of all the run's processes together, where the system reports one.
+Games are the median. The time is the run's own clock, from the first game to the checkpoint that met the target.
+Memory is the peak proportional set size of all the run's processes together, where the system reports one.
 """
 
 import argparse
@@ -26,6 +26,8 @@ PRESETS = [
     "liars_dice-policy_gradient",
     "leduc_poker-policy_gradient",
     "leduc_poker-nfsp",
+    "phantom_ttt-policy_gradient",
+    "dark_hex-policy_gradient",
 ]
 
 
@@ -40,17 +42,19 @@ def peak_memory(done: threading.Event) -> float:
     return peak / 2**30
 
 
-def train(preset, seed, storage):
+def train(preset, seed, storage, settings):
     done = threading.Event()
     with ThreadPoolExecutor() as pool:
         memory = pool.submit(peak_memory, done)
         try:
-            run = cluster.train(preset, [f"seed={seed}", f"name={preset}-{seed}", f"storage={storage}"])
+            run = cluster.train(
+                preset, [f"seed={seed}", f"name={preset}-{seed}", f"storage={storage}", *settings]
+            )
         finally:
             done.set()
     latest = run.checkpoint().step
     result = next(row for row in run.headline_results() if row["step"] == latest)
-    return result["metric"], result["value"], result["seconds"], memory.result()
+    return result["metric"], result["value"], result["games"], result["seconds"], memory.result()
 
 
 def main():
@@ -58,16 +62,20 @@ def main():
     parser.add_argument("presets", nargs="*", default=PRESETS)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--storage", help="Keep the runs here.")
+    parser.add_argument("--set", action="append", default=[], help="Change a setting of every run.")
     options = parser.parse_args()
-    print("| preset | metric | values | seconds | median | GiB |\n| --- | --- | --- | --- | --- | --- |")
+    print("| preset | metric | values | games | seconds | median | GiB |\n" + "| --- " * 7 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         for preset in options.presets:
-            runs = [train(preset, seed, options.storage or scratch) for seed in range(options.seeds)]
-            metrics, values, seconds, memory = zip(*runs, strict=True)
+            runs = [
+                train(preset, seed, options.storage or scratch, options.set) for seed in range(options.seeds)
+            ]
+            metrics, values, games, seconds, memory = zip(*runs, strict=True)
             cells = [
                 preset,
                 metrics[0],
                 ", ".join(f"{value:.3g}" for value in values),
+                f"{statistics.median(games):,.0f}",
                 ", ".join(f"{time:.0f}" for time in seconds),
                 f"{statistics.median(seconds):.0f} s",
                 f"{max(memory):.1f}",

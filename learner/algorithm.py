@@ -84,10 +84,13 @@ class Algorithm(ABC, Generic[S]):
         game: Game,
         network_source: str | None = None,
         stored: StoredExports | None = None,
+        most_games: int | None = None,
     ) -> None:
         if obstacle := self.obstacle(game):
             raise InputError(obstacle)
         self.game, self.settings = game, settings
+        self.most_games = most_games
+        """A new job's `stop.games`, for `defaults` to follow."""
         self.observations = ObservationFormat(game, self.table())
         self.architectures = self._build_architectures(network, network_source, stored)
         self.architecture = self.architectures[self.main_network]
@@ -140,6 +143,10 @@ class Algorithm(ABC, Generic[S]):
 
     def buffers(self, rng: np.random.Generator) -> dict[str, Buffer]:
         return {"replay": Buffer(self.settings.replay_size, self.columns(), rng)}
+
+    def upgrade_buffers(self, stored: Arrays, step: int) -> Arrays:
+        """What an earlier release saved of the buffers, in today's form. One that is left out starts empty."""
+        return stored
 
     def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
         """For the network of this name. Any of `torch.optim` will do."""

@@ -1,7 +1,8 @@
 """The average-policy network, which NFSP and the policy gradient export.
 
 Their current policies circle an equilibrium; the average over training closes in on it. The average must weigh
-each policy by how often its own play reaches a state, so samples come from games against rivals who barely change.
+each policy by how often its own play reaches a state. NFSP gets that from games against rivals who barely change, and
+the policy gradient from importance weights.
 """
 
 from __future__ import annotations

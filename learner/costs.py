@@ -2,9 +2,13 @@
 
 import math
 
-from selfplay.games.base import Game
+import numpy as np
+
+from selfplay.games.base import TERMINAL, Game
+from selfplay.masks import sample_actions
 
 _MULTIPLICATIONS_PER_SECOND = 30e9
+_SAMPLED_SLOTS, _SAMPLED_ROUNDS = 8, 128
 
 
 def is_compiled(game: Game) -> bool:
@@ -17,6 +21,19 @@ def step_seconds(game: Game, multiplications: int) -> float:
     numbers = game.spec.features + game.spec.actions
     rules = 1e-6 + 1e-9 * numbers if is_compiled(game) else 30e-6 + 30e-9 * numbers
     return rules + multiplications / _MULTIPLICATIONS_PER_SECOND
+
+
+def moves_per_game(game: Game) -> float:
+    """In random play. A game too long for the sample counts as the sample's length."""
+    states, slots, rng = game.states(_SAMPLED_SLOTS), np.arange(_SAMPLED_SLOTS), np.random.default_rng(0)
+    states.reset(slots)
+    games = 0
+    for _ in range(_SAMPLED_ROUNDS):
+        step = states.step(slots, sample_actions(states.observe(slots).mask, rng))
+        if len(ended := np.flatnonzero((step.player == TERMINAL) | step.truncated)):
+            states.reset(ended)
+            games += len(ended)
+    return _SAMPLED_SLOTS * _SAMPLED_ROUNDS / max(games, _SAMPLED_SLOTS)
 
 
 def count_within(seconds: float, each: float, least: int, most: int) -> int:

@@ -51,6 +51,17 @@ class ObservationFormat:
             return self.table.features[rows], self.table.mask[rows], index
         return samples[f"{prefix}features"], samples[f"{prefix}mask"], np.arange(length(samples))
 
+    def merge(self, samples: Arrays) -> tuple[Arrays, np.ndarray]:
+        """The columns of each distinct observation, and which of them each sample has."""
+        if self.table:
+            rows, index = distinct(samples["row"], len(self.table.mask))
+            return {"row": rows.astype(np.int32)}, index
+        hashes = np.zeros(length(samples), np.uint64)
+        for name in self.columns():
+            _hash_rows(samples[name].view(np.uint8), hashes)
+        _, first, index = np.unique(hashes, return_index=True, return_inverse=True)
+        return {name: samples[name][first] for name in self.columns()}, index
+
     def augment(self, samples: Arrays, columns: Columns, rng: np.random.Generator) -> Arrays:
         """Each sample turned by one of the game's symmetries, drawn at random."""
         if self._symmetries is None:
@@ -75,6 +86,16 @@ def distinct(keys: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
     found, place = np.flatnonzero(present), np.empty(limit, np.int64)
     place[found] = np.arange(len(found))
     return found, place[keys]
+
+
+@kernel
+def _hash_rows(rows: np.ndarray, hashes: np.ndarray) -> None:
+    """FNV-1a. With 64 bits, a million rows share a hash once in 30 million times."""
+    for row in range(len(rows)):
+        hashed = hashes[row] ^ np.uint64(0xCBF29CE484222325)
+        for byte in rows[row]:
+            hashed = (hashed ^ np.uint64(byte)) * np.uint64(0x100000001B3)
+        hashes[row] = hashed
 
 
 @kernel

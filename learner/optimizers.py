@@ -1,4 +1,4 @@
-"""AdamW and Muon, with as much of PyTorch's optimiser interface as the trainer uses.
+"""AdamW, Muon and SOAP, with as much of PyTorch's optimiser interface as the trainer uses.
 
 Its `Optimizer` imports its compiler, which would double the time that PyTorch takes to load.
 """
@@ -102,4 +102,62 @@ def orthogonalized(matrix: Tensor) -> Tensor:
     for _ in range(_ROUNDS if len(matrix) > 1 else 0):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=_B, alpha=_C), matrix, beta=_A)
+    return matrix
+
+
+class Soap(Optimizer):
+    """Adam in the eigenbases of each layer's gradients (Vyas et al. 2024). It fits fine detail in far fewer steps."""
+
+    def __init__(self, parameters: Iterable[Tensor], rate: float, betas: tuple[float, float]) -> None:
+        super().__init__(parameters, rate, betas=betas)
+
+    @torch.no_grad()
+    def step(self) -> None:
+        (group,) = self.param_groups
+        short, long = group["betas"]
+        for weight in self._with_gradients():
+            state = self.state[weight]
+            gradient = weight.grad.reshape(len(weight) if weight.ndim > 1 else 1, -1)
+            if not state:
+                state |= _first_soap_state(gradient)
+            step = int(state["step"].add_(1))
+            for side, rows in enumerate((gradient, gradient.T)):
+                if (products := state.get(f"products{side}")) is not None:
+                    products.addmm_(rows, rows.T, beta=long, alpha=1 - long)
+                    if step % max(_STEPS_PER_BASIS, len(products) // 2) == 1:  # large ones are slow
+                        state[f"basis{side}"] = _eigenvectors(products)
+            mean = state["exp_avg"].lerp_(gradient, 1 - short)
+            squares = state["exp_avg_sq"].lerp_(_rotated(gradient, state).square(), 1 - long)
+            direction = _rotated(_rotated(mean, state) / (squares.sqrt() + 1e-10), state, back=True)
+            size = group["lr"] * math.sqrt(1 - long**step) / (1 - short**step)
+            weight.sub_(direction.reshape(weight.shape), alpha=size)
+
+
+_STEPS_PER_BASIS = 16
+_LONGEST_ROTATED_SIDE = 1024
+
+
+def _first_soap_state(gradient: Tensor) -> dict[str, Tensor]:
+    state = {
+        "step": torch.zeros(()),
+        "exp_avg": torch.zeros_like(gradient),
+        "exp_avg_sq": torch.zeros_like(gradient),
+    }
+    for side, size in enumerate(gradient.shape):
+        if min(gradient.shape) > 1 and size <= _LONGEST_ROTATED_SIDE:
+            state[f"products{side}"] = gradient.new_zeros(size, size)
+    return state
+
+
+def _eigenvectors(products: Tensor) -> Tensor:
+    scaled = products.double() / (products.trace() + 1e-30)
+    _, vectors = torch.linalg.eigh(scaled + 1e-12 * torch.eye(len(scaled), device=scaled.device))
+    return vectors.float().contiguous()
+
+
+def _rotated(matrix: Tensor, state: dict[str, Tensor], back: bool = False) -> Tensor:
+    if (left := state.get("basis0")) is not None:
+        matrix = (left if back else left.T) @ matrix
+    if (right := state.get("basis1")) is not None:
+        matrix = matrix @ (right.T if back else right)
     return matrix

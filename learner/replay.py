@@ -51,6 +51,16 @@ def length(samples: Arrays) -> int:
     return len(next(iter(samples.values())))
 
 
+def draw_by_weight(
+    weights: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places drawn, in order, and how often each. Evenly spaced draws keep each within one of its share."""
+    ends = np.cumsum(weights, dtype=np.float64)
+    times = np.diff((ends / ends[-1] * count + rng.random()).astype(np.int64), prepend=0)
+    places = np.flatnonzero(times)
+    return places, times[places]
+
+
 class Buffer:
     """Keeps the newest `capacity` samples."""
 
@@ -108,6 +118,13 @@ class Buffer:
     def take(self, places: np.ndarray) -> Arrays:
         taken = {name: column.take(places, axis=0) for name, column in self.arrays.items()}
         return taken | self._frames.take(places) if self._frames else taken
+
+    def newest(self, count: int) -> Arrays:
+        """In the order of their arrival."""
+        return self.take(np.arange(self.added - min(count, len(self)), self.added) % self.capacity)
+
+    def clear(self) -> None:
+        self.added = 0
 
     def state(self) -> Arrays:
         return {

@@ -211,8 +211,10 @@ class Trainer:
                     key: torch.tensor(array, device=weight.device) for key, array in moments
                 }
         if replay:
+            replay = self.algorithm.upgrade_buffers(replay, state.step)
             for name, buffer in state.buffers.items():
-                buffer.restore(within(name, replay))
+                if arrays := within(name, replay):
+                    buffer.restore(arrays)
         state.rng.bit_generator.state = json.loads(saved["random"].tobytes())
         # Format 1 stores neither of these, and always has `anneal_steps`.
         self._updates_due = float(saved.get("part_of_an_update", 0))

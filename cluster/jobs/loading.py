@@ -173,7 +173,9 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
     )
     if code.algorithm is not None:
         validate_own_algorithm(document, algorithm_class(job.algorithm.kind, code.algorithm).settings_type)
-    algorithm = build_algorithm(job.algorithm, job.network, game, code.algorithm, code.network)
+    algorithm = build_algorithm(
+        job.algorithm, job.network, game, code.algorithm, code.network, most_games=job.stop.games
+    )
     algorithm.worker_bytes(job.workers)
     given = frozenset(key for key, value in section.items() if value is not None)
     job = _resolved(job, algorithm, given)

@@ -65,6 +65,13 @@ def _last_number(folder: Folder) -> int:
     return max((int(match[1]) for match in matches if match), default=0)
 
 
+def _upgraded(job: dict[str, Any]) -> dict[str, Any]:
+    """With the settings that are newer than the job, where today's default is not how it trained."""
+    if job["algorithm"]["kind"] == "policy_gradient":
+        job["algorithm"].setdefault("optimizer", "adam")
+    return job
+
+
 class Run:
     """A run in storage. Its methods read what is there at the time of the call."""
 
@@ -98,7 +105,7 @@ class Run:
         jobs = self.folder / "jobs"
         for number in range(revision or self.revision(), -1, -1):
             try:
-                return json.loads(jobs.read(numbered_file(number)))
+                return _upgraded(json.loads(jobs.read(numbered_file(number))))
             except FileNotFoundError:
                 continue
             except ValueError:
@@ -288,3 +295,10 @@ def names_checkpoint(reference: str) -> bool:
         return False
     head = reference.partition("(")[0]
     return "/" in head or "@" in head
+
+
+def names_policy_file(reference: str) -> bool:
+    """A missing `.json` counts too, so that the error is about the file."""
+    return os.path.isfile(reference) or (
+        reference.lower().endswith(".json") and "://" not in reference and not os.path.isdir(reference)
+    )

@@ -82,6 +82,7 @@ def build_algorithm(
     source: str | None = None,
     network_source: str | None = None,
     stored: StoredExports | None = None,
+    most_games: int | None = None,
 ) -> Algorithm:
     chosen = algorithm_class(settings.kind, source)
     if source is not None:
@@ -93,4 +94,4 @@ def build_algorithm(
             raise InputError(
                 f"{'.'.join(['algorithm', *map(str, problem['loc'])])}: {problem['msg']}."
             ) from None
-    return chosen(settings, network, game, network_source, stored)
+    return chosen(settings, network, game, network_source, stored, most_games)

@@ -1,9 +1,9 @@
 """A regularised policy gradient: optimistic magnetic mirror descent (after Sokota et al. 2023), with networks.
 
-Training goes in phases. Workers play one frozen policy, softmax(L + ηQ), for a whole phase. Meanwhile the critic
-learns that policy's Q, and the policy network learns the next logits, L' = (L + ηQ) / (1 + ηα): a natural-gradient
-step, pulled towards uniform play. Adding ηQ once more when playing is the optimism, which damps the circles that
-self-play turns. Stale batches, played in an earlier phase, are dropped.
+Training goes in phases, each of which judges one frozen policy, softmax(L + ηQ). The critic learns that policy's Q, and
+the policy network learns the next logits, L' = (L + ηQ) / (1 + ηα): a natural-gradient step, pulled towards uniform
+play. Adding ηQ once more is the optimism, which damps the circles that self-play turns. Importance weights let any
+recent game serve any phase, so no worker's games are dropped.
 """
 
 from __future__ import annotations
@@ -15,25 +15,17 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from learner.algorithm import EXPORTED, Algorithm
-from learner.average_policy import (
-    AVERAGE_NETWORK,
-    average_columns,
-    average_reservoir,
-    average_samples,
-    update_average,
-)
-from learner.costs import is_compiled
-from learner.observations import distinct
-from learner.replay import Buffer, Columns, length
+from learner.algorithm import Algorithm
+from learner.average_policy import AVERAGE_NETWORK, average_columns, update_average
+from learner.costs import count_within, is_compiled, moves_per_game
+from learner.replay import Buffer, Column, Columns, Reservoir, draw_by_weight, length, sample_bytes
 from learner.schedule import anneal
 from learner.settings import ByGame, CommonSettings, by_game
-from selfplay.acting.episodes import END, Agent, Decisions, Episodes, Pairing
+from learner.trajectories import Estimates, estimate, trajectory_columns, trajectory_samples
+from selfplay.acting.episodes import Agent, Pairing
 from selfplay.acting.experience import Experience, Weights
 from selfplay.acting.player import Player, Worker
 from selfplay.acting.rollouts import precomputed, tabulated
-from selfplay.kernels import kernel
-from selfplay.masks import masked_softmax
 from selfplay.networks.definition import Arrays, Heads
 
 if TYPE_CHECKING:
@@ -43,16 +35,15 @@ if TYPE_CHECKING:
     from learner.train_state import TrainState
     from selfplay.games.table import Table
 
-CURRENT, AVERAGE = range(2)  # behaviours
-LEARNING, RECORDING = range(2)  # roles
-RECORDING_SHARE = 0.2
-RIVAL_EPSILON = 0.2  # so that the average is also learned where its own play would not lead
 LOWEST_LOGIT = -7.0  # below the best: an action that has been poor for long can still come back soon
 CRITIC_TRUST = 1.0  # the critic's Q counts as this many sampled returns
+STATES_AT_ONCE = 2048
+FEWEST_PHASES = 200  # a small budget of games is spread over this many
+MOST_WINDOW_BYTES = 128 * 2**20
 
 
 class PolicyGradientSettings(CommonSettings):
-    """`batch_size`, `replay_size` and `warm_up` are those of the average policy's reservoir."""
+    """`replay_size` is that of the average policy's reservoir, and `warm_up` counts moves."""
 
     kind: Literal["policy_gradient"] = "policy_gradient"
     step_size: float = Field(1.0, gt=0, le=1000)
@@ -60,24 +51,31 @@ class PolicyGradientSettings(CommonSettings):
     regularization: float = Field(0.02, ge=0, le=100)
     final_regularization: float = Field(0.002, ge=0, le=100)
     """α: the weight of the divergence from uniform play, in units of the game's largest utility."""
-    phase_steps: int = Field(16, ge=1)
-    """Updates for which the policy that plays stays frozen."""
+    phase_steps: int = Field(8, ge=1)
+    """Updates for which the policy that is judged stays frozen."""
     epsilon: float = Field(0.2, ge=0, le=1)
-    """The learning seat's chance of a random move."""
+    """One seat's chance of a random move."""
+    shared_epsilon: ByGame[float] = by_game(ge=0, le=1)
+    """Every seat's chance of a random move, besides."""
     outcome_weight: ByGame[float] = by_game(ge=0, le=1)
     """λ of the returns: 1 trusts what happened, 0 the critic."""
     discount: ByGame[float] = by_game(gt=0, le=1)
     """Per turn of the same player. 1 for OpenSpiel games, whose evaluation is undiscounted."""
+    optimizer: ByGame[Literal["soap", "adam"]] = by_game()
     average_learning_rate: float = Field(3e-3, gt=0, le=10)
     moves_per_batch: ByGame[int] = by_game(ge=1, le=2**22)
-    """What a worker plays between two exchanges with the learner. Each batch makes one update."""
+    """What a worker plays between two exchanges with the learner."""
+    moves_per_update: ByGame[int] = by_game(ge=1, le=2**22)
+    """New moves that pay for one update."""
+    window: ByGame[int] = by_game(ge=1, le=2**26)
+    """The newest moves, by which a phase judges its policy."""
 
 
 class PolicyGradient(Algorithm[PolicyGradientSettings]):
     settings_type = PolicyGradientSettings
     policies = ("network", "greedy")
     main_network = AVERAGE_NETWORK
-    published = ("frozen_policy", "frozen_critic", EXPORTED)
+    published = ("frozen_policy",)
     layer_norm = True
     smallest_replay = 10_000
 
@@ -100,61 +98,107 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
         return tabulated(self.game)
 
     def defaults(self) -> dict[str, Any]:
-        game = self.game
+        game, is_table, moves = self.game, bool(self.observations.table), self._moves_per_update()
+        fitting = MOST_WINDOW_BYTES // sample_bytes(trajectory_columns(self.observations))
         return {
-            "learning_rate": 3e-3 if self.observations.table else 1e-3,
-            "final_rate": 0.3,
+            "optimizer": "soap",
+            "learning_rate": 6e-3 if is_table else 2e-3,
+            "final_rate": 0.2,
             "anneal_steps": 5000,
-            "batch_size": 2048 if self.observations.table else 512,
+            "batch_size": 4096 if is_table else 1024 if is_compiled(game) else 256,
             "replay_size": 2_000_000,
             "warm_up": 1,
             "weight_averaging": 0.02,
-            "outcome_weight": 1.0 if self.observations.table else 0.9,
+            "outcome_weight": 1.0 if is_table else 0.9,
             "discount": 0.99 if game.spec.environment else 1.0,
-            "moves_per_batch": 32_768 if self.observations.table else 4096 if is_compiled(game) else 1024,
+            # Importance weights multiply along a game, so only a short one can bear much.
+            "shared_epsilon": round(min(0.5, 2 / moves_per_game(game)), 2) if is_table else 0.0,
+            "moves_per_update": moves,
+            "moves_per_batch": min(8 * moves, 16_384 if is_compiled(game) else 1024),
+            "window": max(1, min(fitting, max(200_000 * is_table, 2 * self.settings.phase_steps * moves))),
         }
+
+    def _moves_per_update(self) -> int:
+        """As many as are played in about the time of an update, or fewer if the run has few games to spend."""
+        settings = self.settings
+        if given := settings.moves_per_update or settings.moves_per_batch:
+            return given
+        moves = 16_384 if self.observations.table else count_within(0.01, self.step_seconds, 128, 1024)
+        if self.most_games:
+            budget = self.most_games * moves_per_game(self.game)
+            return max(1, min(moves, int(budget / (FEWEST_PHASES * settings.phase_steps))))
+        return moves
 
     def columns(self) -> Columns:
         return average_columns(self.observations, self.game.spec.actions)
+
+    def _phase_buffers(self) -> dict[str, tuple[int, Columns]]:
+        settings, table = self.settings, self.observations.table
+        per_action = Column.per_action(self.game.spec.actions)
+        states = self.observations.columns() | {"return": per_action, "count": per_action, "weight": Column()}
+        return {
+            "games": (max(settings.window, settings.warm_up), trajectory_columns(self.observations)),
+            "phase": (min(settings.window, len(table.mask)) if table else settings.window, states),
+        }
+
+    @property
+    def buffer_bytes(self) -> int:
+        others = self._phase_buffers().values()
+        return super().buffer_bytes + sum(size * sample_bytes(columns) for size, columns in others)
 
     def make_player(self, worker: Worker) -> PolicyGradientPlayer:
         return PolicyGradientPlayer(self, worker)
 
     def buffers(self, rng: np.random.Generator) -> dict[str, Buffer]:
-        actions, size = self.game.spec.actions, self.settings.replay_size
-        return {"reservoir": average_reservoir(self.observations, actions, size, rng)}
+        buffers = {
+            name: Buffer(size, columns, rng) for name, (size, columns) in self._phase_buffers().items()
+        }
+        return buffers | {"reservoir": Reservoir(self.settings.replay_size, self.columns(), rng)}
+
+    def upgrade_buffers(self, stored: Arrays, step: int) -> Arrays:
+        """Format 1 kept only the reservoir, whose weights grew with the visits and not with their root."""
+        if "games/added" in stored:
+            return stored
+        stored = dict(stored)
+        totals = stored.pop("reservoir/totals", None)
+        # Either way, about what today's phases would have added for the same states.
+        scale = 20 if totals is None else (step + 1) / np.sqrt(totals[stored["reservoir/row"]])
+        return stored | {"reservoir/weight": stored["reservoir/weight"] * scale}
 
     def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
-        from learner.optimizers import AdamW
+        from learner.optimizers import AdamW, Soap
 
+        settings, kind = self.settings, Soap if self.settings.optimizer == "soap" else AdamW
         if network == AVERAGE_NETWORK:
-            return AdamW(parameters, self.settings.average_learning_rate)
+            return kind(parameters, settings.average_learning_rate, betas=(0.9, 0.99))
         # Targets move every phase, so momentum is kept shorter than one.
-        return AdamW(parameters, self.settings.learning_rate, betas=(0.6, 0.99))
+        return kind(parameters, settings.learning_rate, betas=(0.6, 0.99))
 
     def store(self, state: TrainState, experience: Experience) -> float:
-        reservoir, phase_steps = state.buffers["reservoir"], self.settings.phase_steps
-        reservoir.add(experience.samples["reservoir"])
-        is_stale = experience.version // phase_steps != (state.step + len(state.queue)) // phase_steps
-        if is_stale or len(reservoir) < self.settings.warm_up or not length(experience.samples["returns"]):
-            return 0.0
-        state.queue.append(experience.samples["returns"])
-        return 1.0
+        state.buffers["games"].add(experience.samples["games"])
+        return experience.moves / self.settings.moves_per_update
 
     def update(self, state: TrainState) -> dict[str, Tensor]:
-        batch = state.batch(state.queue.popleft())
-        observations, action, count = batch.observations(), batch["action"], batch["count"]
+        import torch
+
+        phase = state.buffers["phase"]
+        if state.step % self.settings.phase_steps == 0 or not len(phase):
+            self._start_phase(state)
+        if not len(phase):  # no move has yet been followed to its reward
+            return {"loss": torch.zeros((), device=state.device)}
+        places, times = draw_by_weight(
+            phase.arrays["weight"][: len(phase)], self.settings.batch_size, state.rng
+        )
+        batch = state.batch(phase.take(places) | {"share": (times / times.sum()).astype(np.float32)})
+        observations, count, share = batch.observations(), batch["count"], batch["share"]
 
         q = observations.outputs(state.networks["critic"])["q"]
-        errors = batch["return"] - observations.at(q, action)
-        critic_loss = self.critic_loss(errors, count)
-        corrections = (errors * count / (count + CRITIC_TRUST)).detach()
-        estimate = q.detach().index_put((observations.row, action), corrections, accumulate=True)
+        errors = (batch["return"] - q).where(count > 0, 0)
+        critic_loss = share @ self.critic_loss(errors, count)
+        corrected = (q + errors * count / (count + CRITIC_TRUST)).detach()
 
-        target = self.next_logits(observations, estimate, state)
+        target = self.next_logits(observations, corrected, state)
         logits = observations.outputs(state.networks["policy"])["policy"]
-        share = observations.total(count).sqrt()
-        share = share / share.sum()
         policy_loss = share @ self.policy_loss(logits, target, observations.mask)
 
         state.optimize("critic", critic_loss)
@@ -169,9 +213,42 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
             "entropy": -share @ policy.xlogy(policy).sum(dim=1),
         }
 
+    def _start_phase(self, state: TrainState) -> None:
+        """Judge the frozen policy by the newest games, and merge what they say of each state into one sample."""
+        settings, games = self.settings, state.buffers["games"]
+        # The first games were played worst, so the window is at most the later half.
+        wanted = max(games.added // 2, settings.phase_steps * settings.moves_per_update)
+        samples = games.newest(min(wanted, settings.window))
+        states, index = self.observations.merge(samples)
+        policy, q = self._frozen_outputs(state, states)
+        found = estimate(samples, index, policy, q, settings.discount, settings.outcome_weight)
+        state.buffers["phase"].clear()
+        state.buffers["phase"].add(_phase_samples(states, found))
+
+        # Later phases weigh more. Heavy samples are split and light ones thinned, which steadies the batches.
+        weight = found.reach / np.sqrt(np.maximum(found.visits.sum(axis=1), 1))
+        if weight.any():
+            chance = np.sqrt(weight) / np.sqrt(weight).sum()
+            kept = np.repeat(*draw_by_weight(chance, len(weight), state.rng))
+            weight = weight[kept] / (len(weight) * chance[kept]) * (state.step + 1)
+            columns = {name: column[kept] for name, column in states.items()}
+            state.buffers["reservoir"].add(columns | {"policy": policy[kept], "weight": weight})
+
+    def _frozen_outputs(self, state: TrainState, states: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """The policy that is judged, and the last phase's Q."""
+        policies, values = [], []
+        for first in range(0, length(states), STATES_AT_ONCE):
+            part = {name: column[first : first + STATES_AT_ONCE] for name, column in states.items()}
+            seen = state.batch(part).observations()
+            q = seen.outputs(state.networks["frozen_critic"])["q"]
+            logits = seen.outputs(state.networks["frozen_policy"])["policy"]
+            policies.append(_softmax(logits + self.settings.step_size * q, seen.mask).cpu().numpy())
+            values.append(q.cpu().numpy())
+        return np.concatenate(policies), np.concatenate(values)
+
     def critic_loss(self, errors: Tensor, count: Tensor) -> Tensor:
-        """Samples, like states, count by the root of their visits, so that rare ones are learned too."""
-        return (count.sqrt() * errors**2).sum() / count.sqrt().sum()
+        """For each state. Both are [states, actions], and `count` is of the returns behind each error."""
+        return (count * errors**2).sum(dim=1) / count.sum(dim=1)
 
     def next_logits(self, observations: ObservationBatch, q: Tensor, state: TrainState) -> Tensor:
         settings = self.settings
@@ -193,19 +270,15 @@ def _softmax(logits: Tensor, mask: Tensor) -> Tensor:
     return logits.where(mask, -math.inf).softmax(dim=1)
 
 
-@kernel
-def lambda_returns(
-    made: Decisions, q: np.ndarray, value: np.ndarray, discount: float, trust: float, out: np.ndarray
-) -> None:
-    """Each complete decision's return. `q` is the critic's for the action taken, `value` its mean under the policy.
-
-    Counting only what a later action gave beyond its Q takes the luck of that draw out of the return.
-    """
-    for turn in range(len(out) - 1, -1, -1):
-        out[turn], later = made.reward[turn], made.next_turn[turn]
-        if made.complete[turn] and later != END:
-            surprise = out[later] - q[later] if made.complete[later] and not made.explored[later] else 0.0
-            out[turn] += discount * (value[later] + trust * surprise)
+def _phase_samples(states: Arrays, found: Estimates) -> Arrays:
+    met = np.flatnonzero(found.weight.sum(axis=1) > 1e-9)
+    weight, total = found.weight[met], found.weight[met].sum(axis=1)
+    return {name: column[met] for name, column in states.items()} | {
+        "return": found.returns[met] / np.maximum(weight, 1e-300),
+        "count": weight * (found.visits[met].sum(axis=1) / total)[:, None],
+        # Common states count by the root, so that rare ones are learned too. Single visits keep their weights.
+        "weight": total / np.sqrt(total + 1),
+    }
 
 
 class PolicyGradientPlayer(Player):
@@ -217,55 +290,20 @@ class PolicyGradientPlayer(Player):
 
     def load(self, weights: Weights) -> None:
         self.version = weights.version
-        if (phase := weights.version // self.settings.phase_steps) == self._phase:
-            return
-        super().load(weights)
-        self._phase, table = phase, self.algorithm.observations.table
-        logits, critic, average = (
-            self.networks[name] for name in ("frozen_policy", "frozen_critic", EXPORTED)
-        )
-
-        def optimistic(features: np.ndarray, mask: np.ndarray) -> np.ndarray:
-            return masked_softmax(
-                logits(features).scores + self.settings.step_size * self._q(features, mask), mask
+        if (phase := weights.version // self.settings.phase_steps) != self._phase:
+            super().load(weights)
+            self._phase, self._behaviour = (
+                phase,
+                precomputed(self._exploring, self.algorithm.observations.table),
             )
 
-        self._q = precomputed(lambda features, mask: critic(features).scores, table)
-        self._current = precomputed(optimistic, table)
-        self._rival = precomputed(average.policy, table)
+    def _exploring(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        policy = self.networks["frozen_policy"].policy(features, mask)
+        return policy + self.settings.shared_epsilon * (mask / mask.sum(axis=1, keepdims=True) - policy)
 
     def play(self) -> Experience:
-        pairings = [
-            Pairing(1 - RECORDING_SHARE, Agent(CURRENT, self.settings.epsilon), Agent(CURRENT)),
-            Pairing(RECORDING_SHARE, Agent(CURRENT), Agent(AVERAGE, RIVAL_EPSILON)),
-        ]
-        episodes = self._rollout.play([self._current, self._rival], pairings)
-        policy = self._current(episodes.features, episodes.mask)
-        recorded = average_samples(episodes, RECORDING, policy, self.algorithm.observations, self.version)
-        return episodes.experience(
-            self.version, {"returns": self._returns(episodes, policy), "reservoir": recorded}
+        episodes = self._rollout.play(
+            [self._behaviour], [Pairing(1, Agent(0, self.settings.epsilon), Agent(0))]
         )
-
-    def _returns(self, episodes: Episodes, policy: np.ndarray) -> Arrays:
-        """One sample per information state and action taken there, with its count and mean return."""
-        made, actions, settings = episodes.decisions, episodes.mask.shape[1], self.settings
-        q = self._q(episodes.features, episodes.mask)
-        value, returns = np.einsum("ra,ra->r", q, policy), np.empty(len(made.row))
-        lambda_returns(
-            made,
-            q[made.row, made.action],
-            value[made.row],
-            settings.discount,
-            settings.outcome_weight,
-            returns,
-        )
-
-        wanted = np.flatnonzero(made.complete & (made.role == LEARNING))
-        pairs, pair = distinct(made.row[wanted] * actions + made.action[wanted], episodes.mask.size)
-        count = np.bincount(pair, minlength=len(pairs))
-        return {
-            **self.algorithm.observations.pack(episodes.features, episodes.mask, pairs // actions),
-            "action": pairs % actions,
-            "count": count.astype(np.float32),
-            "return": (np.bincount(pair, returns[wanted], len(pairs)) / count).astype(np.float32),
-        }
+        samples = trajectory_samples(episodes, self.algorithm.observations)
+        return episodes.experience(self.version, {"games": samples})

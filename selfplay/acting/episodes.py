@@ -82,10 +82,14 @@ class Decisions(NamedTuple):
     next_turn: np.ndarray  # int64: a later decision, or END
     complete: np.ndarray  # bool: reward and next turn are known. Other decisions serve only to bootstrap from
     rivals_may_explore: np.ndarray  # bool: before the next turn, where all seats play alike
+    game: np.ndarray  # int64: equal within a game
+    mover: np.ndarray  # int64
+    probability: np.ndarray  # float32: that the action had, exploration included; 0 if no behaviour chose it
 
     @classmethod
     def empty(cls, count: int) -> "Decisions":
-        kinds = (np.int64, np.int64, bool, np.int64, np.float32, np.int64, bool, bool)
+        whole, real = np.int64, np.float32
+        kinds = (whole, whole, bool, whole, real, whole, bool, bool, whole, whole, real)
         return cls(*(np.zeros(count, kind) for kind in kinds))
 
     def take(self, which: np.ndarray | slice) -> "Decisions":

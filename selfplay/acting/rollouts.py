@@ -71,7 +71,7 @@ def make_rollout(
     """Each `play` makes about `moves` moves, or as many as fit the memory budget."""
     spec = game.spec
     if isinstance(game, TableGame) and tabulated(game) and not opening_moves:
-        return TableRollout(game, game.table, moves, seed, league)
+        return TableRollout(game, moves, seed, league)
     room = settings.memory_mb * 2**20 // bytes_per_move(game)
     usual = {"native": 512, "table": 512, "openspiel": 32}.get(game.backend, 16)
     batch = settings.batch or max(1, min(usual, moves, room // (spec.players + 4)))
@@ -82,16 +82,14 @@ def make_rollout(
 
 
 class TableRollout:
-    def __init__(
-        self, game: TableGame, table: Table, moves: int, seed: int, league: League | None = None
-    ) -> None:
-        self.spec, self.table, self.moves = game.spec, table, moves
+    def __init__(self, game: TableGame, moves: int, seed: int, league: League | None = None) -> None:
+        self.spec, self.table, self.moves = game.spec, game.table, moves
         self._game, self._league = game, league
         self._tables = weakref.WeakKeyDictionary["Policy", np.ndarray]()
         if league:
             league.is_used = True
         self._random = random_streams(1, np.random.default_rng(seed))
-        self._longest = int(depths(table).max())
+        self._longest = int(depths(game.table).max())
 
     def play(self, behaviours: Sequence[Behaviour], pairings: Sequence[Pairing] = SELF_PLAY) -> Episodes:
         table, pairs = self.table, PairingArrays.of(pairings)
@@ -112,9 +110,8 @@ class TableRollout:
 
     def _table_of(self, member: "Policy") -> np.ndarray:
         if member not in self._tables:
-            states = self._game.states(len(self.table.mask))
-            states.nodes[:] = self.table.first_node
-            self._tables[member] = member.probabilities(states, np.arange(len(states.nodes)))
+            rows = np.arange(len(self.table.mask))
+            self._tables[member] = member.probabilities(self._game.states_at(rows), rows)
         return self._tables[member]
 
 
@@ -182,6 +179,7 @@ def _play_table(
                 decisions.rivals_may_explore[moves] = _lets_rivals_explore(
                     players, epsilon, uniform(random, 0)
                 )
+            choices = last - edge
             if explores:
                 edge += int(draw * (last - edge))
                 decisions.explored[moves] = True
@@ -194,6 +192,8 @@ def _play_table(
                 continue
             _close(decisions, last_turns[mover], moves, table.returns[node, mover])
             decisions.row[moves], decisions.action[moves] = row, table.edge_action[edge]
+            decisions.game[moves], decisions.mover[moves] = games, mover
+            decisions.probability[moves] = (1 - epsilon) * policy[table.edge_action[edge]] + epsilon / choices
             decisions.role[moves] = pairs.role[pairing] if side == 0 or pairs.alike[pairing] else NO_ROLE
             decisions.reward[moves] = -table.returns[node, mover]
             last_turns[mover], previous = moves, mover
@@ -283,6 +283,7 @@ class LockstepRollout:
         self._opponents.start(self._slots, opening_moves)
         self._last_turns = np.full((batch, self.spec.players), NOBODY)
         self._returns = np.zeros(batch)
+        self._games = np.arange(batch)
         self._draws = self._rng.random((batch, 2))  # per game: for its pairing, and for its hero
         if self._active < batch:
             self._draws[:2, 0] = 1, 0  # the first few games cover the last pairing and the first
@@ -313,12 +314,15 @@ class LockstepRollout:
                 turns = self._last_turns[cut, step.player[cut]]
                 moved = np.flatnonzero(turns != NOBODY)
                 decisions.next_turn[turns[moved]], decisions.complete[turns[moved]] = count + moved, True
+                last = decisions.take(slice(count, count + len(cut)))
+                last.game[:], last.role[:] = self._games[cut], NO_ROLE
                 self._last_turns[cut] = NOBODY
                 count += len(cut)
             self._returns[: len(slots)] += step.rewards[:, 0]
             if len(ended := np.flatnonzero(over | step.truncated)):
                 games, returns = games + len(ended), returns + self._returns[ended].sum()
                 self._returns[ended], self._draws[ended] = 0, self._rng.random((len(ended), 2))
+                self._games[ended] += batch
                 self._opponents.start(ended, self.opening_moves)
             was_slow = time.monotonic() - began > LONGEST_ROUND_SHARE * self._most_seconds
             self._active = max(1, self._active // 2) if was_slow else min(batch, self._active + 1)
@@ -352,5 +356,8 @@ class LockstepRollout:
         _explore(decisions, first, self._last_turns, now, self._random)
         record = decisions.take(slice(first, first + len(policy)))
         record.action[:] = sample_actions(np.where(record.explored[:, None], seen.mask, policy), self._rng)
+        record.game[:], record.mover[:] = self._games[: len(policy)], seen.player
+        chosen = policy[np.arange(len(policy)), record.action]
+        record.probability[:] = chosen + now.epsilon * (1 / seen.mask.sum(axis=1) - chosen)
         record.role[:] = np.where((side == 0) | alike, pairing, NO_ROLE)
         return record.action

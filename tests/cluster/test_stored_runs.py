@@ -12,6 +12,7 @@ from cluster.actors.learner_loop import LearnerLoop
 from cluster.jobs.job import Job
 from cluster.jobs.loading import load_job
 from cluster.jobs.stored import algorithm_of, new_trainer
+from cluster.runs.replay import read_replay
 from evaluation.matches import play_match
 from selfplay.games import load_game
 from selfplay.games.history import decision_after
@@ -129,7 +130,10 @@ def test_its_learner_comes_back_whole_and_trains_on(name):
     job = Job.model_validate(run.job())
     trainer = new_trainer(run, job, seed=1)
     LearnerLoop(run, trainer, job.stop, publish=None)
-    assert (trainer.step, trainer.warm_up) == (step, 1)
+    assert trainer.step == step
+    buffers = read_replay(run.folder).buffers
+    for key in [key for key in buffers if key.endswith("/added")]:
+        assert trainer.replay_state()[key] == buffers[key] > 0
     state, saved = trainer.state(), run.checkpoints.state(step)
     assert state.keys() == saved.keys() | {"schedule", "part_of_an_update"}
     assert all((state[key] == saved[key]).all() for key in saved)

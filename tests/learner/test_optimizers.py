@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from learner.optimizers import AdamW, orthogonalized
+from learner.optimizers import AdamW, Soap, orthogonalized
 
 
 @pytest.mark.parametrize("shape", [(8, 30), (30, 8), (30, 1), (1, 30)])
@@ -29,6 +29,21 @@ def test_adamw_steps_as_pytorch_s_does_and_leaves_unused_weights():
             (weights[0] - target).square().sum().backward()
             optimizer.step()
     torch.testing.assert_close(ours, theirs)
+
+
+def test_soap_fits_correlated_inputs_far_closer_than_adam():
+    torch.manual_seed(0)
+    inputs = torch.randn(256, 12) * torch.logspace(0, -2, 12) @ torch.linalg.qr(torch.randn(12, 12)).Q
+    targets, losses = inputs @ torch.randn(12, 6), []
+    for kind in (Soap, AdamW):
+        weight = torch.zeros(12, 6, requires_grad=True)
+        optimizer = kind([weight], 0.05, betas=(0.9, 0.99))
+        for _ in range(200):
+            optimizer.zero_grad()
+            (loss := (inputs @ weight - targets).square().mean()).backward()
+            optimizer.step()
+        losses.append(loss.item())
+    assert losses[0] < losses[1] / 10
 
 
 def test_no_gradient_gives_no_step():

@@ -1,11 +1,8 @@
 import numpy as np
-import pytest
 
-from learner.algorithms.policy_gradient import lambda_returns
 from learner.observations import ObservationFormat
 from learner.replay import Column
 from learner.search_targets import Move, value_targets
-from selfplay.acting.episodes import END, Decisions
 from selfplay.games import TERMINAL, load_game
 from selfplay.search import SearchResult
 
@@ -28,16 +25,6 @@ def test_targets_blend_the_outcome_with_search_values_and_stop_at_a_game_s_end()
     targets = value_targets(moves, 0.75)[:, 0]
     assert targets[:, 0].tolist() == [0.75**5, 0.75**4, 0.75**3, 0.75**2, 0.75, -0.5, -0.5]
     assert (targets[:, 1] == -targets[:, 0]).all()
-
-
-def test_lambda_returns_cut_at_exploratory_and_unfinished_turns():
-    made = Decisions.empty(6)
-    made.reward[:], made.next_turn[:] = [1, 1, 2, 1, 1, 0], [1, 2, END, 4, 5, 0]
-    made.complete[:5], made.explored[4] = True, True
-    returns = np.empty(6)
-    q, value, discount, weight = 0.6, 0.25, 0.9, 0.3
-    lambda_returns(made, np.full(6, q), np.full(6, value), discount, weight, returns)
-    assert returns[:5] == pytest.approx([1.495810, 1.603, 2, 1.225, 1.225])
 
 
 def test_a_symmetry_moves_stones_mask_policy_and_action_together():

@@ -95,21 +95,14 @@ def test_a_nan_loss_stops_training_and_nothing_more_is_exported():
             refused()
 
 
-def test_the_policy_gradient_ignores_returns_from_an_earlier_phase():
-    local = training("kuhn_poker", "policy_gradient", phase_steps=4)
+def test_the_policy_gradient_learns_from_the_games_of_an_earlier_phase():
+    local = training("kuhn_poker", "policy_gradient", phase_steps=4, moves_per_batch=256)
     local.player.load(local.trainer.weights())
-    stale = local.player.play()
-    local.train(4).add(stale)
-    assert not local.trainer.can_update
-
-
-def test_the_policy_gradient_queues_no_batch_past_the_end_of_its_phase():
-    local = training("kuhn_poker", "policy_gradient", phase_steps=4)
-    trainer = local.train(3)
-    for _ in range(2):
-        trainer.add(local.player.play())
-    trainer.update()
-    assert (trainer.step, trainer.can_update) == (4, False)
+    stale, trainer = local.player.play(), local.train(8)
+    before = trainer.train_state.buffers["games"].added
+    trainer.add(stale)
+    assert trainer.can_update
+    assert trainer.train_state.buffers["games"].added == before + stale.moves
 
 
 def test_a_setting_of_another_search_rule_is_refused():

@@ -1,0 +1,8 @@
+game: dark_hex
+algorithm:
+  kind: policy_gradient
+  regularization: 0.05
+  final_regularization: 0.01
+  anneal_steps: 2500
+network: {width: 128}
+stop: {nash_conv: 0.05, seconds: 1800}

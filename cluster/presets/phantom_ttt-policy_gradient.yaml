@@ -1,0 +1,8 @@
+game: phantom_ttt
+algorithm:
+  kind: policy_gradient
+  regularization: 0.05
+  final_regularization: 0.01
+  anneal_steps: 4000
+network: {width: 128}
+stop: {nash_conv: 0.2, seconds: 1800}
