@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from benchmarks.timing import machine, spread
+from learner.captured import EAGER_STEPS
 from learner.losses import policy_cross_entropy, value_cross_entropy
 from learner.observations import ObservationFormat
 from learner.optimizers import AdamW
@@ -48,6 +49,8 @@ def filled_state(kind, device, mixed):
     state.add_optimizer("trained", AdamW(network.parameters(), 1e-3, weight_decay=0.05))
     columns = observations.columns() | {"policy": Column.per_action(COLUMNS), "value": Column((2,))}
     state.buffers["replay"] = Buffer(POSITIONS, columns, rng)
+    if device == "cuda":
+        state.keep_on_device("replay")
     state.buffers["replay"].add(
         {
             "features": np.uint8(rng.random((POSITIONS, SPEC.features)) < 0.25),
@@ -61,18 +64,23 @@ def filled_state(kind, device, mixed):
 
 def update(state, size):
     """AlphaZero's, whose own class would bring in the games."""
+
+    def step(batch):
+        outputs = batch.observations().outputs(state.networks["trained"])
+        loss = policy_cross_entropy(outputs["policy"], batch["policy"])
+        loss = loss + value_cross_entropy(outputs["value"], batch["value"])
+        state.optimize("trained", loss)
+        return {"loss": loss.detach()}
+
     batch = state.take("replay", state.buffers["replay"].draw(size), augment=True)
-    outputs = batch.observations().outputs(state.networks["trained"])
-    loss = policy_cross_entropy(outputs["policy"], batch["policy"]) + value_cross_entropy(
-        outputs["value"], batch["value"]
-    )
-    state.optimize("trained", loss)
+    loss = state.run_step("trained", step, batch)["loss"]
     state.move_towards("exported", "trained", 0.01)
     return loss
 
 
 def samples_per_second(state, size):
-    update(state, size).item()
+    for _ in range(EAGER_STEPS + 1):
+        update(state, size).item()
     updates, started = 0, time.perf_counter()
     while time.perf_counter() - started < SECONDS:
         loss, updates = update(state, size), updates + 1
@@ -94,6 +102,10 @@ def main():
                     f"| {kind}, {args['depth']} × {args['width']} | {batch} | {precision} | {rates} |",
                     flush=True,
                 )
+                if device == "cuda":
+                    captured = state.capture("trained")
+                    rates = spread([samples_per_second(state, batch) for _ in range(ROUNDS)])
+                    print(f"| as a CUDA graph | | | {captured.note or rates} |", flush=True)
 
 
 if __name__ == "__main__":

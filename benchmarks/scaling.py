@@ -21,6 +21,7 @@ from timing import machine, spread
 
 import cluster
 from cluster import operations
+from cluster.actors.messages import Assignment
 from cluster.actors.worker_loop import run_worker
 from cluster.jobs.loading import load_job
 from cluster.service.connection import ray_session
@@ -87,7 +88,8 @@ def measure_intake(loaded, stand_in, count):
     from cluster.actors.ray_actors import ACTORS, CALLS_AT_ONCE
 
     learner = ACTORS["learner"].options(max_concurrency=CALLS_AT_ONCE["learner"]).remote()
-    ray.get(learner.start.remote(operations.create(loaded), loaded.job, 0))
+    ray.get(learner.start.remote(Assignment(operations.create(loaded), loaded.job, 0)))
+    learner.train.remote()
     process = psutil.Process(ray.get(learner.locate.remote()).actor.pid)
 
     def work(number):

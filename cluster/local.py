@@ -158,6 +158,8 @@ class _LocalRun:
         self._meter.add(report, now=progress.seconds)
         journal.update(**self._meter.status_fields(self._job.stop))
         journal.update(phase="warming up" if trainer.warm_up < 1 else "training")
+        for note in trainer.notes:
+            journal.note(note)
         if measuring:
             self._measured_at = progress.seconds
             values = trainer.take_metrics() | self._meter.rates() | {"workers": 1}
@@ -183,9 +185,7 @@ class _LocalRun:
             self._index.add_checkpoint(progress.step, self._job.checkpoints.keep)
             self._checkpointed_at = progress.seconds
         if replay:
-            write_replay(
-                self._run.folder, SavedReplay(progress, state, self._trainer.replay_state()).encode()
-            )
+            write_replay(self._run.folder, SavedReplay(progress, state, self._trainer.replay_state()))
             self._replay_saved_at = progress.seconds
         self._journal.update(**progress.model_dump())
 

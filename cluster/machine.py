@@ -10,7 +10,7 @@ import psutil
 
 from cluster.jobs.job import Job
 from cluster.jobs.loading import LoadedJob
-from cluster.service.placement import Node, refuse_what_cannot_fit
+from cluster.service.placement import Node, actor_counts, refuse_what_cannot_fit, request_for
 from cluster.wording import counted
 from selfplay.errors import InputError
 
@@ -28,7 +28,7 @@ def memory_bytes() -> int:
 
 def check_resources(job: Job) -> None:
     """The CPUs, GPUs and other resources that Ray would be asked for."""
-    wants_gpu = "cuda" in (job.learner.device, job.workers.device) or "GPU" in job.workers.resources
+    wants_gpu = any("GPU" in request_for(role, job) for role, count in actor_counts(job).items() if count)
     resources = {
         "CPU": float(os.cpu_count() or 1),
         "GPU": _count_gpus() if wants_gpu else 0,
@@ -48,7 +48,8 @@ def _count_gpus() -> int:
 
 def check_memory(loaded: LoadedJob, workers: int) -> None:
     """By the estimates that `selfplay check` shows."""
-    learner, worker = loaded.algorithm.learner_bytes(), loaded.algorithm.worker_bytes(loaded.job.workers)
+    learners, worker = loaded.job.learner.count, loaded.algorithm.worker_bytes(loaded.job.workers)
+    learner = learners * loaded.algorithm.shard(learners).learner_bytes()
     needed, memory = learner + workers * worker, memory_bytes()
     if needed <= memory:
         return

@@ -201,6 +201,8 @@ def _in_the_runs_terms(loaded: LoadedJob, run: Run, old: Job) -> Job:
         job = job.model_copy(update={"network": old.network})
     # These defaults follow `stop`, and an earlier release had others for the rest too.
     follow_the_run = {"anneal_steps", "warm_up_seconds"}
+    if job.algorithm.kind == old.algorithm.kind == "policy_gradient":
+        follow_the_run |= {"moves_per_update", "moves_per_batch", "window"}
     if run.record.format == 1 and job.algorithm.kind == old.algorithm.kind:
         follow_the_run = {
             key for key, field in type(old.algorithm).model_fields.items() if field.default is None

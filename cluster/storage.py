@@ -131,6 +131,11 @@ class Folder:
         return isinstance(self.filesystem, fs.LocalFileSystem)
 
     @property
+    def polling_seconds(self) -> float:
+        """How often a live run looks here for news, and writes its own. S3 charges for every request."""
+        return 1.0 if self.is_local else 5.0
+
+    @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 

@@ -5,10 +5,11 @@ Only the learner calls the methods that take tensors, so no module here imports 
 
 from __future__ import annotations
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -76,6 +77,10 @@ class Algorithm(ABC, Generic[S]):
     """In the built-in MLP."""
     smallest_replay: ClassVar[int] = 0
     """A job whose buffer holds fewer samples gets a warning, unless the game is tiny."""
+    shared_out: ClassVar[tuple[str, ...]] = ("batch_size", "replay_size", "warm_up")
+    """The settings that several learners divide among them."""
+    ordered_buffers: ClassVar[tuple[str, ...]] = ()
+    """Those whose samples refer to each other. They start empty when the number of learners changes."""
 
     def __init__(
         self,
@@ -179,10 +184,18 @@ class Algorithm(ABC, Generic[S]):
         return self.train_on(state.take("replay", self.draw(state), self.augment), state, network)
 
     def train_on(self, batch: Batch, state: TrainState, network: str) -> dict[str, Tensor]:
-        metrics = self.losses(batch.outputs(state.networks[network]), batch, state)
-        check_metrics(metrics)
-        state.optimize(network, metrics["loss"])
-        return metrics
+        def step(batch: Batch) -> dict[str, Tensor]:
+            metrics = self.losses(batch.outputs(state.networks[network]), batch, state)
+            check_metrics(metrics)
+            state.optimize(network, metrics["loss"])
+            return {name: value.detach() for name, value in metrics.items()}
+
+        return state.run_step(network, step, batch)
+
+    @property
+    def has_fixed_update(self) -> bool:
+        """Every update runs the same operations on a batch of `replay`, so a GPU can hold both and replay it."""
+        return False
 
     def record_samples(self, decisions: RecordedDecisions) -> Arrays:
         """The columns for one recorded game. Only an algorithm that defines this takes the job's `records`."""
@@ -198,6 +211,13 @@ class Algorithm(ABC, Generic[S]):
     def headline(self) -> Literal["greedy", "network"]:
         return "greedy" if self.policies[0] == "greedy" else "network"
 
+    def shard(self, learners: int) -> Self:
+        """As one of so many learners runs it."""
+        shard = copy.copy(self)
+        shares = {key: math.ceil(getattr(self.settings, key) / learners) for key in self.shared_out}
+        shard.settings = self.settings.model_copy(update=shares)
+        return self if learners == 1 else shard
+
     def originals(self) -> dict[str, str]:
         """For every network in the learner, the trained one whose architecture it has."""
         copies = {name: original for name, (original, _) in self.copies().items()}
@@ -207,6 +227,14 @@ class Algorithm(ABC, Generic[S]):
             )
         return {name: name for name in self.architectures} | copies | {EXPORTED: self.main_network}
 
+    def published_architectures(self) -> dict[str, Architecture]:
+        originals = self.originals()
+        if unknown := set(self.published) - originals.keys():
+            raise InputError(
+                f"{type(self).__name__} publishes {sorted(unknown)}, but has only {list(originals)}."
+            )
+        return {name: self.architectures[originals[name]] for name in self.published}
+
     @blaming_users_lines()
     def player(
         self,
@@ -214,18 +242,12 @@ class Algorithm(ABC, Generic[S]):
         seed: int,
         repeatable: bool = False,
         pool: Callable[[str], Policy] | None = None,
+        networks: dict[str, WorkerNetwork] | None = None,
     ) -> Player:
-        """`pool` loads the members of the job's league, if it has one."""
-        originals = self.originals()
-        if unknown := set(self.published) - originals.keys():
-            raise InputError(
-                f"{type(self).__name__} publishes {sorted(unknown)}, but has only {list(originals)}."
-            )
-        networks = {
-            name: WorkerNetwork(
-                self.architectures[originals[name]], settings.precision, settings.device, repeatable
-            )
-            for name in self.published
+        """`pool` loads the members of the job's league. `networks` are for those that run elsewhere."""
+        networks = networks or {
+            name: WorkerNetwork(architecture, settings.precision, settings.device, repeatable)
+            for name, architecture in self.published_architectures().items()
         }
         league = League(pool, self.game.spec.players) if pool else None
         player = self.make_player(Worker(self.game, settings, seed, networks, repeatable, league))

@@ -83,6 +83,7 @@ def update_average(state: TrainState, batch_size: int) -> Tensor:
 
     reservoir = state.buffers["reservoir"]
     if not len(reservoir):
+        state.optimize(AVERAGE_NETWORK, None)
         return torch.zeros((), device=state.device)
     batch = state.take("reservoir", reservoir.draw(batch_size))
     observations, weight = batch.observations(), batch["weight"]

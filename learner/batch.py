@@ -1,13 +1,13 @@
 """Samples as tensors on the learner's device."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from learner.observations import ObservationFormat
-from selfplay.networks.definition import Arrays
+from learner.observations import ObservationFormat, distinct
 from selfplay.networks.network import Network
 
 
@@ -36,7 +36,7 @@ class Batch:
 
     def __init__(
         self,
-        samples: Arrays,
+        samples: Mapping[str, Any],
         observations: ObservationFormat,
         device: torch.device,
         places: np.ndarray | None = None,
@@ -47,11 +47,23 @@ class Batch:
         self._samples, self._observations, self._device = samples, observations, device
 
     def __getitem__(self, name: str) -> Tensor:
-        return self._tensor(self._samples[name])
+        return to_device(self._samples[name], self._device)
+
+    def columns(self) -> dict[str, Tensor]:
+        return {name: self[name] for name in self._samples}
+
+    def with_columns(self, columns: Mapping[str, Tensor]) -> "Batch":
+        return Batch(columns, self._observations, self._device)
 
     def observations(self, prefix: str = "") -> ObservationBatch:
         if prefix not in self._unpacked:
-            features, mask, row = map(self._tensor, self._observations.unpack(self._samples, prefix))
+            if table := self._observations.table:
+                rows, index = distinct(self._samples[f"{prefix}row"], len(table.mask))
+                arrays = table.features[rows], table.mask[rows], index
+                features, mask, row = (to_device(array, self._device) for array in arrays)
+            else:
+                features, mask = self[f"{prefix}features"], self[f"{prefix}mask"]
+                row = torch.arange(len(mask), device=self._device)
             self._unpacked[prefix] = ObservationBatch(features.float(), mask, row)
         return self._unpacked[prefix]
 
@@ -63,10 +75,11 @@ class Batch:
             return outputs
         return {name: output.index_select(0, observations.row) for name, output in outputs.items()}
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        # Arrays that came through Ray are read-only, which PyTorch warns of.
-        tensor = torch.from_numpy(np.require(array, requirements="W"))
-        # A copy from pinned memory is only queued, so the host draws the next batch while the GPU trains on this one.
-        return (
-            tensor.pin_memory().to(self._device, non_blocking=True) if self._device.type == "cuda" else tensor
-        )
+
+def to_device(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    if isinstance(array, Tensor):
+        return array
+    # Arrays that came through Ray are read-only, which PyTorch warns of.
+    tensor = torch.from_numpy(np.require(array, requirements="W"))
+    # A copy from pinned memory is only queued, so the host draws the next batch while the GPU trains on this one.
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor

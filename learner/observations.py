@@ -21,7 +21,7 @@ class ObservationFormat:
     def __init__(self, game: Game, table: Table | None = None) -> None:
         self.table = table
         self._spec = game.spec
-        self._symmetries = None if table else game.symmetries
+        self.symmetries = None if table else game.symmetries
         self._dtype = np.uint8 if game.spec.binary_features or game.spec.byte_features else np.float32
 
     def columns(self, prefix: str = "") -> Columns:
@@ -44,13 +44,6 @@ class ObservationFormat:
             f"{prefix}mask": mask[rows],
         }
 
-    def unpack(self, samples: Arrays, prefix: str = "") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Features, mask, and each sample's row of them."""
-        if self.table:
-            rows, index = distinct(samples[f"{prefix}row"], len(self.table.mask))
-            return self.table.features[rows], self.table.mask[rows], index
-        return samples[f"{prefix}features"], samples[f"{prefix}mask"], np.arange(length(samples))
-
     def merge(self, samples: Arrays) -> tuple[Arrays, np.ndarray]:
         """The columns of each distinct observation, and which of them each sample has."""
         if self.table:
@@ -64,9 +57,9 @@ class ObservationFormat:
 
     def augment(self, samples: Arrays, columns: Columns, rng: np.random.Generator) -> Arrays:
         """Each sample turned by one of the game's symmetries, drawn at random."""
-        if self._symmetries is None:
+        if self.symmetries is None:
             return samples
-        features, actions = self._symmetries
+        features, actions = self.symmetries
         which = rng.integers(len(features), size=length(samples))
         turned = dict(samples)
         for name, array in samples.items():

@@ -83,26 +83,38 @@ class Muon(Optimizer):
     @torch.no_grad()
     def step(self) -> None:
         (group,) = self.param_groups
+        by_shape = defaultdict(list)
         for weight in self._with_gradients():
-            state = self.state[weight]
-            if not state:
-                state["momentum"] = torch.zeros_like(weight)
-            momentum = state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
-            ahead = weight.grad.lerp(momentum, _MOMENTUM)
-            direction = orthogonalized(ahead.reshape(len(weight) if weight.ndim else 1, -1))
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-            size = group["lr"] * _STEP_SIZE * math.sqrt(max(direction.shape))
-            weight.sub_(direction.reshape(weight.shape), alpha=size)
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+            by_shape[weight.shape].append(weight)
+        for weights in by_shape.values():
+            self._step_together(weights, group["lr"], group["weight_decay"])
+
+    def _step_together(self, weights: list[Any], rate: float, decay: float) -> None:
+        """Layers of one shape are one batch of matrices, so the work in Python does not grow with the depth."""
+        gradients, momenta = (
+            [each.grad for each in weights],
+            [self.state[each]["momentum"] for each in weights],
+        )
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        ahead, first = torch.stack(gradients).lerp_(torch.stack(momenta), _MOMENTUM), weights[0]
+        directions = orthogonalized(ahead.reshape(len(weights), len(first) if first.ndim else 1, -1))
+        size = rate * _STEP_SIZE * math.sqrt(max(directions.shape[1:]))
+        torch._foreach_mul_(weights, 1 - rate * decay)
+        torch._foreach_add_(weights, directions.reshape(ahead.shape).unbind(), alpha=-size)
 
 
-def orthogonalized(matrix: Tensor) -> Tensor:
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalized(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(_ROUNDS if len(matrix) > 1 else 0):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=_B, alpha=_C), matrix, beta=_A)
-    return matrix
+def orthogonalized(matrices: Tensor) -> Tensor:
+    """Of each of [n, rows, columns]."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalized(matrices.mT).mT
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
+    for _ in range(_ROUNDS if matrices.shape[1] > 1 else 0):
+        gram = matrices @ matrices.mT
+        factor = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
+        matrices = torch.baddbmm(matrices, factor, matrices, beta=_A)
+    return matrices
 
 
 class Soap(Optimizer):

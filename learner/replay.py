@@ -119,9 +119,9 @@ class Buffer:
         taken = {name: column.take(places, axis=0) for name, column in self.arrays.items()}
         return taken | self._frames.take(places) if self._frames else taken
 
-    def newest(self, count: int) -> Arrays:
+    def newest_places(self, count: int | None = None) -> np.ndarray:
         """In the order of their arrival."""
-        return self.take(np.arange(self.added - min(count, len(self)), self.added) % self.capacity)
+        return np.arange(self.added - min(count or self.capacity, len(self)), self.added) % self.capacity
 
     def clear(self) -> None:
         self.added = 0

@@ -1,6 +1,8 @@
 """The networks, optimisers and buffers that the learner keeps for an algorithm."""
 
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,10 @@ import torch
 from torch import Tensor
 
 from learner.batch import Batch
+from learner.captured import CapturedStep, Metrics, Recorder, Step, record_cuda_graph
+from learner.device_replay import DeviceReplay
 from learner.observations import ObservationFormat
+from learner.peers import Peers
 from learner.replay import Buffer
 from selfplay.errors import InputError
 from selfplay.networks.definition import Arrays
@@ -18,7 +23,7 @@ MOST_GRADIENT_NORM = 10.0
 
 
 class TrainState:
-    """What an algorithm's update works on. All but `queue` is saved and restored for it."""
+    """What an algorithm's update works on. It is saved and restored for it."""
 
     def __init__(
         self, observations: ObservationFormat, device: torch.device, rng: np.random.Generator
@@ -28,8 +33,8 @@ class TrainState:
         self.optimizers: dict[str, Any] = {}
         self.buffers: dict[str, Buffer] = {}
         """The first is the one that must warm up."""
-        self.queue: deque[Arrays] = deque()
-        """For samples that are used once, in the order of their arrival."""
+        self.peers: Peers | None = None
+        """The other learners, if there are any."""
         self.step = 0
         self.progress = 0.0
         """How far the run's schedules have got, from 0 to 1."""
@@ -38,6 +43,9 @@ class TrainState:
         self._observations = observations
         self._parameters: dict[str, list[Tensor]] = {}
         self._buffer_names: dict[str, list[str]] = {}
+        self._on_device: dict[str, DeviceReplay] = {}
+        self._captured: dict[str, CapturedStep] = {}
+        self._awaited: deque[tuple[torch.cuda.Event, Callable[[], None]]] = deque()
 
     def add_network(self, name: str, network: Network) -> None:
         self.networks[name] = network.to(self.device)
@@ -53,19 +61,54 @@ class TrainState:
             group["initial_lr"] = group["lr"]
         self.optimizers[name] = optimizer
 
+    def keep_on_device(self, buffer: str) -> None:
+        self._on_device[buffer] = DeviceReplay(
+            self.buffers[buffer], self._observations.symmetries, self.device
+        )
+
+    def capture(self, network: str, record: Recorder = record_cuda_graph) -> CapturedStep:
+        """From now on, `run_step` replays this network's step from a graph."""
+
+        def changed() -> list[list[Tensor]]:
+            moments = [each for state in self.optimizers[network].state.values() for each in state.values()]
+            return [self._parameters[network], [*moments, *self.networks[network].buffers()]]
+
+        self._captured[network] = CapturedStep(changed, record)
+        return self._captured[network]
+
+    def run_step(self, network: str, step: Step, batch: Batch) -> Metrics:
+        return (
+            self._captured[network](step, batch, self.progress) if network in self._captured else step(batch)
+        )
+
+    def when_computed(self, tensor: Tensor, use: Callable[[np.ndarray], None]) -> None:
+        """Hands the values to `use`. On a GPU that is at some later call, so that no update waits for them."""
+        values = tensor.detach().to("cpu", non_blocking=True).numpy()
+        if self.device.type != "cuda":
+            use(values)
+            return
+        (copied := torch.cuda.Event()).record()
+        self._awaited.append((copied, partial(use, values)))
+        while self._awaited and self._awaited[0][0].query():
+            self._awaited.popleft()[1]()
+
     def batch(self, samples: Arrays) -> Batch:
         return Batch(samples, self._observations, self.device)
 
     def take(self, buffer: str, places: np.ndarray, augment: bool = False) -> Batch:
         """These samples of a buffer. With `augment`, each is turned by a random symmetry of the game."""
+        if mirror := self._on_device.get(buffer):
+            return Batch(mirror.take(places, augment, self.rng), self._observations, self.device, places)
         samples = self.buffers[buffer].take(places)
         if augment:
             samples = self._observations.augment(samples, self.buffers[buffer].columns, self.rng)
         return Batch(samples, self._observations, self.device, places)
 
-    def optimize(self, name: str, loss: Tensor) -> None:
-        """One gradient step of this network."""
-        if not loss.requires_grad:
+    def optimize(self, name: str, loss: Tensor | None) -> None:
+        """One gradient step of this network. Every learner must take it, so one with no samples passes None."""
+        if loss is None and not self.peers:
+            return
+        if loss is not None and not loss.requires_grad:
             raise InputError(
                 f"The loss of '{name}' depends on no weight. Is it detached, or made with NumPy?"
             )
@@ -73,7 +116,10 @@ class TrainState:
         for group in optimizer.param_groups:
             group["lr"] = group["initial_lr"] * self.rate_share
         optimizer.zero_grad()
-        loss.backward()
+        if loss is not None:
+            loss.backward()
+        if self.peers:
+            self.peers.average_gradients(parameters_of(optimizer))
         torch.nn.utils.clip_grad_norm_(parameters_of(optimizer), MOST_GRADIENT_NORM, foreach=True)
         optimizer.step()
 

@@ -8,9 +8,14 @@ import numpy as np
 import torch
 
 from learner.algorithm import EXPORTED, Algorithm, check_metrics
+from learner.captured import CapturedStep
+from learner.devices import choose_device
 from learner.errors import TrainingError
 from learner.initial_weights import parts
+from learner.pacing import Pacing
+from learner.peers import Peers
 from learner.records import RecordSettings, RecordSource
+from learner.replay import Buffer
 from learner.schedule import Counters, Limits, Schedule, anneal
 from learner.settings import LearnerSettings
 from learner.train_state import TrainState, parameters_of
@@ -31,10 +36,11 @@ _CHEAPEST_MIXED = 100_000
 
 class Trainer:
     @blaming_users_lines()
-    def __init__(self, algorithm: Algorithm, settings: LearnerSettings, seed: int) -> None:
-        """Seeds PyTorch's own generator, which dropout draws from."""
-        self.algorithm = algorithm
-        self.device, self.device_note = _choose_device(settings.device)
+    def __init__(self, algorithm: Algorithm, settings: LearnerSettings, seed: int, learners: int = 1) -> None:
+        """Seeds PyTorch's own generator, which dropout draws from. With several `learners`, `join` comes next."""
+        self.whole_algorithm, self.learners = algorithm, learners
+        self.algorithm = algorithm = algorithm.shard(learners)
+        self.device, self.device_note = choose_device(settings.device)
         torch.manual_seed(seed)
         self.train_state = _initial_state(algorithm, torch.device(self.device), np.random.default_rng(seed))
         self._check_exports()
@@ -44,14 +50,14 @@ class Trainer:
         )
         for network in self.train_state.networks.values():
             network.mixed_precision = mixed
-        self.games = self.moves = 0
+        self._pacing = Pacing(learners)
+        self._captured = self._fit_to_gpu() if self.device == "cuda" and algorithm.has_fixed_update else None
         self.lineup: Lineup | None = None
         """Goes to the workers with the weights."""
         self._schedule = Schedule(algorithm.settings.anneal_steps, algorithm.usual_anneal_steps)
         self._seconds: Callable[[], float] = lambda: 0.0
         self._first_arrival: float | None = None
         self._copies = algorithm.copies()
-        self._updates_due = self._last_earned = 0.0
         self._totals: dict[str, torch.Tensor] = {}
         self._counts: dict[str, int] = {}
         self._arrivals: list[tuple[int, float, int]] = []  # games, returns, lag
@@ -61,6 +67,20 @@ class Trainer:
     @property
     def step(self) -> int:
         return self.train_state.step
+
+    @property
+    def games(self) -> int:
+        return self._pacing.games
+
+    @property
+    def moves(self) -> int:
+        return self._pacing.moves
+
+    @property
+    def notes(self) -> list[str]:
+        """Of what has turned out since the start."""
+        cause = self._captured and self._captured.note
+        return [f"Learner: the update runs one operation at a time, because {cause}."] if cause else []
 
     @property
     def warm_up(self) -> float:
@@ -76,7 +96,7 @@ class Trainer:
 
     @property
     def can_update(self) -> bool:
-        return self._updates_due >= 1 or self._is_before_self_play
+        return self._pacing.can_update or self._is_before_self_play
 
     @property
     def _is_before_self_play(self) -> bool:
@@ -85,7 +105,7 @@ class Trainer:
     @property
     def has_room(self) -> bool:
         """False while workers are more than one batch ahead of the learner."""
-        return self._updates_due < 1 + self._last_earned and not self._is_before_self_play
+        return (self._pacing.has_room or self.warm_up < 1) and not self._is_before_self_play
 
     def learn_from(self, settings: RecordSettings, lines: list[bytes]) -> None:
         """Also train on these records, before self-play or beside it."""
@@ -102,15 +122,31 @@ class Trainer:
             raise InputError(f"A player's play() must return an Experience, not {experience!r:.80}.")
         if self._first_arrival is None:
             self._first_arrival = self._seconds()
-        self.games += experience.games
-        self.moves += experience.moves
         self._arrivals.append((experience.games, experience.returns, self.step - experience.version))
         for name, values in experience.metrics.items():
             self._measured.setdefault(name, []).extend(values)
         earned = self.algorithm.store(self.train_state, experience)
-        if self.warm_up == 1:
-            self._last_earned = earned
-            self._updates_due += earned
+        self._pacing.add(experience.games, experience.moves, earned if self.warm_up == 1 else None)
+
+    def join(self, peers: Peers, leaders_state: Arrays) -> None:
+        """Take the leader's weights, optimisers and counters. Each learner keeps its own random numbers."""
+        generator = self.train_state.rng.bit_generator
+        own, self.train_state.peers = generator.state, peers
+        self.restore(leaders_state, None)
+        generator.state = own
+
+    def synchronize(self, signals: list[bool]) -> list[bool]:
+        """Pools the learners' counts, so that all agree on `can_update`. Returns the leader's `signals`."""
+        if not (peers := self.train_state.peers):
+            return signals
+        counts = self._pacing.contribution(peers.rank == 0, is_cold=self.warm_up < 1)
+        # The schedule may follow a clock, and rates that differed would part the weights.
+        leaders = [value * (peers.rank == 0) for value in (self._schedule.progress, *signals)]
+        sums = peers.sum(counts + leaders)
+        self._pacing.take_sums(sums[: len(counts)])
+        self._schedule.progress, *agreed = sums[len(counts) :]
+        self._apply_schedule()
+        return list(map(bool, agreed))
 
     @blaming_users_lines()
     def update(self) -> None:
@@ -134,7 +170,7 @@ class Trainer:
                 state.move_towards(name, original, 1.0)
         self._schedule.advance(self._counters())
         self._apply_schedule()
-        self._updates_due = max(0.0, self._updates_due - 1)
+        self._pacing.spend()
         if self.device == "cpu" or self.step % _GPU_CHECK_STEPS == 0:
             self._check_loss()
 
@@ -177,7 +213,7 @@ class Trainer:
             "counters": np.array([self.step, self.games, self.moves]),
             "random": np.frombuffer(json.dumps(self.train_state.rng.bit_generator.state).encode(), np.uint8),
             "schedule": np.array(self._schedule.progress),
-            "part_of_an_update": np.array(self._updates_due % 1),  # whole ones may need the queue
+            "part_of_an_update": np.array(self._pacing.updates_due % 1),
         }
         for name in self.train_state.networks:
             state |= nested(f"network/{name}", self._arrays(name))
@@ -201,7 +237,7 @@ class Trainer:
     def restore(self, saved: Arrays, replay: Arrays | None) -> None:
         """Without `replay`, the buffers warm up again."""
         state = self.train_state
-        state.step, self.games, self.moves = saved["counters"].tolist()
+        state.step, self._pacing.games, self._pacing.moves = saved["counters"].tolist()
         for name, network in state.networks.items():
             network.load(within(f"network/{name}", saved))
         for name, optimizer in state.optimizers.items():
@@ -211,15 +247,25 @@ class Trainer:
                     key: torch.tensor(array, device=weight.device) for key, array in moments
                 }
         if replay:
-            replay = self.algorithm.upgrade_buffers(replay, state.step)
-            for name, buffer in state.buffers.items():
-                if arrays := within(name, replay):
-                    buffer.restore(arrays)
+            self.restore_buffers(state.buffers, replay)
         state.rng.bit_generator.state = json.loads(saved["random"].tobytes())
         # Format 1 stores neither of these, and always has `anneal_steps`.
-        self._updates_due = float(saved.get("part_of_an_update", 0))
+        self._pacing.updates_due = float(saved.get("part_of_an_update", 0))
         self._schedule.restore(float(saved.get("schedule", 0)), self._counters())
         self._apply_schedule()
+
+    def restore_buffers(self, buffers: dict[str, Buffer], replay: Arrays) -> None:
+        replay = self.algorithm.upgrade_buffers(replay, self.step)
+        for name, buffer in buffers.items():
+            if arrays := within(name, replay):
+                buffer.restore(arrays)
+
+    def _fit_to_gpu(self) -> CapturedStep | None:
+        state, algorithm = self.train_state, self.algorithm
+        has_frames = any(column.frame_size for column in algorithm.columns().values())
+        if not has_frames and algorithm.buffer_bytes < torch.cuda.mem_get_info()[0] / 2:
+            state.keep_on_device("replay")
+        return state.capture(algorithm.main_network) if self.learners == 1 else None
 
     def _check_exports(self) -> None:
         """Workers play by the export, which would not follow a change to what a user's file imports or reads."""
@@ -263,13 +309,3 @@ def _initial_state(algorithm: Algorithm, device: torch.device, rng: np.random.Ge
         state.add_optimizer(name, algorithm.optimizer(name, list(network.parameters())))
     state.buffers = algorithm.buffers(rng)
     return state
-
-
-def _choose_device(wanted: str) -> tuple[str, str]:
-    if wanted == "cpu":
-        return "cpu", "computing on the CPU"
-    if torch.cuda.is_available():
-        return "cuda", f"computing on {torch.cuda.get_device_name()}"
-    if wanted == "cuda":
-        raise InputError("learner.device is cuda, but PyTorch finds no CUDA device on the learner's node.")
-    return "cpu", "found no CUDA device, so computing on the CPU"

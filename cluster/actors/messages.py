@@ -1,9 +1,15 @@
 """What the actors say to each other and to the coordinator."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cluster.runs.status import LiveActor, Progress
+
+if TYPE_CHECKING:
+    from cluster.jobs.job import Job
+    from cluster.runs.control import RunLease
 
 
 class ActorError(Exception):
@@ -15,6 +21,18 @@ class Location(NamedTuple):
     machine: str
     created: float
     """When its process began, which tells it from a later one with the same id."""
+
+
+class Assignment(NamedTuple):
+    """What an actor is started with."""
+
+    lease: RunLease
+    job: Job
+    seed: int
+    number: int = 0
+    """Higher for each actor that this coordinator starts."""
+    rank: int = 0
+    """Its place among those of its role."""
 
 
 class Reply(NamedTuple):
@@ -40,3 +58,4 @@ class LearnerReport:
     metrics: dict[str, float]
     halted: bool = False
     """It has met a limit, and will make no more updates."""
+    notes: list[str] = field(default_factory=list)

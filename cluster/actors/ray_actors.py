@@ -6,35 +6,43 @@ Slow imports wait for `start`, so that an actor that is loading is not taken for
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import signal
 import socket
 import traceback
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import psutil
 import ray
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 
-from cluster.actors.messages import ActorError, Location
+from cluster.actors.messages import ActorError, Assignment, Location
 from cluster.imports import rare_collections
 from cluster.runs.status import LiveActor, Process, Progress, Role
+from learner.errors import PeerLost, TrainingError
 from selfplay.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from cluster.actors.inference_loop import InferenceLoop
     from cluster.actors.messages import LearnerReport, Reply
-    from cluster.jobs.job import Job, Stop
-    from cluster.runs.control import RunLease
+    from cluster.jobs.job import Stop
     from cluster.runs.reader import Row, Run
-    from selfplay.acting.experience import Experience
+    from selfplay.acting.experience import Experience, Weights
+    from selfplay.acting.player import Player
+    from selfplay.networks.definition import Arrays
+
+_PARTNER_LOST = (RayActorError, ObjectLostError, OutOfMemoryError)
 
 
 def ends_the_run(error: BaseException) -> bool:
     """A replacement would only meet it again."""
     from cluster.runs.control import Superseded
     from cluster.storage import StorageError
-    from learner.errors import TrainingError
     from selfplay.games.base import EnvironmentFailure
 
     if isinstance(error, EnvironmentFailure):  # a simulator may well fail now and then
@@ -48,7 +56,7 @@ def _errors_as_text() -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit, KeyboardInterrupt) as error:
-        if isinstance(error, RayTaskError) or ends_the_run(error):
+        if isinstance(error, RayTaskError | PeerLost) or ends_the_run(error):
             raise
         raise ActorError(traceback.format_exc()) from None
 
@@ -69,11 +77,11 @@ def kill_process(pid: int, created: float, unresponsive: bool) -> None:
             process.kill()
 
 
-def _open_run(lease: RunLease) -> Run:
+def _open_run(given: Assignment, writer: str | None = None) -> Run:
     if not ray.get_gpu_ids():
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray leaves the node's GPUs visible, and they are others'
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # or a game could not end its own processes
-    return lease.open()
+    return given.lease.open_as(writer, given.number) if writer else given.lease.open()
 
 
 class _Actor:
@@ -88,48 +96,127 @@ class WorkerActor(_Actor):
         return _locate("worker")
 
     @_errors_as_text()
-    def start(self, lease: RunLease, job: Job, seed: int) -> None:
+    def start(self, given: Assignment) -> None:
         from cluster.jobs.stored import algorithm_of, new_player
 
-        run = _open_run(lease)
-        self._player = new_player(run, job, algorithm_of(run, job), seed)
+        self._given, self._run = given, _open_run(given)
+        self._algorithm, self._seeds = algorithm_of(self._run, given.job), itertools.count(given.seed)
+        if not given.job.inference.count:
+            self._player = new_player(self._run, given.job, self._algorithm, given.seed)
         self._starting.close()
 
     @_errors_as_text()
-    def play(self, learner: Any, number: int) -> None:
-        """Returns only when the learner is gone."""
+    def play(self, learner: Any, inference: Any = None) -> None:
+        """Returns only when one of the two is gone."""
         from cluster.actors.worker_loop import run_worker
 
-        with contextlib.suppress(RayActorError, ObjectLostError, OutOfMemoryError):
+        number = self._given.number
+        with contextlib.suppress(*_PARTNER_LOST):
             run_worker(
-                self._player,
+                # New ones, because a lost call has left the old ones halfway through a move.
+                self._overlapped_players(inference) if inference else self._player,
                 send=lambda batch, version: learner.exchange.remote(number, batch, version).future(),
                 fetch=ray.get,
             )
+
+    def _overlapped_players(self, inference: Any) -> Player:
+        from cluster.jobs.stored import new_player
+        from selfplay.acting.overlap import OverlappedPlayers
+        from selfplay.networks.shared import SharedNetwork
+
+        def forward(name: str, features: np.ndarray) -> Arrays:
+            return ray.get(inference.infer.remote(name, features))
+
+        def player() -> Player:
+            networks: dict[str, Any] = {
+                name: SharedNetwork(architecture, partial(forward, name))
+                for name, architecture in self._algorithm.published_architectures().items()
+            }
+            return new_player(
+                self._run, self._given.job, self._algorithm, next(self._seeds), networks=networks
+            )
+
+        return OverlappedPlayers([player(), player()])
+
+
+class InferenceActor(_Actor):
+    _loop: InferenceLoop | None = None
+
+    async def locate(self) -> Location:
+        """Once it has started, only between two calls of the network, so that one that hangs is noticed."""
+        if self._loop:
+            await self._loop.call(int)
+        return _locate("inference")
+
+    async def start(self, given: Assignment) -> None:
+        from cluster.actors.inference_loop import InferenceLoop
+        from cluster.jobs.stored import algorithm_of
+        from selfplay.networks.worker_network import WorkerNetwork
+
+        run, settings = _open_run(given), given.job.inference
+        if settings.device == "cuda":
+            from learner.devices import cuda_obstacle
+
+            if obstacle := cuda_obstacle():
+                raise InputError(f"inference.device is cuda, but an inference actor {obstacle}.")
+        architectures = algorithm_of(run, given.job).published_architectures()
+        self._loop = InferenceLoop(
+            {
+                name: WorkerNetwork(each, settings.precision, settings.device)
+                for name, each in architectures.items()
+            }
+        )
+        self._starting.close()
+
+    async def follow(self, learner: Any) -> None:
+        """Returns only when the learner is gone."""
+
+        async def fetch(version: int | None) -> Weights | None:
+            (handle,) = await learner.weights.remote(version)
+            return handle and await handle
+
+        assert self._loop
+        with contextlib.suppress(*_PARTNER_LOST):
+            await self._loop.follow(fetch)
+
+    async def infer(self, name: str, features: np.ndarray) -> Arrays:
+        assert self._loop
+        return await self._loop.infer(name, features)
 
 
 class LearnerActor(_Actor):
     async def locate(self) -> Location:
         return _locate("learner")
 
-    async def start(self, lease: RunLease, job: Job, seed: int) -> tuple[str, list[str]]:
+    async def start(self, given: Assignment) -> tuple[str, list[str]]:
         """The device, and notes for the run's status."""
-        run = _open_run(lease)
+        run, job, self._rank = _open_run(given, f"learner{given.rank}"), given.job, given.rank
 
         import torch
 
         from cluster.actors.league_keeper import LeagueKeeper
+        from cluster.actors.learner_core import LearnerCore
         from cluster.actors.learner_loop import LearnerLoop
         from cluster.jobs.stored import new_trainer
 
         torch.set_num_threads(job.learner.cpus)
-        trainer = new_trainer(run, job, seed)
-        league = LeagueKeeper(run, job.league, seed) if job.league else None
-        self._loop = LearnerLoop(run, trainer, job.stop, ray.put, league)
-        await self._loop.save(checkpoint=True, replay=False)
-        await self._loop.start_league()
+        trainer = new_trainer(run, job, given.seed, job.learner.count)
+        league = LeagueKeeper(run, job.league, given.seed) if job.league and not given.rank else None
+        core = LearnerCore(run, trainer, job.stop, league, given.rank)
+        core.snapshot(checkpoint=True, replay=False)()
+        core.start_league()
+        self._loop = LearnerLoop(core, ray.put, shared_inference=job.inference.count > 0)
         self._starting.close()
-        return trainer.device, [f"Learner: {trainer.device_note}.", *self._loop.notes]
+        return trainer.device, [f"Learner: {trainer.device_note}.", *core.notes]
+
+    async def join(self, group: str) -> None:
+        from cluster.actors.rendezvous import meet_peers
+
+        core = self._loop.core
+        peers = await self._loop.call(
+            meet_peers, group, self._rank, core.trainer.learners, core.trainer.device
+        )
+        await self._loop.call(core.join, peers)
 
     async def train(self) -> None:
         with _errors_as_text():
@@ -138,13 +225,14 @@ class LearnerActor(_Actor):
     async def exchange(self, worker: int, batch: list[Experience], version: int | None) -> Reply:
         return await self._loop.exchange(worker, batch, version)
 
+    async def weights(self, version: int | None) -> list[Any]:
+        return [await self._loop.weights(version)]
+
     async def report(self, stop: Stop, workers: Collection[int], with_metrics: bool) -> LearnerReport:
-        return self._loop.report(stop, workers, with_metrics)
+        return await self._loop.report(stop, workers, with_metrics)
 
     async def save(self, checkpoint: bool, replay: bool, halt: bool) -> Progress:
-        if halt:
-            self._loop.halt()
-        return await self._loop.save(checkpoint, replay)
+        return await self._loop.save(checkpoint, replay, halt)
 
 
 class EvaluatorActor(_Actor):
@@ -152,11 +240,11 @@ class EvaluatorActor(_Actor):
         return _locate("evaluator")
 
     @_errors_as_text()
-    def start(self, lease: RunLease, job: Job, seed: int) -> str:
+    def start(self, given: Assignment) -> str:
         """What will be measured."""
         from cluster.actors.checkpoint_evaluator import CheckpointEvaluator
 
-        self._evaluating = CheckpointEvaluator(_open_run(lease), job)
+        self._evaluating = CheckpointEvaluator(_open_run(given, "evaluator"), given.job)
         self._starting.close()
         return self._evaluating.plan.description
 
@@ -168,10 +256,12 @@ class EvaluatorActor(_Actor):
 ACTORS: dict[Role, Any] = {
     "worker": ray.remote(WorkerActor),
     "learner": ray.remote(LearnerActor),
+    "inference": ray.remote(InferenceActor),
     "evaluator": ray.remote(EvaluatorActor),
 }
 CALLS_AT_ONCE: dict[Role, int] = {
     "worker": 1,
     "learner": 100_000,  # every worker may have a call waiting
+    "inference": 100_000,
     "evaluator": 2,  # `locate` answers during a long evaluation, which shows that it is not frozen
 }

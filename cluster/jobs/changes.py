@@ -16,7 +16,16 @@ _RATES_AND_SCHEDULES = (
     *("epsilon", "regularization", "regularisation", "decay", "weight_averaging"),
 )
 RESUME_KEYS = (
-    *("workers", "learner", "evaluator.cpus", "stop", "checkpoints", "recovery", "algorithm.warm_up*"),
+    *(
+        "workers",
+        "learner",
+        "inference",
+        "evaluator.cpus",
+        "stop",
+        "checkpoints",
+        "recovery",
+        "algorithm.warm_up*",
+    ),
     *("evaluator.engine*", "records.steps", "records.share", "league.share", "league.choose", "league.games"),
     *(f"algorithm.*{ending}" for ending in _RATES_AND_SCHEDULES),
 )

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from cluster.runs.reader import Row, figures
 from cluster.runs.status import Progress, Status
@@ -21,6 +21,7 @@ from selfplay.networks.settings import NetworkSettings
 from selfplay.settings import Settings
 
 MOST_WORKERS = 10_000
+MOST_LEARNERS = 64
 LONGEST_NAME_BYTES = 200
 
 
@@ -41,8 +42,20 @@ class Workers(PlayerSettings):
 
 
 class Learner(LearnerSettings):
+    count: int = Field(1, ge=1, le=MOST_LEARNERS)
+    """Learners that train one network together. They divide the batch, the replay and the workers among them."""
     cpus: int = Field(1, ge=1, le=1024)
     """CPUs that Ray sets aside for the learner, and the threads that it computes with."""
+
+
+class Inference(Settings):
+    """Actors that run the workers' networks, the calls of many workers as one batch."""
+
+    count: int = Field(0, ge=0, le=1024)
+    """With 0, each worker runs its own."""
+    device: Literal["cpu", "cuda"] = "cuda"
+    """With `cuda`, each takes a GPU."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
 
 
 class Evaluator(EvaluationSettings):
@@ -134,6 +147,7 @@ class Job(Settings):
     """A pool of opponents for a share of the games."""
     workers: Workers = Workers()
     learner: Learner = Learner()
+    inference: Inference = Inference()
     evaluator: Evaluator = Evaluator()
     stop: Stop = DEFAULT_STOP
     checkpoints: Checkpointing = Checkpointing()
@@ -156,6 +170,17 @@ class Job(Settings):
         if all(value is None for _, value in stop):
             raise ValueError("every condition is null. To train until you stop it, give a large stop.seconds")
         return stop
+
+    @model_validator(mode="after")
+    def _has_enough_workers(self) -> Self:
+        if 0 < self.workers.count < self.learner.count:
+            raise ValueError(
+                f"each learner needs a worker of its own, so raise workers.count to {self.learner.count}, "
+                "or lower learner.count"
+            )
+        if self.inference.count and self.workers.device == "cuda":
+            raise ValueError("with inference actors the workers need no GPU, so leave out workers.device")
+        return self
 
 
 def json_schema() -> dict[str, Any]:

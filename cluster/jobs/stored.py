@@ -18,6 +18,7 @@ from learner.algorithms import build_algorithm
 from selfplay.acting.player import Player
 from selfplay.errors import InputError
 from selfplay.networks.settings import NetworkSettings
+from selfplay.networks.worker_network import WorkerNetwork
 from selfplay.search import SearchSettings
 
 if TYPE_CHECKING:
@@ -35,15 +36,22 @@ def algorithm_of(run: Run, job: Job) -> Algorithm:
     )
 
 
-def new_player(run: Run, job: Job, algorithm: Algorithm, seed: int, repeatable: bool = False) -> Player:
-    return algorithm.player(job.workers, seed, repeatable, Pool(run).policy if job.league else None)
+def new_player(
+    run: Run,
+    job: Job,
+    algorithm: Algorithm,
+    seed: int,
+    repeatable: bool = False,
+    networks: dict[str, WorkerNetwork] | None = None,
+) -> Player:
+    return algorithm.player(job.workers, seed, repeatable, Pool(run).policy if job.league else None, networks)
 
 
-def new_trainer(run: Run, job: Job, seed: int) -> Trainer:
+def new_trainer(run: Run, job: Job, seed: int, learners: int = 1) -> Trainer:
     """As at the start of the run. Restoring it from a checkpoint is the next step."""
     from learner.trainer import Trainer
 
-    trainer = Trainer(algorithm_of(run, job), job.learner, seed)
+    trainer = Trainer(algorithm_of(run, job), job.learner, seed, learners)
     if job.start_from and not run.checkpoints.steps():
         try:
             trainer.start_from(safetensors.numpy.load(run.folder.read(INITIAL_WEIGHTS_FILE)))

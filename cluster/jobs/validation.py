@@ -84,7 +84,7 @@ def _describe(problem: ErrorDetails, root: type[BaseModel], document: Document) 
     context, given = problem.get("ctx", {}), problem["input"]
     if problem["type"] == "union_tag_invalid":
         key, given = (*key, "kind"), context["tag"]
-    start = f"{document.place(key)}: {'.'.join(key)}"
+    start = f"{document.place(key)}: {'.'.join(key)}" if key else document.place(("workers",))
     match problem["type"]:
         case "extra_forbidden":
             owners = [kind for model in others if key[-1] in model.model_fields for kind in _kinds(model)]

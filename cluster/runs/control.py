@@ -23,7 +23,6 @@ RunsOn = Literal["cluster", "embedded", "local"]
 
 _STORAGE_PATIENCE = 25.0
 _VISIBLE_WITHIN = 10.0  # network file systems cache listings
-_S3_OWNER_CHECK_SECONDS = 1.0
 _LOCK_STALE_SECONDS = 30
 
 
@@ -56,6 +55,16 @@ class RunLease:
         folder = replace(found, patience=_STORAGE_PATIENCE)
         return Run(replace(folder, check_owner=_OwnerCheck(self, folder)))
 
+    def open_as(self, writer: str, number: int) -> Run:
+        """For an actor that writes. One that was only cut off, and has been replaced since, is refused too."""
+        folder, claim = self.open().folder, f"{writer}-{self.attempt:06d}-{number:09d}"
+        claims = folder / "writers"
+        claims.write(claim, b"")
+        for earlier in claims.files():
+            if earlier.startswith(f"{writer}-") and earlier < claim:
+                claims.delete(earlier)
+        return Run(replace(folder, check_owner=_OwnerCheck(self, folder, claim)))
+
     def check(self) -> None:
         """Raises `Superseded` unless the run is still in its place, and still this attempt's."""
         _OwnerCheck(self, Folder.open(self.location))()
@@ -77,7 +86,8 @@ class RunLease:
 
 
 class _OwnerCheck:
-    def __init__(self, lease: RunLease, folder: Folder) -> None:
+    def __init__(self, lease: RunLease, folder: Folder, claim: str = "") -> None:
+        self._claim = claim
         self._lease = lease
         self._folder = folder
         self._checked = 0.0
@@ -86,7 +96,7 @@ class _OwnerCheck:
 
     def __call__(self) -> None:
         now = time.time()  # not monotonic time, which stands still while a machine sleeps
-        if not self._folder.is_local and abs(now - self._checked) < _S3_OWNER_CHECK_SECONDS:
+        if not self._folder.is_local and abs(now - self._checked) < self._folder.polling_seconds:
             return
         run, location = self._find_run(), self._lease.location
         if run and run.record.created != self._lease.created:
@@ -99,6 +109,10 @@ class _OwnerCheck:
                 f"{location} was moved or deleted, so the run has stopped. "
                 "If it was moved, resume it in its new place."
             )
+        writer = self._claim.partition("-")[0]
+        for claim in (self._folder / "writers").files() if writer else ():
+            if claim.startswith(f"{writer}-") and claim > self._claim:
+                raise Superseded(f"This actor of {location} has been replaced.")
         self._checked = now
 
     def _find_run(self) -> Run | None:
@@ -184,4 +198,10 @@ def wait_for_end(run: Run) -> Status:
 
 
 def stop_requested(run: Run, attempt: int) -> bool:
-    return (run.folder / "stops").exists(numbered_file(attempt))
+    """By a listing, because NFS remembers for up to a minute that a file was missing."""
+    return numbered_file(attempt) in (run.folder / "stops").files()
+
+
+def listen_for_stops(run: Run) -> None:
+    """NFS would also remember that the folder was missing."""
+    (run.folder / "stops").write("listening", b"")

@@ -9,7 +9,7 @@ import safetensors.numpy
 from cluster.runs.damage import is_whole
 from cluster.runs.files import INITIAL_WEIGHTS_FILE
 from cluster.runs.reader import Run
-from cluster.runs.replay import SavedReplay, damaged_replays, read_replay
+from cluster.runs.replay import SavedReplay, damaged_replays, read_replay, stored_ranks
 from cluster.runs.status import Progress
 
 if TYPE_CHECKING:
@@ -49,10 +49,12 @@ def restore_latest(run: Run, trainer: Trainer) -> Restored:
         and (not latest or replay.progress.step <= max(damage))
     ):
         latest = replay.progress
-        trainer.restore(replay.state, replay.buffers)
+        trainer.restore(replay.state, None)
     elif latest:
-        trainer.restore(checkpoints.state(latest.step), replay.buffers if replay else None)
-    if latest is None:
+        trainer.restore(checkpoints.state(latest.step), None)
+    if latest:
+        restore_shard(run, trainer, 0, replay)
+    else:
         _take_first_weights(run, trainer)
         # Results tell checkpoints of one step apart by their time, and these first weights are new ones.
         untrained = checkpoints.evaluated.get(0)
@@ -70,6 +72,18 @@ def restore_latest(run: Run, trainer: Trainer) -> Restored:
             checkpoints.set_aside(step)
             notes.append(f"The policy of step {step:,} was moved to the run's folder abandoned/.")
     return Restored(latest, notes)
+
+
+def restore_shard(run: Run, trainer: Trainer, rank: int, own: SavedReplay | None = None) -> None:
+    """This learner's buffers: its own shard, or its share of all shards if the number of learners has changed."""
+    from learner.shards import deal_out
+
+    own = own or read_replay(run.folder, rank)
+    if own and own.learners == trainer.learners:
+        trainer.restore_buffers(trainer.train_state.buffers, own.buffers)
+        return
+    shards = (own if other == rank else read_replay(run.folder, other) for other in stored_ranks(run.folder))
+    deal_out(trainer, rank, ((shard.buffers, shard.learners) for shard in shards if shard))
 
 
 def _take_first_weights(run: Run, trainer: Trainer) -> None:

@@ -1,4 +1,7 @@
-"""The learner's buffers, saved now and then. The copy before the newest is kept to fall back on."""
+"""The learner's buffers, saved now and then. The copy before the newest is kept to fall back on.
+
+Each learner saves its own shard. Only the first one's, which a single learner also writes, holds the state.
+"""
 
 import re
 from typing import NamedTuple
@@ -18,9 +21,11 @@ class SavedReplay(NamedTuple):
     state: Arrays
     """Games go on while the step stands still, so this can be newer than the same step's checkpoint."""
     buffers: Arrays
+    learners: int = 1
 
     def encode(self) -> bytes:
         parts = {"progress": self.progress.model_dump(), "state": self.state, "buffers": self.buffers}
+        parts["group"] = {"learners": self.learners}
         return encode(
             {f"{part}/{name}": np.asarray(value) for part in parts for name, value in parts[part].items()}
         )
@@ -33,8 +38,17 @@ def _copies(folder: Folder) -> dict[str, bool]:
     return {name: is_whole(folder, name, sizes[name]) for name in names}
 
 
-def write_replay(run_folder: Folder, encoded: bytes) -> None:
-    folder = run_folder / "replay"
+def _shard_folder(run_folder: Folder, rank: int) -> Folder:
+    return run_folder / "replay" / f"shard-{rank}" if rank else run_folder / "replay"
+
+
+def stored_ranks(run_folder: Folder) -> list[int]:
+    matches = map(re.compile(r"shard-(\d+)").fullmatch, (run_folder / "replay").folders())
+    return [0, *sorted(int(match[1]) for match in matches if match)]
+
+
+def write_replay(run_folder: Folder, saved: SavedReplay, rank: int = 0) -> None:
+    folder, encoded = _shard_folder(run_folder, rank), saved.encode()
     earlier = _copies(folder)
     number = int(max(earlier).partition(".")[0]) + 1 if earlier else 1
     spare = max(filter(earlier.__getitem__, earlier), default=None)
@@ -42,21 +56,24 @@ def write_replay(run_folder: Folder, encoded: bytes) -> None:
     for name in earlier.keys() - {spare}:
         folder.delete(name)
     folder.write(f"{number:06d}.safetensors", encoded)
+    for other in [] if rank else stored_ranks(run_folder):
+        if other >= saved.learners:  # its samples were dealt out to fewer learners
+            _shard_folder(run_folder, other).delete_all()
 
 
 def damaged_replays(run_folder: Folder) -> list[str]:
     return [name for name, whole in _copies(run_folder / "replay").items() if not whole]
 
 
-def read_replay(run_folder: Folder) -> SavedReplay | None:
+def read_replay(run_folder: Folder, rank: int = 0) -> SavedReplay | None:
     """The newest that is whole."""
-    folder = run_folder / "replay"
+    folder = _shard_folder(run_folder, rank)
     names = [name for name, whole in _copies(folder).items() if whole]
     if not names:
         return None
-    parts: dict[str, Arrays] = {"progress": {}, "state": {}, "buffers": {}}
+    parts: dict[str, Arrays] = {"progress": {}, "state": {}, "buffers": {}, "group": {}}
     for key, array in safetensors.numpy.load(folder.read(names[-1])).items():
         part, _, name = key.partition("/")
         parts[part][name] = array
     progress = Progress(**{name: array.item() for name, array in parts["progress"].items()})
-    return SavedReplay(progress, parts["state"], parts["buffers"])
+    return SavedReplay(progress, parts["state"], parts["buffers"], int(parts["group"].get("learners", 1)))

@@ -10,7 +10,7 @@ import psutil
 from pydantic import BaseModel
 
 State = Literal["running", "finished", "stopped", "failed", "lost"]
-Role = Literal["worker", "learner", "evaluator"]
+Role = Literal["worker", "learner", "evaluator", "inference"]
 
 LOST_AFTER_SECONDS = 30.0
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -17,15 +18,15 @@ from cluster.runs.tables import TableWriter
 from cluster.service.checkpoint_index import CheckpointIndex
 from cluster.service.ending import STOPPED, Ending, at_condition
 from cluster.service.journal import Journal
+from cluster.service.liveness import SLOW_CALL_FACTOR
 from cluster.service.meter import Meter, record_gap
 from cluster.service.placement import refuse_what_cannot_fit, refuse_what_cannot_fit_together
-from cluster.service.remote import RemoteActor
+from cluster.service.remote import ActorGroup, RemoteActor
 from cluster.service.runtime import Runtime
-from cluster.service.supervisor import EVALUATOR, LEARNER, SLOW_CALL_FACTOR, Supervisor
+from cluster.service.supervisor import EVALUATOR, Supervisor
 from cluster.wording import SLOW_START
 
 _TICK_SECONDS = 0.2
-_COMMANDS_SECONDS = 1.0
 _EVALUATOR_REST = 4  # times as long as it worked, when it has no CPU of its own
 _LONGEST_METRICS_GAP = 10.0
 _USUAL_START_SECONDS = 15.0
@@ -78,7 +79,7 @@ class Coordinator:
                 raise
 
     def _train(self) -> None:
-        self._supervisor.roles = {"learner", "evaluator", "worker"}
+        self._supervisor.roles = {"learner", "evaluator", "inference", "worker"}
         while not (self._target_met() or self._limit_met() or self._told_to_stop()):
             self._save_when_due()
             self._evaluate_when_due(baseline_first=True)
@@ -100,22 +101,22 @@ class Coordinator:
         """None if the learner dies with its last updates unsaved, so that the limit is no longer met."""
         supervisor, index = self._supervisor, self._index
         target, limit, result = self._target_met(), self._limit_met(), index.newest_result
-        supervisor.roles.discard("worker")
+        supervisor.roles -= {"worker", "inference"}
         self._journal.update(phase="stopping")
         saved: list[Progress] = []
-        while not saved and not supervisor.is_waiting(LEARNER):
+        while not saved and not supervisor.lacks_room_for_learners():
             if limit and not target and not self._limit_met():
                 self._journal.update(phase="starting")
                 return None
-            if learner := supervisor.ready(LEARNER):
-                learner.call("save", not target, True, True, then=saved.append)
+            if supervisor.learners:
+                supervisor.learners.call("save", not target, True, True, then=saved.extend)
             self._tick()
         supervisor.roles.discard("learner")
         index.reload()
         if target and result:
             index.make_latest(result["step"])
         elif saved:
-            self._checkpointed(saved[0])
+            self._checkpointed(saved)
         final = saved[0] if saved and not target else self._latest_checkpoint()
         self._journal.update(step=final.step, games=final.games, seconds=final.seconds)
         self._evaluate_last()
@@ -143,14 +144,14 @@ class Coordinator:
 
     def _save_after_failure(self) -> None:
         supervisor = self._supervisor
-        learner = supervisor.ready(LEARNER)
-        if learner is None or "learner" not in supervisor.roles:
+        learners = supervisor.learners
+        if learners is None or "learner" not in supervisor.roles:
             return
         supervisor.roles = {"learner"}
         self._journal.update(phase="stopping")
         saved: list[Progress] = []
-        while not saved and supervisor.ready(LEARNER) is learner:
-            learner.call("save", True, True, True, then=saved.append)
+        while not saved and supervisor.learners is learners:
+            learners.call("save", True, True, True, then=saved.extend)
             self._runtime.wait(_TICK_SECONDS)
             supervisor.reconcile()
         if saved:
@@ -161,8 +162,10 @@ class Coordinator:
         self._runtime.wait(_TICK_SECONDS)
         journal.check()
         supervisor.reconcile()
-        if learner := supervisor.ready(LEARNER):
-            self._ask_for_report(learner)
+        for note in supervisor.notes:
+            journal.note(note)
+        if supervisor.learners:
+            self._ask_for_report(supervisor.learners)
         else:
             self._report = None
         waiting = supervisor.waiting()
@@ -193,20 +196,27 @@ class Coordinator:
             self._index.forget_evaluation()
             self._journal.note(f"Evaluator: {answer}")
 
-    def _ask_for_report(self, learner: RemoteActor) -> None:
+    def _ask_for_report(self, learners: ActorGroup) -> None:
         now, seconds = self._runtime.now(), self._journal.status.seconds
-        if now < self._report_due or learner.busy_with("report"):
+        if now < self._report_due or learners.busy_with("report"):
             return
         self._report_due = now + _TICK_SECONDS
         with_metrics = seconds - self._measured_at >= record_gap(seconds, _LONGEST_METRICS_GAP)
-        workers = {worker.number for worker in self._supervisor.workers() if worker.ready}
-        learner.call(
+        workers = {worker.number for worker in self._supervisor.workers() if worker.busy_with("play")}
+        learners.call(
             "report", self._job.stop, workers, with_metrics, then=lambda it: self._on_report(it, with_metrics)
         )
 
-    def _on_report(self, report: LearnerReport, with_metrics: bool) -> None:
-        self._report = report
-        self._supervisor.on_report(report)
+    def _on_report(self, reports: list[LearnerReport], with_metrics: bool) -> None:
+        """The first learner speaks for all, but each knows its own workers."""
+        self._report = report = dataclasses.replace(
+            reports[0],
+            warm_up=min(each.warm_up for each in reports),
+            silences={worker: seconds for each in reports for worker, seconds in each.silences.items()},
+        )
+        self._supervisor.liveness.on_report(report)
+        for note in report.notes:
+            self._journal.note(note)
         self._meter.add(report, self._runtime.now())
         self._journal.update(**self._meter.status_fields(self._job.stop))
         if "worker" in self._supervisor.roles and (report.moves or report.progress.step):
@@ -232,7 +242,7 @@ class Coordinator:
     def _read_commands(self) -> None:
         if self._runtime.now() < self._commands_due:
             return
-        self._commands_due = self._runtime.now() + _COMMANDS_SECONDS
+        self._commands_due = self._runtime.now() + self._run.folder.polling_seconds
         self._stop_requested = stop_requested(self._run, self._lease.attempt)
         revision = self._run.revision()
         if revision != self._journal.status.revision:
@@ -243,8 +253,8 @@ class Coordinator:
             self._journal.update(revision=revision)
 
     def _save_when_due(self) -> None:
-        learner, status = self._supervisor.ready(LEARNER), self._journal.status
-        if not learner or not self._report or learner.busy_with("save") or status.step in self._index.steps:
+        learners, status = self._supervisor.learners, self._journal.status
+        if not learners or not self._report or learners.busy_with("save") or status.step in self._index.steps:
             return
         settings = self._job.checkpoints
         due = status.seconds - self._checkpointed_at >= record_gap(status.seconds, settings.seconds)
@@ -252,13 +262,13 @@ class Coordinator:
         records = self._job.records
         if due or not (self._job.workers.count or (records and status.step < (records.steps or 0))):
             with_replay = status.seconds - self._replay_saved_at >= settings.replay_seconds
-            learner.call("save", True, with_replay, False, then=self._checkpointed)
+            learners.call("save", True, with_replay, False, then=self._checkpointed)
             self._checkpointed_at = status.seconds
             if with_replay:
                 self._replay_saved_at = status.seconds
 
-    def _checkpointed(self, progress: Progress) -> None:
-        self._index.add_checkpoint(progress.step, self._job.checkpoints.keep)
+    def _checkpointed(self, saved: list[Progress]) -> None:
+        self._index.add_checkpoint(saved[0].step, self._job.checkpoints.keep)
 
     def _evaluate_when_due(self, baseline_first: bool = False) -> None:
         evaluator, began = self._supervisor.ready(EVALUATOR), self._runtime.now()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from cluster.runs.control import Superseded, write_status
+from cluster.runs.control import Superseded, listen_for_stops, write_status
 from cluster.runs.reader import Run
 from cluster.runs.status import LOST_AFTER_SECONDS, Process, Progress, State, Status
 from cluster.runs.tables import TableWriter
@@ -44,6 +44,7 @@ class Journal:
     def open(self) -> None:
         self._heartbeat.start()
         self._run.folder.write(_RESERVE_FILE, bytes(_RESERVE_BYTES))
+        listen_for_stops(self._run)
 
     def update(self, **fields: Any) -> None:
         self.status = self.status.model_copy(update=fields)
@@ -83,9 +84,14 @@ class Journal:
         self._events.append([when | {"time": time.time(), "kind": kind, "message": message}])
 
     def _beat(self) -> None:
+        written, due = None, 0.0
         try:
             while not self._closing.is_set():
-                write_status(self._run.folder, self._attempt, self.status)
+                status, now = self.status, time.monotonic()
+                news = status.phase, status.all_started, status.revision
+                if now >= due or news != written:
+                    write_status(self._run.folder, self._attempt, status)
+                    written, due = news, now + self._run.folder.polling_seconds
                 self._show(self.status)
                 self._closing.wait(_HEARTBEAT_SECONDS)
         except Exception as error:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import heapq
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cluster.jobs.job import Job
 from cluster.runs.status import Role
@@ -19,8 +20,10 @@ _WORKER_GPU_SHARE = 0.125
 _ADVICE = {
     "worker": "Change workers.cpus, workers.device or workers.resources",
     "learner": "Change learner.device or learner.cpus",
+    "inference": "Change inference.device",
     "evaluator": "Change evaluator.cpus",
 }
+_NAMES = {"inference": "inference actor"}
 
 
 def _covers(supply: Resources, request: Resources) -> bool:
@@ -34,50 +37,91 @@ class Node:
     free: Resources
     autoscaled: bool = False
     """It belongs to a node group of KubeRay or of Ray's cluster launcher, so more nodes may come."""
+    takes_workers: bool = True
+    draining: bool = False
 
     def suits(self, request: Resources) -> bool:
         """A node without CPUs, such as a head, runs no work: not even work that asks for none."""
         return self.total.get("CPU", 0) > 0 and _covers(self.total, request)
 
     def has_room(self, request: Resources) -> bool:
-        return self.suits(request) and _covers(self.free, request)
+        return not self.draining and self.suits(request) and _covers(self.free, request)
 
     def take(self, request: Resources) -> None:
         for name, amount in request.items():
             self.free[name] = self.free.get(name, 0) - amount
 
 
-def request_for(role: Role, job: Job, nodes: Sequence[Node] = ()) -> Resources:
+def actor_counts(job: Job) -> dict[Role, int]:
+    """In the order in which they get their places."""
+    return {
+        "learner": job.learner.count,
+        "evaluator": 1,
+        "inference": job.inference.count,
+        "worker": job.workers.count,
+    }
+
+
+def request_for(role: Role, job: Job, auto_takes_gpu: bool = False) -> Resources:
     if role == "worker":
         gpu = {"GPU": _WORKER_GPU_SHARE} if job.workers.device == "cuda" else {}
         return {"CPU": job.workers.cpus, **gpu, **job.workers.resources}
     if role == "evaluator":
         return {"CPU": job.evaluator.cpus}
-    # With one GPU in all, workers that want it too must find room beside the learner.
-    with_gpu: Resources = {"CPU": job.learner.cpus, "GPU": 0.5 if job.workers.device == "cuda" else 1}
-    gpu_is_free = any(node.suits(with_gpu) and node.free.get("GPU", 0) >= with_gpu["GPU"] for node in nodes)
-    if job.learner.device == "cuda" or (job.learner.device == "auto" and gpu_is_free):
-        return with_gpu
+    if role == "inference":
+        return {"CPU": 1, "GPU": 1} if job.inference.device == "cuda" else {"CPU": 1}
+    if job.learner.device == "cuda" or (job.learner.device == "auto" and auto_takes_gpu):
+        # With one GPU in all, workers that want it too must find room beside the learner.
+        shares = job.workers.device == "cuda" and job.learner.count == 1
+        return {"CPU": job.learner.cpus, "GPU": 0.5 if shares else 1}
     return {"CPU": job.learner.cpus}
 
 
-def choose_node(nodes: Sequence[Node], request: Resources, crowding: Counter[str]) -> Node | None:
-    """Of those with room: CPU nodes first, then the one with the fewest of this run's workers."""
-    return min(
-        (node for node in nodes if node.has_room(request)),
-        key=lambda node: ("GPU" in node.total, crowding[node.id], -node.free.get("CPU", 0)),
-        default=None,
-    )
+def has_gpus_for_learners(job: Job, nodes: Sequence[Node]) -> bool:
+    """For all of them, beside those that the inference actors need."""
+    request = request_for("learner", job, auto_takes_gpu=True)
+    free = sum(node.free.get("GPU", 0) for node in nodes if node.suits(request) and not node.draining)
+    for_inference = job.inference.count * request_for("inference", job).get("GPU", 0)
+    return free >= job.learner.count * request.get("GPU", 0) + for_inference
+
+
+def _open_to(role: Role, request: Resources, nodes: Sequence[Node]) -> list[Node]:
+    return [node for node in nodes if node.takes_workers or role != "worker" or "GPU" in request]
+
+
+class Vacancies:
+    """Hands out room: on CPU nodes first, then where the run has the fewest workers. Roles take theirs in turn."""
+
+    def __init__(self, nodes: Sequence[Node], crowding: Counter[str]) -> None:
+        self._nodes, self._crowding = nodes, crowding
+        self._queues: dict[Role, list[tuple[tuple[bool, int, float], str, Node]]] = {}
+
+    def take(self, role: Role, request: Resources) -> Node | None:
+        if role not in self._queues:
+            self._queues[role] = sorted(map(self._entry, _open_to(role, request, self._nodes)))
+        queue = self._queues[role]
+        while queue:
+            if (node := heapq.heappop(queue)[2]).has_room(request):
+                node.take(request)
+                self._crowding[node.id] += role == "worker"
+                heapq.heappush(queue, self._entry(node))
+                return node
+        return None
+
+    def _entry(self, node: Node) -> tuple[tuple[bool, int, float], str, Node]:
+        return ("GPU" in node.total, self._crowding[node.id], -node.free.get("CPU", 0)), node.id, node
 
 
 def choose_preemption(
     nodes: Sequence[Node], request: Resources, workers: Sequence[tuple[str | None, Resources]]
 ) -> tuple[str | None, int]:
     """A node where dismissing some of these workers would make room, and how many it takes."""
+    held_on = defaultdict(list)
+    for where, held in workers:
+        held_on[where].append(held)
     for node in nodes:
-        trial = Node(node.id, node.total, dict(node.free))
-        held_here = [held for where, held in workers if where == node.id]
-        for count, held in enumerate(held_here, start=1):
+        trial = replace(node, free=dict(node.free))
+        for count, held in enumerate(held_on[node.id], start=1):
             trial.take({name: -amount for name, amount in held.items()})
             if trial.has_room(request) and not node.has_room(request):
                 return node.id, count
@@ -96,8 +140,10 @@ def describe(request: Resources) -> str:
 
 
 def explain_wait(role: Role, count: int, request: Resources, nodes: Sequence[Node]) -> str:
-    who = f"{counted(count, role)} waiting" if role == "worker" else f"the {role} is waiting"
-    why = "none is free" if any(node.suits(request) for node in nodes) else "no node has that"
+    is_the_one = count == 1 and role in ("learner", "evaluator")
+    who = f"the {role} is waiting" if is_the_one else f"{counted(count, _NAMES.get(role, role))} waiting"
+    exists = any(node.suits(request) for node in _open_to(role, request, nodes))
+    why = "none is free" if exists else "no node has that"
     return f"{who} for {describe(request)}{' each' if count > 1 else ''}: {why}"
 
 
@@ -105,15 +151,17 @@ def refuse_what_cannot_fit(job: Job, nodes: Sequence[Node]) -> None:
     """Ray would leave such an actor pending for ever, which only makes sense where nodes are added."""
     if any(node.autoscaled for node in nodes):
         return
-    roles: list[Role] = ["learner", "evaluator", "worker"]
-    for role in roles:
+    for role, count in actor_counts(job).items():
         request = request_for(role, job)
-        if not any(node.suits(request) for node in nodes):
-            most = {name: max(node.total.get(name, 0) for node in nodes) for name in request}
+        candidates = _open_to(role, request, nodes)
+        if (count or role == "worker") and not any(node.suits(request) for node in candidates):
+            most = {
+                name: max((node.total.get(name, 0) for node in candidates), default=0) for name in request
+            }
             have = " and ".join(_amount_of(name, amount) for name, amount in most.items())
             raise InputError(
-                f"{'A' if role == 'worker' else 'The'} {role} needs {describe(request)}, but no node has more "
-                f"than {have}, and there is no autoscaler to add one. {_ADVICE[role]}."
+                f"{'A' if role == 'worker' else 'The'} {_NAMES.get(role, role)} needs {describe(request)}, "
+                f"but no node has more than {have}, and there is no autoscaler to add one. {_ADVICE[role]}."
             )
 
 
@@ -121,13 +169,27 @@ def refuse_what_cannot_fit_together(job: Job, nodes: Sequence[Node]) -> None:
     """Without a worker beside the learner no game is played, and `stop.seconds` never starts to count."""
     if any(node.autoscaled for node in nodes):
         return
-    learner, worker = request_for("learner", job), request_for("worker", job)
-    for learners_node in (node for node in nodes if node.suits(learner)):
-        rest = Node(learners_node.id, learners_node.total, dict(learners_node.total))
-        rest.take(learner)
-        if rest.has_room(worker) or any(node.suits(worker) for node in nodes if node is not learners_node):
-            return
-    raise InputError(
-        f"Beside the learner, which takes {describe(learner)}, no node has {describe(worker)} for a worker, "
-        f"and there is no autoscaler to add one. {_ADVICE['worker']}."
+    counts = actor_counts(job)
+    counts["evaluator"], counts["worker"] = 0, job.learner.count
+    # The smallest nodes first, which leaves the large ones to workers that need them.
+    empty = sorted(
+        (replace(node, free=dict(node.total), draining=False) for node in nodes),
+        key=lambda node: (node.suits(request_for("worker", job)), node.total.get("CPU", 0)),
     )
+    for role, count in counts.items():
+        request = request_for(role, job)
+        for placed in range(count):
+            node = next((node for node in _open_to(role, request, empty) if node.has_room(request)), None)
+            if node is None:
+                raise InputError(_no_room(job, role, placed))
+            node.take(request)
+
+
+def _no_room(job: Job, role: Role, placed: int) -> str:
+    needs, end = describe(request_for(role, job)), "and there is no autoscaler to add"
+    if role == "worker" and job.learner.count == 1:
+        beside = f"Beside the learner, which takes {describe(request_for('learner', job))}"
+        return f"{beside}, no node has {needs} for a worker, {end} one. {_ADVICE[role]}."
+    key = "inference.count" if role == "inference" else "learner.count"
+    fitting = counted(placed, _NAMES.get(role, role))
+    return f"The cluster has room for only {fitting} of {needs}, {end} more. Lower {key}."

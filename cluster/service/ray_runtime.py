@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from typing import Any
 
 import ray
-from ray._private.state import actors, available_resources_per_node
+from ray._private.state import actors, available_resources_per_node, state
 from ray.exceptions import ActorUnavailableError, OutOfMemoryError, RayError, RayTaskError
 from ray.util.metrics import Gauge
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -21,6 +21,9 @@ from cluster.errors import RunFailed
 from cluster.runs.status import Process, Role
 from cluster.service.failures import ActorFailure
 from cluster.service.placement import Node, Resources
+from learner.errors import PeerLost
+
+_WORKERS_LABEL = "selfplay/workers"
 
 
 class RayRuntime:
@@ -46,18 +49,26 @@ class RayRuntime:
         if ray.get_runtime_context().get_node_id() not in alive:
             raise RunFailed("Ray has lost the coordinator's own node, so no actor can be started.")
         free = available_resources_per_node()  # leaves out a node that has not reported yet
+        draining = self.draining_nodes()
         return [
             Node(
                 name,
                 node["Resources"],
                 free.get(name, dict(node["Resources"])),
                 "ray.io/node-group" in node["Labels"],
+                node["Labels"].get(_WORKERS_LABEL) != "no",
+                name in draining,
             )
             for name, node in alive.items()
         ]
 
+    def draining_nodes(self) -> set[str]:
+        return set(state.get_draining_nodes())
+
     def launch(self, role: Role, request: Resources, node: Node | None) -> _RayActor:
         options = _ray_options(request, node)
+        if role == "worker" and node is None and "GPU" not in request:
+            options["label_selector"] = {_WORKERS_LABEL: "!no"}
         return _RayActor(self, ACTORS[role].options(max_concurrency=CALLS_AT_ONCE[role], **options).remote())
 
     def set_gauges(self, values: Mapping[str, float]) -> None:
@@ -127,6 +138,8 @@ def translate(error: BaseException) -> BaseException:
     if isinstance(error, RayTaskError):
         if ends_the_run(error.cause):
             return error.cause
+        if isinstance(error.cause, PeerLost):
+            return ActorFailure(str(error.cause))
         text = str(error.cause if isinstance(error.cause, ActorError) else error)
         return ActorFailure(re.sub(r"\x1b\[\d+m", "", text).strip(), "raised")
     if isinstance(error, ActorUnavailableError):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, NamedTuple
 
 from cluster.runs.status import LiveActor, Role
@@ -32,7 +33,8 @@ class RemoteActor:
         self.headed_since = self.looked_for_at = runtime.now()
         self.has_process = False
         self.live: LiveActor | None = None
-        self.ready = False
+        self.was_sent_to_a_node = node is not None
+        self.ready, self.ready_at = False, 0.0
         self.process = runtime.launch(role, request, node)
         self._now = runtime.now
         self._calls: dict[str, _Call] = {}
@@ -57,8 +59,36 @@ class RemoteActor:
         """Hands on the answers that have come, and names their methods. Raises what a call raised."""
         answered = [method for method, call in self._calls.items() if call.future.done()]
         for method in answered:
-            call = self._calls.pop(method)
-            answer = call.future.result()
-            if call.then:
-                call.then(answer)
+            if call := self._calls.pop(method, None):  # an earlier answer may have had it killed
+                answer = call.future.result()
+                if call.then:
+                    call.then(answer)
         return answered
+
+    def kill(self, unresponsive: bool) -> None:
+        self._calls.clear()
+        self.process.kill(unresponsive)
+
+
+class ActorGroup:
+    """Actors that are called as one."""
+
+    def __init__(self, members: list[RemoteActor]) -> None:
+        self.members = members
+
+    def call(self, method: str, *arguments: Any, then: Callable[[list[Any]], None]) -> None:
+        """`then` gets all their answers, in order."""
+        if self.busy_with(method):
+            return
+        answers: dict[int, Any] = {}
+
+        def take(rank: int, answer: Any) -> None:
+            answers[rank] = answer
+            if len(answers) == len(self.members):
+                then([answers[each] for each in sorted(answers)])
+
+        for rank, member in enumerate(self.members):
+            member.call(method, *arguments, then=partial(take, rank))
+
+    def busy_with(self, method: str) -> bool:
+        return any(member.busy_with(method) for member in self.members)

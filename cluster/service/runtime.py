@@ -30,6 +30,9 @@ class Runtime(Protocol):
 
     def nodes(self) -> list[Node]: ...
 
+    def draining_nodes(self) -> set[str]:
+        """Those that are about to go, and take no new actor."""
+
     def launch(self, role: Role, request: Resources, node: Node | None) -> ActorProcess:
         """With no node, the actor waits until some node has room."""
 

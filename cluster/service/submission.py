@@ -88,8 +88,12 @@ def _fail(run: Run, lease: RunLease, reason: str, bad_input: bool) -> Status:
 
 
 def _entrypoint(lease: RunLease) -> str:
-    """Ray gives this to a shell on the head. Where our virtual environment exists there, it is used."""
-    command = shlex.join(["exec", "python", *driver.arguments(lease, "auto")])
-    if sys.prefix == sys.base_prefix:
-        return command
-    return f'PATH={shlex.quote(os.path.dirname(sys.executable))}:"$PATH"; {command}'
+    """Ray gives this to a shell on the head, whose PATH need not lead to the Python that Ray runs in."""
+    has_ray = shlex.quote("import importlib.util as u, sys; sys.exit(not u.find_spec('ray'))")
+    ours = [sys.executable] * (sys.prefix != sys.base_prefix)  # a virtual environment that the head may share
+    advice = "No Python on the head's PATH has Ray. Set SELFPLAY_PYTHON there to one, before `ray start`."
+    return (
+        f'for python in "$SELFPLAY_PYTHON" {shlex.join([*ours, "python", "python3"])}; do '
+        f'"$python" -c {has_ray} 2>/dev/null && exec "$python" {shlex.join(driver.arguments(lease, "auto"))}; '
+        f"done; echo {shlex.quote(advice)}; exit 2"
+    )

@@ -135,6 +135,10 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
         return {name: size for name, size in offered.items() if name in self.settings.final_targets}
 
     @property
+    def has_fixed_update(self) -> bool:
+        return type(self) is AlphaZero  # a subclass may decide things in Python
+
+    @property
     def plays_fast(self) -> bool:
         return is_compiled(self.game) and self.architecture.export.multiplications < COSTLIEST_FAST_NETWORK
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
@@ -99,8 +100,8 @@ class QLearning(Algorithm[Q]):
         weight = observations.total(q.new_ones(len(q))).rsqrt()[observations.row]
         if isinstance(replay, PrioritizedBuffer) and batch.places is not None:
             weight = weight * batch["priority"].float() ** -anneal(FIRST_CORRECTION, 1.0, state.progress)
-            errors = (q - target).detach().abs().cpu().numpy()
-            replay.prioritize(batch.places, (errors + 1e-4) ** PRIORITY_EXPONENT)
+            priorities = ((q - target).detach().abs() + 1e-4) ** PRIORITY_EXPONENT
+            state.when_computed(priorities, partial(replay.prioritize, batch.places))
         loss = (weight * self.td_loss(q, target)).sum() / weight.sum()
         return {"loss": loss, "mean_q": q.mean() / self.largest_q}
 
@@ -125,6 +126,10 @@ class DQN(QLearning[DQNSettings]):
 
     def heads(self) -> Heads:
         return self.q_heads()
+
+    @property
+    def has_fixed_update(self) -> bool:
+        return type(self) is DQN and not (self.settings.prioritized or self.observations.table)
 
     def table(self) -> Table | None:
         return None if self.settings.opening_moves else tabulated(self.game)

@@ -55,6 +55,7 @@ class NFSP(QLearning[NFSPSettings]):
     main_network = AVERAGE_NETWORK
     published = ("q", EXPORTED)
     layer_norm = True
+    shared_out = (*QLearning.shared_out, "reservoir_size", "average_batch_size")
 
     @property
     def largest_q(self) -> float:

@@ -78,6 +78,8 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
     published = ("frozen_policy",)
     layer_norm = True
     smallest_replay = 10_000
+    shared_out = (*Algorithm.shared_out, "moves_per_update", "window")
+    ordered_buffers = ("games", "phase")
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -185,6 +187,8 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
         if state.step % self.settings.phase_steps == 0 or not len(phase):
             self._start_phase(state)
         if not len(phase):  # no move has yet been followed to its reward
+            for network in ("critic", "policy", AVERAGE_NETWORK):
+                state.optimize(network, None)
             return {"loss": torch.zeros((), device=state.device)}
         places, times = draw_by_weight(
             phase.arrays["weight"][: len(phase)], self.settings.batch_size, state.rng
@@ -218,7 +222,7 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
         settings, games = self.settings, state.buffers["games"]
         # The first games were played worst, so the window is at most the later half.
         wanted = max(games.added // 2, settings.phase_steps * settings.moves_per_update)
-        samples = games.newest(min(wanted, settings.window))
+        samples = games.take(games.newest_places(min(wanted, settings.window)))
         states, index = self.observations.merge(samples)
         policy, q = self._frozen_outputs(state, states)
         found = estimate(samples, index, policy, q, settings.discount, settings.outcome_weight)

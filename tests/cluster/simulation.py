@@ -50,7 +50,7 @@ class Simulation:
         self.run, self.totals, self.rng = run, dict(nodes), random.Random(seed)
         self.time, self.events, self.on_wait = 0.0, [], lambda: None
         self.actors, self.learners, self.launched = [], [], 0
-        self.fault = None
+        self.fault, self.draining, self.gpus_work = None, set(), True
         self.start_seconds, self.haste = 2.0, 1
         self.always = {}
         """From (role, method) to the error that every such call raises, or to None if none ever returns."""
@@ -76,14 +76,20 @@ class Simulation:
         self.events.append((self.time + seconds, event))
 
     def nodes(self):
-        nodes = {name: Node(name, total, dict(total)) for name, total in self.totals.items()}
+        nodes = {
+            name: Node(name, total, dict(total), draining=name in self.draining)
+            for name, total in self.totals.items()
+        }
         for actor in self.actors:
             if actor.place:
                 nodes[actor.place].take(actor.request)
         return list(nodes.values())
 
+    def draining_nodes(self):
+        return set(self.draining)
+
     def launch(self, role, request, node):
-        assert role == "worker" or not self.of(role), f"There would be two of the {role}."
+        assert role != "evaluator" or not self.of(role), "There would be two evaluators."
         self.launched += 1
         self.actors.append(actor := SimulatedActor(self, role, request, node and node.id))
         actor.advance(0)
@@ -110,7 +116,7 @@ class SimulatedActor:
         self.handle, self.pid = self, simulation.launched
         self.place = self.death = self.up_at = self.stop = None
         self.frozen = self.halted = self.harmed = False
-        self.calls, self.hung = [], set()
+        self.calls, self.hung, self.leader, self.rank = [], set(), self, 0
         self.step, self.games, self.seconds, self.heard = 0, 0.0, 0.0, {}
 
     def submit(self, method, *arguments):
@@ -122,7 +128,10 @@ class SimulatedActor:
         return self.place if self.place and self.simulation.time >= self.up_at else None
 
     def kill(self, unresponsive):
-        assert not unresponsive or self.harmed, f"A sound {self.role} was taken for dead."
+        is_suspect = any(actor.harmed for actor in self.simulation.of(self.role)) and self.role == "learner"
+        assert not unresponsive or self.harmed or is_suspect, f"A sound {self.role} was taken for dead."
+        for peer in self.simulation.of("learner") if unresponsive and self.role == "learner" else ():
+            peer.harmed = True
         self.simulation.actors.remove(self)
         self.place, self.death = None, self.death or ActorFailure("Killed.")
 
@@ -169,25 +178,36 @@ class SimulatedActor:
             if error := always.get((self.role, method)):
                 self.calls.remove(call)
                 future.set_exception(error)
-        elif method == "play" and not arguments[0].death:
-            arguments[0].exchange(arguments[1], seconds)
+        elif method in ("play", "follow") and not any(partner.death for partner in arguments):
+            if method == "play" and not any(partner.frozen for partner in arguments):
+                arguments[0].exchange(self.number, seconds)
         elif method != "train":
             self.calls.remove(call)
-            future.set_result(None if method == "play" else getattr(self, method)(*arguments))
+            future.set_result(None if method in ("play", "follow") else getattr(self, method)(*arguments))
 
     def locate(self):
         return Location(LiveActor(role=self.role, node=self.place, host="", pid=self.pid), "", 0.0)
 
-    def start(self, lease, job, seed):
-        if self.role != "learner" or self.simulation.run is None:
+    def start(self, given):
+        self.number, self.rank, job = given.number, given.rank, given.job
+        if self.role != "learner":
             return "Started."
+        rivals = [other for other in self.simulation.of("learner") if other.stop and other.rank == self.rank]
+        assert not rivals, "There would be two of one learner."
+        answer = "cuda" if "GPU" in self.request and self.simulation.gpus_work else "cpu", []
+        if self.simulation.run is None or self.rank:
+            self.stop = job.stop
+            return answer
         self.simulation.learners.append(self)
         self.stop, stored = job.stop, self.simulation.run.checkpoints
         if stored:
             latest = stored[max(stored)]
             self.step, self.games, self.seconds = latest.step, latest.games, latest.seconds
         self.save(True, False, False)
-        return "cpu", []
+        return answer
+
+    def join(self, group):
+        self.leader = next((each for each in self.simulation.of("learner") if not each.rank), self)
 
     def progress(self):
         if not self.halted:
@@ -199,9 +219,10 @@ class SimulatedActor:
         if self.frozen or self.stop is None:
             return
         self.heard[worker] = self.simulation.time
-        if not self.halted:
-            self.games += GAMES_PER_SECOND * seconds
-            self.halted = bool(self.stop.limit_met(self.progress()))
+        leader = self.leader
+        if not leader.halted:
+            leader.games += GAMES_PER_SECOND * seconds
+            leader.halted = bool(leader.stop.limit_met(leader.progress()))
 
     def report(self, stop, workers, with_metrics):
         if stop != self.stop:
@@ -222,7 +243,7 @@ class SimulatedActor:
     def save(self, checkpoint, replay, halt):
         progress = self.progress()
         self.halted |= halt
-        if checkpoint:
+        if checkpoint and not self.rank:
             self.simulation.run.checkpoints.setdefault(progress.step, progress)
         return progress
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import threading
 from concurrent.futures import Future
 from types import SimpleNamespace
 
@@ -9,7 +10,8 @@ import numpy as np
 import pytest
 
 from cluster.actors.checkpoint_evaluator import CheckpointEvaluator
-from cluster.actors.learner_loop import GPU_PUBLISHING_SECONDS, MOST_EXCHANGES_PER_SECOND, LearnerLoop
+from cluster.actors.learner_core import LearnerCore
+from cluster.actors.learner_loop import MOST_EXCHANGES_PER_SECOND, PUBLISHING_SECONDS, LearnerLoop
 from cluster.actors.messages import Reply
 from cluster.actors.worker_loop import run_worker
 from cluster.jobs.job import Stop
@@ -33,7 +35,8 @@ class Bench:
         loaded = load_job("job.yaml", DQN)
         self.job, self.stop, self.published = loaded.job, Stop(**stop), []
         self.trainer = Trainer(loaded.algorithm, loaded.job.learner, seed)
-        self.loop = LearnerLoop(run, self.trainer, self.stop, self._publish)
+        self.core = LearnerCore(run, self.trainer, self.stop)
+        self.loop = LearnerLoop(self.core, self._publish)
         self.player = loaded.algorithm.player(loaded.job.workers, seed)
 
     def _publish(self, weights):
@@ -44,10 +47,9 @@ class Bench:
         training = asyncio.create_task(self.loop.train())
         batch, tasks = [], [training]
         try:
-            while not until():
+            while not await self.loop.call(until):
                 tasks.append(exchange := asyncio.create_task(self.loop.exchange(0, batch, None)))
-                while not exchange.done() and not until():
-                    await asyncio.sleep(0)
+                while not exchange.done() and not await self.loop.call(until):
                     if training.done():
                         training.result()
                 if exchange.done():
@@ -58,6 +60,7 @@ class Bench:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            await self.loop.call(self.loop._deliveries.clear)
 
     async def train_to(self, step):
         await self.feed(lambda: self.trainer.step >= step)
@@ -74,7 +77,7 @@ def test_a_new_learner_goes_on_with_everything_and_hands_out_the_restored_weight
         await old.train_to(20)
         progress = await old.loop.save(checkpoint=True, replay=True)
         new = Bench(run, seed=1)
-        assert new.loop.progress() == progress
+        assert new.core.progress() == progress
         assert progress.step == 20
         assert_same(new.trainer.state(), old.trainer.state())
         assert_same(new.trainer.replay_state(), old.trainer.replay_state())
@@ -83,7 +86,7 @@ def test_a_new_learner_goes_on_with_everything_and_hands_out_the_restored_weight
         for name, arrays in old.trainer.weights().networks.items():
             assert_same(first.networks[name], arrays)
         await new.train_to(30)
-        assert new.loop.progress().seconds > progress.seconds
+        assert new.core.progress().seconds > progress.seconds
 
     asyncio.run(scenario())
 
@@ -93,7 +96,7 @@ def test_a_limit_counts_across_a_resume_and_halts_the_learner(run, now, key, lim
     async def train_until(bench, amount):
         def tick():
             now.seconds += 0.125
-            return getattr(bench.loop.progress(), key) >= amount
+            return getattr(bench.core.progress(), key) >= amount
 
         await bench.feed(tick)
 
@@ -102,13 +105,13 @@ def test_a_limit_counts_across_a_resume_and_halts_the_learner(run, now, key, lim
         await train_until(old, limit / 2)
         saved = await old.loop.save(checkpoint=True, replay=True)
         new = Bench(run, **{key: limit})
-        assert (new.loop.progress(), new.stop.limit_met(saved)) == (saved, None)
+        assert (new.core.progress(), new.stop.limit_met(saved)) == (saved, None)
         await train_until(new, limit)
-        await new.feed(lambda: new.loop.report(new.stop, [0], False).halted)
-        ended, turns = new.loop.progress(), iter(range(50))
+        await new.feed(lambda: new.core.report(new.stop, True, False).halted)
+        ended, turns = new.core.progress(), iter(range(50))
         await new.feed(lambda: next(turns, None) is None)
         assert new.stop.limit_met(ended) == key
-        assert new.loop.progress() == ended
+        assert new.core.progress() == ended
 
     asyncio.run(scenario())
 
@@ -117,7 +120,8 @@ def test_a_limit_counts_across_a_resume_and_halts_the_learner(run, now, key, lim
 def now(monkeypatch):
     """The learner's clock, which moves only when the test moves it."""
     clock = SimpleNamespace(seconds=1.0)
-    monkeypatch.setattr("cluster.actors.learner_loop.time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    for module in ("learner_core", "learner_loop"):
+        monkeypatch.setattr(f"cluster.actors.{module}.time", SimpleNamespace(monotonic=lambda: clock.seconds))
     return clock
 
 
@@ -126,10 +130,10 @@ def test_weights_leave_a_gpu_at_intervals_not_at_every_step(run, now):
         bench, handed_out = Bench(run), []
         bench.trainer.device = "cuda"
         for step in (5, 10, 15):
-            await bench.train_to(step)
-            now.seconds += GPU_PUBLISHING_SECONDS / 2
-            assert (await bench.loop.exchange(0, [], None)).weights.version < step
-            now.seconds += GPU_PUBLISHING_SECONDS
+            await bench.train_to(bench.trainer.step + step)
+            now.seconds += PUBLISHING_SECONDS / 2
+            assert (await bench.loop.exchange(0, [], None)).weights.version < bench.trainer.step
+            now.seconds += PUBLISHING_SECONDS
             handed_out.append((await bench.loop.exchange(0, [], None)).weights.version)
             assert handed_out[-1] == bench.trainer.step
         assert bench.published == [0, *handed_out]
@@ -140,7 +144,7 @@ def test_weights_leave_a_gpu_at_intervals_not_at_every_step(run, now):
 def test_a_limit_of_games_keeps_the_updates_that_they_earned(run):
     async def scenario():
         bench = Bench(run, games=1000)
-        await bench.feed(lambda: bench.loop.report(bench.stop, [0], False).halted)
+        await bench.feed(lambda: bench.core.report(bench.stop, True, False).halted)
         assert bench.trainer.games >= 1000
         assert bench.trainer.step > 0
         assert not bench.trainer.can_update
@@ -151,13 +155,15 @@ def test_a_limit_of_games_keeps_the_updates_that_they_earned(run):
 def test_the_clock_stands_still_with_no_workers(run, now):
     async def scenario():
         bench = Bench(run, seconds=10)
+        training = asyncio.create_task(bench.loop.train())
         for workers, seconds in [([0], 2), ([], 2), ([0], 4)]:
             if workers:
                 await bench.loop.exchange(0, [Experience(0, 0, 0, {})], None)
-            bench.loop.report(bench.stop, workers, False)
+            await bench.loop.report(bench.stop, workers, False)
             now.seconds += 2 if workers else 100
-            report = bench.loop.report(bench.stop, workers, False)
+            report = await bench.loop.report(bench.stop, workers, False)
             assert (report.progress.seconds, report.halted) == (seconds, False)
+        training.cancel()
 
     asyncio.run(scenario())
 
@@ -167,7 +173,7 @@ def test_a_warm_up_shows_its_progress_and_survives_a_stop(run):
         old = Bench(run)
         await old.loop.save(checkpoint=True, replay=False)
         await old.feed(lambda: old.trainer.games and old.trainer.warm_up)
-        report = old.loop.report(old.stop, [0], with_metrics=False)
+        report = await old.loop.report(old.stop, [0], with_metrics=False)
         assert 0 < report.warm_up < 1
         await old.loop.save(checkpoint=True, replay=True)
         new = Bench(run)
@@ -190,28 +196,45 @@ def test_a_checkpoint_is_unchanged_by_training_that_goes_on_while_it_is_written(
 
 def test_a_slow_learner_holds_workers_back_and_publishes_each_version_once(run):
     async def scenario():
-        bench = Bench(run)
+        bench, may_update = Bench(run), threading.Event()
         await bench.train_to(1)
-        experience = bench.player.play()
-        answered = []
+        experience, answered, advance = bench.player.play(), [], bench.core.advance
+        bench.core.advance = lambda: may_update.is_set() and advance()
 
         async def worker(number):
             while True:
                 await bench.loop.exchange(number, [experience], None)
                 answered.append(number)
-                await asyncio.sleep(0)
 
-        workers = [asyncio.create_task(worker(number)) for number in range(8)]
-        for _ in range(200):
-            await asyncio.sleep(0)
+        tasks = [asyncio.create_task(each) for each in (bench.loop.train(), *map(worker, range(8)))]
+        while await bench.loop.call(lambda: bench.trainer.has_room or len(bench.loop._deliveries) < 8):
+            pass
         assert len(answered) < 8
-        assert not bench.trainer.has_room
-        assert set(bench.loop.report(bench.stop, range(8), False).silences.values()) == {0}
-        workers.append(asyncio.create_task(bench.loop.train()))
-        while len(answered) < 24:
-            await asyncio.sleep(0)
+        assert set((await bench.loop.report(bench.stop, range(8), False)).silences.values()) == {0}
+        may_update.set()
+        while await bench.loop.call(len, answered) < 24:
+            pass
         assert set(answered) == set(range(8))
         assert len(bench.published) == len(set(bench.published))
+        for task in tasks:
+            task.cancel()
+
+    asyncio.run(scenario())
+
+
+def test_workers_are_heard_while_an_update_runs(run):
+    async def scenario():
+        bench, updating, may_end = Bench(run), threading.Event(), threading.Event()
+        bench.core.advance = lambda: updating.set() or not may_end.wait()
+        training = asyncio.create_task(bench.loop.train())
+        await asyncio.to_thread(updating.wait)
+        exchange = asyncio.create_task(bench.loop.exchange(0, [Experience(0, 3, 9, {})], None))
+        await asyncio.sleep(0)
+        assert (len(bench.loop._deliveries), bench.trainer.games) == (1, 0)
+        may_end.set()
+        await exchange
+        assert bench.trainer.games == 3
+        training.cancel()
 
     asyncio.run(scenario())
 
@@ -295,7 +318,10 @@ def test_many_workers_are_told_to_call_less_often_and_do(run, monkeypatch):
     async def last_reply():
         bench = Bench(run)
         nothing = Experience(0, 0, 0, {})
-        return [await bench.loop.exchange(worker, [nothing], None) for worker in range(1001)][-1]
+        training = asyncio.create_task(bench.loop.train())
+        replies = [await bench.loop.exchange(worker, [nothing], None) for worker in range(1001)]
+        training.cancel()
+        return replies[-1]
 
     reply, player, sizes = asyncio.run(last_reply()), CountingPlayer(), []
     assert reply.least_seconds == 1000 / MOST_EXCHANGES_PER_SECOND

@@ -92,6 +92,11 @@ class Scenario:
             self.cluster.remove_node(name)
             self.cluster.after(self.cluster.rng.uniform(1, 15), lambda: self.add_node(name))
 
+    def drain_node(self):
+        if self.cluster.totals:
+            self.cluster.draining.add(name := self.cluster.rng.choice(sorted(self.cluster.totals)))
+            self.cluster.after(self.cluster.rng.uniform(1, 15), partial(self.cluster.draining.discard, name))
+
     def add_node(self, name):
         self.cluster.totals[name] = NODES[name]
 
@@ -100,7 +105,7 @@ class Scenario:
         control.write_job(self.run.folder, self.run.revision() + 1, changed)
 
     def scale(self, workers):
-        self.apply(f"workers.count={workers}")
+        self.apply(f"workers.count={workers and max(workers, self.job.learner.count)}")
         if not workers:
             self.cluster.after(5, partial(self.scale, 1))
 
@@ -125,6 +130,8 @@ class Scenario:
             (4, partial(self.harm, role, "raise_error", ERROR)),
             (3, partial(self.harm, role, "hang", work)),
             (3, self.lose_node),
+            (2, self.drain_node),
+            (1, partial(self.harm, "inference", rng.choice(["die", "freeze"]))),
             (3, partial(self.scale, rng.randrange(6))),
             (1, partial(self.apply, f"workers.cpus={rng.choice([0.5, 1])}")),
             (2, partial(self.apply, f"stop.steps={rng.randrange(50, 200)}")),
@@ -188,7 +195,12 @@ def test_any_order_of_faults_and_commands_ends_with_a_truthful_status(job):
     endings = Counter()
     for seed in SEEDS:
         print("seed", seed)
-        scenario = Scenario(job, f"stop={stops[seed % 5]}", f"workers.count={1 + seed % 3}", seed=seed)
+        settings = [f"stop={stops[seed % 5]}", f"workers.count={1 + seed % 3}"]
+        if seed % 6 == 1:
+            settings += ["learner.count=2", "workers.cpus=0.5"]
+        if seed % 7 == 2:
+            settings += ["inference={count: 1, device: cpu}", "workers.cpus=0.5"]
+        scenario = Scenario(job, *settings, seed=seed)
         cluster, rng = scenario.cluster, scenario.cluster.rng
         for _ in range(rng.randrange(10)):
             cluster.after(rng.uniform(0, 20), scenario.random_event())
@@ -256,6 +268,16 @@ def test_an_evaluator_with_no_cpu_of_its_own_starts_after_the_learner(job, cpus,
     scenario.cluster.after(5, lambda: evaluators.extend(scenario.cluster.of("evaluator")))
     assert scenario.play().result["step"] == 100
     assert bool(evaluators) == beside_the_learner
+
+
+def test_draining_each_node_in_turn_loses_no_update_and_counts_as_no_death(job):
+    scenario = Scenario(job, "stop={steps: 2000}", "recovery.deaths=1", "checkpoints.seconds=1000")
+    for turn, name in enumerate("abab", start=1):
+        scenario.when(at_step(300 * turn), partial(setattr, scenario.cluster, "draining", {name}))
+    assert scenario.play().state == "finished"
+    *moved, _ = scenario.cluster.learners
+    assert len(moved) >= 3
+    assert all(learner.halted for learner in moved)
 
 
 def test_a_slow_start_is_not_blamed_on_a_lack_of_cpus(job):

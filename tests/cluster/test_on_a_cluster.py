@@ -63,7 +63,9 @@ def client_environment(ray_cluster, monkeypatch):
         monkeypatch.setenv(name, value)
 
 
-def submit(ray_cluster, *settings):
+def submit(ray_cluster, *settings, device="cpu"):
+    """`auto` would first try the pretend GPU."""
+    settings = f"learner.device={device}", *settings
     outcome = selfplay("submit", "job.yaml", "--address", ray_cluster.url, *sets(*settings), "--json")
     assert set(outcome.json) == {"name", "run", "state"}
     return cluster.open_run(outcome.json["run"])
@@ -150,7 +152,7 @@ def test_a_nan_loss_fails_the_run_visibly_and_keeps_a_good_checkpoint():
 
 
 def test_dead_and_frozen_actors_are_replaced_and_a_superseded_coordinator_stops(ray_cluster):
-    run = submit(ray_cluster, "recovery.frozen_seconds=4", "learner.device=cpu")
+    run = submit(ray_cluster, "recovery.frozen_seconds=4")
     before = wait_until(run, lambda now: now.result and now.result["step"] and now.all_started, "a result")
 
     frozen = [psutil.Process(*pids(before, role)) for role in ("worker", "evaluator")]
@@ -178,13 +180,13 @@ def test_dead_and_frozen_actors_are_replaced_and_a_superseded_coordinator_stops(
 
 
 def test_submit_scale_lose_a_node_stop_resume_and_read_with_the_cluster_gone(ray_cluster):
-    run = submit(ray_cluster)
+    run = submit(ray_cluster, device="auto")
     status = wait_for_training(run)
-    assert [ray_cluster.node_of(pid) for pid in pids(status, "learner")] == ["gpu"]
     assert ray_cluster.node_of(*pids(status, "worker")).startswith("cpu")
     assert ray_cluster.node_of(*pids(status, "evaluator")).startswith("cpu")
     assert status.device == "cpu"
     assert "no CUDA" in selfplay("status", "runs/small").out
+    assert any("without that GPU" in note for note in status.notes)
 
     Path("job.yaml").write_text(SMALL_JOB.replace("count: 1", "count: 3"))
     assert "workers.count: 1 -> 3" in selfplay("apply", "job.yaml").out

@@ -10,6 +10,7 @@ import pytest
 from sgfmill import sgf, sgf_grammar
 
 import cluster
+from cluster.actors.learner_core import LearnerCore
 from cluster.actors.learner_loop import LearnerLoop
 from cluster.jobs.job import Job
 from cluster.jobs.loading import load_job
@@ -90,14 +91,14 @@ def test_records_that_do_not_fit_the_buffer_all_get_their_turn(monkeypatch):
 def test_the_clock_runs_and_workers_wait_while_the_records_are_learnt():
     run = create_run(*TIC_TAC_TOE, "records.steps=20").open()
     job = Job.model_validate(run.job())
-    loop = LearnerLoop(run, new_trainer(run, job, 0), job.stop, publish=lambda weights: weights)
+    core = LearnerCore(run, new_trainer(run, job, 0), job.stop)
+    assert core.advance() and core.progress().seconds > 0
+    loop = LearnerLoop(core, publish=lambda weights: weights)
 
     async def scenario():
         training = asyncio.create_task(loop.train())
-        await asyncio.sleep(0)
-        assert 0 < loop.progress().step < 20 and loop.progress().seconds > 0
         reply = await loop.exchange(0, [Experience(version=0, games=1, moves=5, samples={})], 0)
-        assert reply.held and reply.weights.version == 20 and loop.progress().games == 1
+        assert reply.held and reply.weights.version == 20 and core.progress().games == 1
         training.cancel()
 
     asyncio.run(scenario())

@@ -8,7 +8,7 @@ import pytest
 
 import cluster
 from cluster import operations
-from cluster.actors.learner_loop import LearnerLoop
+from cluster.actors.learner_core import LearnerCore
 from cluster.jobs.job import Job
 from cluster.jobs.loading import load_job
 from cluster.jobs.stored import algorithm_of, new_trainer
@@ -129,7 +129,7 @@ def test_its_learner_comes_back_whole_and_trains_on(name):
     run = operations.reopen(stored, ["stop.steps=1e6"], None).open()
     job = Job.model_validate(run.job())
     trainer = new_trainer(run, job, seed=1)
-    LearnerLoop(run, trainer, job.stop, publish=None)
+    LearnerCore(run, trainer, job.stop)
     assert trainer.step == step
     buffers = read_replay(run.folder).buffers
     for key in [key for key in buffers if key.endswith("/added")]:

@@ -1,5 +1,7 @@
 """Placing and replacing actors, on a simulated cluster."""
 
+from collections import Counter
+
 import pytest
 
 from cluster.errors import RunFailed
@@ -8,7 +10,7 @@ from cluster.jobs.loading import load_job
 from cluster.operations import check_place
 from cluster.runs.control import RunLease
 from cluster.service.failures import ActorFailure
-from cluster.service.placement import Node, refuse_what_cannot_fit, refuse_what_cannot_fit_together
+from cluster.service.placement import Node, Vacancies, refuse_what_cannot_fit, refuse_what_cannot_fit_together
 from cluster.service.supervisor import LEARNER, Supervisor
 from selfplay.errors import InputError
 from tests.cluster.simulation import Simulation
@@ -58,10 +60,74 @@ def test_workers_spread_over_cpu_nodes_first_and_the_head_runs_nothing():
 
 
 def test_a_learner_that_lost_its_node_takes_a_workers_place():
-    cluster = Supervised("workers.count=9", gpu=GPU, a=CPU)
-    cluster.remove_node("gpu")
+    cluster = Supervised("workers.count=9", big={"CPU": 4}, a=CPU)
+    cluster.remove_node("big")
     cluster.settle()
     assert (cluster.places("learner"), cluster.places("worker")) == (["a"], ["a"])
+
+
+def test_a_learner_that_has_had_a_gpu_waits_for_its_node_to_come_back():
+    cluster = Supervised(gpu=GPU, a=CPU)
+    cluster.remove_node("gpu")
+    cluster.settle()
+    assert cluster.supervisor.waiting() == ["the learner is waiting for 1 CPU and 1 GPU: no node has that"]
+    cluster.totals["gpu"] = GPU
+    cluster.settle()
+    assert cluster.places("learner") == ["gpu"]
+
+
+def test_a_gpu_that_the_learner_cannot_use_is_given_back():
+    cluster = Supervised(gpu=GPU, a=CPU)
+    cluster.gpus_work = False
+    cluster.of("learner")[0].die()
+    cluster.settle()
+    cluster.settle()
+    assert [learner.request for learner in cluster.of("learner")] == [{"CPU": 1}]
+
+
+def test_learners_are_replaced_together_and_share_the_workers():
+    cluster = Supervised("learner.count=2", "workers.count=4", a={"CPU": 8})
+    before = cluster.of("learner")
+    before[1].die()
+    cluster.settle()
+    learners = cluster.of("learner")
+    assert len(learners) == 2 and not set(learners) & set(before)
+    assert [len(learner.heard) for learner in learners] == [2, 2]
+
+
+def test_an_actor_whose_room_was_taken_waits_for_any_node():
+    cluster = Supervised(a=CPU, b={"CPU": 1})
+    cluster.supervisor.revise(with_settings(cluster.supervisor.job, ["workers.count=2"]))
+    launch = cluster.launch
+
+    def launch_too_late(role, request, node):
+        if node and role == "worker":
+            cluster.totals[node.id] = {"CPU": cluster.totals[node.id]["CPU"] - 1}
+        return launch(role, request, node)
+
+    cluster.launch = launch_too_late
+    for _ in range(4):
+        cluster.settle()
+    assert [(worker.place, worker.wanted) for worker in cluster.of("worker")][1:] == [(None, None)]
+
+
+def test_a_node_can_be_closed_to_workers():
+    gpu = Node("gpu", GPU, dict(GPU), takes_workers=False)
+    vacancies = Vacancies([gpu], Counter())
+    assert (vacancies.take("learner", {"CPU": 1}), vacancies.take("worker", {"CPU": 1})) == (gpu, None)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        (["learner.count=3", "workers.count=3"], "only 2 learners of 1 CPU"),
+        (["learner.count=2", "workers.count=2"], "only 0 workers of 1 CPU"),
+        (["inference={count: 2, device: cpu}"], "Lower inference.count"),
+    ],
+)
+def test_more_learners_or_inference_actors_than_fit_are_refused(settings, words):
+    with pytest.raises(InputError, match=words):
+        refuse_what_cannot_fit_together(load_job("job.yaml", settings).job, [Node("a", CPU, CPU)])
 
 
 def test_a_cuda_learner_waits_visibly_until_a_gpu_node_comes():
