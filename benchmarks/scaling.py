@@ -1,13 +1,14 @@
-"""What Ray costs a worker, and how many workers one learner can listen to. The learner makes no updates here.
+"""What Ray costs a worker, and what many workers cost a learner.
 
-    python benchmarks/scaling.py workers
-    python benchmarks/scaling.py intake
+    python benchmarks/scaling.py workers | intake | fed
 
-`workers` trains with one real worker and with two, beside `selfplay bench`. `intake` sends the real learner
-recorded batches from stand-ins: threads that run a worker's loop, and sleep for as long as its play took.
+`workers` trains with one real worker and with two, beside `selfplay bench`. The others send the real learner recorded
+batches from stand-ins: threads that run a worker's loop, and sleep in place of playing. In `intake` it makes no
+updates, and 10 and 1,000 of them offer the same. In `fed` it trains, alone and while 100 send all that it calls for.
 """
 
 import contextlib
+import os
 import statistics
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from timing import machine, spread
 
 import cluster
 from cluster import operations
+from cluster.actors.learner_loop import MOST_EXCHANGES_PER_SECOND
 from cluster.actors.messages import Assignment
 from cluster.actors.worker_loop import run_worker
 from cluster.jobs.loading import load_job
@@ -33,8 +35,7 @@ algorithm: {kind: alphazero, search: {simulations: 64}, reuse: 1e-9, replay_size
 evaluator: {games: 2, opponents: 0}
 workers: {precision: fp32}  # `auto` would wait for second weights, which an idle learner never sends
 """
-NETWORKS = {"small": "{kind: mlp, width: 128, depth: 2}", "large": "{kind: resnet, width: 64, depth: 3}"}
-STAND_INS = {"small": [100], "large": [100, 1000]}
+OFFERED_A_SECOND = 100_000
 ROUNDS, SECONDS, SETTLING_SECONDS = 3, 15, 10
 
 
@@ -64,24 +65,28 @@ def real_workers(job):
 
 
 class StandIn:
-    def __init__(self, loaded):
-        player = WarmPlayer(loaded.algorithm, loaded.job.workers)
-        while not (recorded := player.play()).samples:
-            pass
-        self.recorded, self.ended = recorded, False
-        self.seconds = recorded.moves / player.rates(1)["moves_per_cpu_second"]
+    def __init__(self, recorded, seconds):
+        self.recorded, self.seconds, self.ended = recorded, seconds, threading.Event()
 
     def load(self, weights):
         pass
 
     def play(self):
-        time.sleep(self.seconds)
-        if self.ended:
+        if self.ended.wait(self.seconds):
             sys.exit()
         return self.recorded
 
 
-def measure_intake(loaded, stand_in, count):
+def recorded_batch(job):
+    loaded = load_job(job, [])
+    player = WarmPlayer(loaded.algorithm, loaded.job.workers)
+    while not (recorded := player.play()).samples:
+        pass
+    return recorded
+
+
+def measure(loaded, recorded, count, offered, seconds=SECONDS):
+    """Samples taken in, updates and CPU seconds, each per second. The learner has one core."""
     import ray
     from ray.exceptions import RayActorError
 
@@ -91,9 +96,13 @@ def measure_intake(loaded, stand_in, count):
     ray.get(learner.start.remote(Assignment(operations.create(loaded), loaded.job, 0)))
     learner.train.remote()
     process = psutil.Process(ray.get(learner.locate.remote()).actor.pid)
+    for thread in process.threads():
+        os.sched_setaffinity(thread.id, {max(os.sched_getaffinity(0))})
+    stand_in = StandIn(recorded, count * recorded.moves / offered)
+    period = max(stand_in.seconds, count / MOST_EXCHANGES_PER_SECOND)
 
     def work(number):
-        time.sleep(SETTLING_SECONDS / 2 * number / count)
+        time.sleep(period * number / count)
         with contextlib.suppress(RayActorError):
             run_worker(
                 stand_in,
@@ -103,34 +112,45 @@ def measure_intake(loaded, stand_in, count):
 
     def counters():
         report = ray.get(learner.report.remote(loaded.job.stop, range(count), False))
-        return report.moves, sum(process.cpu_times()[:2]), time.monotonic()
+        return report.moves, report.progress.step, sum(process.cpu_times()[:2]), time.monotonic()
 
-    stand_in.ended = False
     threads = [threading.Thread(target=work, args=(number,)) for number in range(count)]
     for thread in threads:
         thread.start()
-    time.sleep(SETTLING_SECONDS)
+    time.sleep(3 + 2 * period)
     before = counters()
-    time.sleep(SECONDS)
-    moves, cpu, wall = (late - early for early, late in zip(before, counters(), strict=True))
-    stand_in.ended = True
+    time.sleep(max(seconds, period))
+    *amounts, wall = (late - early for early, late in zip(before, counters(), strict=True))
+    stand_in.ended.set()
     ray.kill(learner)
     for thread in threads:
         thread.join()
-    return moves / wall, cpu / wall
+    return [amount / wall for amount in amounts]
 
 
 def intake(job):
-    print("| network | stand-ins | positions a second: offered | taken in | learner's core |")
-    print("| --- " * 5 + "|")
-    jobs = {name: load_job(job, [f"network={network}"]) for name, network in NETWORKS.items()}
+    print("| stand-ins | samples taken in a second | learner's µs a sample |\n| --- | --- | --- |")
+    recorded = recorded_batch(job)
     with ray_session(None):
-        for name, loaded in jobs.items():
-            stand_in = StandIn(loaded)
-            for count in STAND_INS[name]:
-                offered = count * stand_in.recorded.moves / stand_in.seconds
-                taken, busy = measure_intake(loaded, stand_in, count)
-                print(f"| {name} | {count:,} | {offered:,.0f} | {taken:,.0f} | {busy:.0%} |", flush=True)
+        for count in (10, 1000):
+            taken, _, busy = measure(load_job(job, []), recorded, count, OFFERED_A_SECOND)
+            print(f"| {count:,} | {taken:,.0f} | {1e6 * busy / taken:.2f} |", flush=True)
+
+
+def fed(job):
+    recorded, shares = recorded_batch(job), []
+    with ray_session(None):
+        for _ in range(ROUNDS):
+            # One batch pays for seconds of updates, so this learner is as good as unfed.
+            _, alone, _ = measure(load_job(job, ["algorithm.reuse=1000"]), recorded, 1, 1000, seconds=8)
+            loaded = load_job(job, ["algorithm.reuse=4"])
+            size = loaded.job.algorithm.batch_size
+            taken, updates, _ = measure(loaded, recorded, 100, 1.1 * alone * size / 4, seconds=8)
+            print(
+                f"Samples trained a second: {alone * size:,.0f} alone, and {updates * size:,.0f} fed {taken:,.0f}"
+            )
+            shares.append(updates / alone)
+    print("Fed, over alone:", spread(shares, 2))
 
 
 def main():
@@ -139,7 +159,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         job = Path(folder, "job.yaml")
         job.write_text(f"{JOB}storage: {folder}/runs\n")
-        {"workers": real_workers, "intake": intake}[sys.argv[1]](job)
+        {"workers": real_workers, "intake": intake, "fed": fed}[sys.argv[1]](job)
 
 
 if __name__ == "__main__":

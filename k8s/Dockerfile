@@ -1,5 +1,8 @@
 # From the project's root: docker build -f k8s/Dockerfile -t selfplay:0.1.0 .
-FROM python:3.11-slim
+# For pods without a GPU, add -t selfplay-cpu:0.1.0 --build-arg PIP_EXTRA_INDEX_URL=<PyTorch's index of CPU builds>.
+# The patch version is fixed, because Ray refuses a node or a driver that has another one.
+FROM python:3.11.7-slim
+ARG PIP_EXTRA_INDEX_URL
 
 # KubeRay's health probes call wget.
 RUN apt-get update \

@@ -23,6 +23,10 @@ TOKEN_ADVICE = (
 
 _PACKAGES = ("cluster", "evaluation", "learner", "selfplay")
 _CONNECT_SECONDS = 5
+_KERNEL_CACHE = {
+    "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator,cluster.service.kernel_cache.SharedLocator,"
+    "InTreeCacheLocator,UserWideCacheLocator"
+}
 
 
 def project_code() -> dict[str, Any]:
@@ -79,7 +83,9 @@ def _attach(address: str) -> None:
     # A submitted job has brought the code already, and Ray refuses to be given it twice.
     code = {} if "py_modules" in os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "") else project_code()
     try:
-        ray.init(address, logging_level=logging.ERROR, runtime_env={"env_vars": ONE_THREAD, **code})
+        ray.init(
+            address, logging_level=logging.ERROR, runtime_env={"env_vars": ONE_THREAD | _KERNEL_CACHE, **code}
+        )
     except AuthenticationError:
         raise InputError(f"The Ray cluster at {address} wants another token. {TOKEN_ADVICE}") from None
     except (ConnectionError, RuntimeError) as error:  # the second for other versions of Ray or Python

@@ -19,7 +19,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: dashboard
-          image: selfplay
+          image: selfplay-cpu
           command: [selfplay, dashboard, --storage, $(SELFPLAY_STORAGE), --host, 0.0.0.0, --port, "8000"]
           securityContext:
             allowPrivilegeEscalation: false

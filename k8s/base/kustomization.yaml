@@ -11,11 +11,15 @@ images:
   - name: selfplay
     newName: selfplay # where you pushed the image
     newTag: 0.1.0
+  - name: selfplay-cpu
+    newName: selfplay-cpu # the same image will do, but is gigabytes larger
+    newTag: 0.1.0
 configMapGenerator:
   - name: selfplay-settings
     literals:
       - SELFPLAY_STORAGE=/mnt/runs
       - SELFPLAY_LEARNER_DEVICE=cuda
+      - SELFPLAY_CACHE=/mnt/runs/.cache # so that only the first pod compiles a game
 secretGenerator:
   - name: selfplay-tokens
     envs: [tokens.env] # auth_token and dashboard_token; you write it, and git ignores it

@@ -32,7 +32,7 @@ spec:
           seccompProfile: {type: RuntimeDefault}
         containers:
           - name: ray
-            image: selfplay
+            image: selfplay-cpu
             securityContext: *container-security
             envFrom: &settings
               - configMapRef: {name: selfplay-settings}
@@ -55,7 +55,7 @@ spec:
           securityContext: *pod-security
           containers:
             - name: ray
-              image: selfplay
+              image: selfplay-cpu
               securityContext: *container-security
               envFrom: *settings
               volumeMounts: *mounts
@@ -67,6 +67,8 @@ spec:
     - groupName: gpu
       minReplicas: 0
       maxReplicas: 2
+      labels:
+        selfplay/workers: "no" # or they would take its spare CPUs, and keep the pod from going
       rayStartParams: {}
       template:
         spec:

@@ -24,7 +24,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: submitter
-          image: selfplay
+          image: selfplay-cpu
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

@@ -8,6 +8,7 @@ configMapGenerator:
     behavior: merge
     literals:
       - SELFPLAY_STORAGE=s3://my-bucket/runs
+      - SELFPLAY_CACHE= # each pod's own
 secretGenerator:
   - name: selfplay-s3
     envs: [s3.env] # AWS_ACCESS_KEY_ID and the like; you write it, and git ignores it

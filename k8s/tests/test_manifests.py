@@ -85,7 +85,8 @@ def test_what_the_server_does_not_check(built, overlay):
     for spec in pod_specs(documents):
         assert {volume["persistentVolumeClaim"]["claimName"] for volume in spec.get("volumes", [])} <= names
         for container in spec["containers"]:
-            assert container["image"] == f"selfplay:{importlib.metadata.version('selfplay')}"
+            image = "selfplay" if "nvidia.com/gpu" in container["resources"]["limits"] else "selfplay-cpu"
+            assert container["image"] == f"{image}:{importlib.metadata.version('selfplay')}"
             assert {ref["name"] for source in container["envFrom"] for ref in source.values()} <= names
             assert all(
                 {"cpu", "memory"} <= set(container["resources"][key]) for key in ("requests", "limits")

@@ -77,8 +77,8 @@ class LocalCluster:
             "HOME": str(self._home),
         }
         self.metrics_port = free_port()
-        self._processes = {}
-        self._head_command = [
+        self._processes, self.head_environment = {}, {}
+        self.head_command = [
             BIN / "ray",
             "start",
             "--head",
@@ -98,7 +98,7 @@ class LocalCluster:
 
     def __enter__(self):
         try:
-            self._start("head", self._head_command)
+            self._start("head", self.head_command)
             self.wait_for_nodes()
         except BaseException:
             self.__exit__()
@@ -145,7 +145,7 @@ class LocalCluster:
         with (self._home / f"{name}.log").open("a") as log:
             self._processes[name] = subprocess.Popen(
                 command,
-                env=os.environ | self.environment,
+                env=os.environ | self.environment | (self.head_environment if name == "head" else {}),
                 cwd=self._home,
                 stdout=log,
                 stderr=log,

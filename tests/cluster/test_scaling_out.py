@@ -69,7 +69,9 @@ def test_two_learners_solve_tic_tac_toe_though_one_is_killed_and_one_goes_on_wit
     more = sets("learner.count=1", f"stop={{steps: {status.step + 1}}}")
     assert selfplay("resume", run.location, "--local", *more).code == 0
     assert stored_ranks(run.folder) == [0]
-    assert read_replay(run.folder).buffers["replay/added"] >= min(sum(added), run.job()["algorithm"]["replay_size"])
+    assert read_replay(run.folder).buffers["replay/added"] >= min(
+        sum(added), run.job()["algorithm"]["replay_size"]
+    )
 
 
 def test_two_learners_meet_a_league():
