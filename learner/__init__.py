@@ -7,6 +7,7 @@ _MODULES = {
     "learner.algorithm": ["Algorithm"],
     "learner.algorithms.alphazero": ["AlphaZero", "AlphaZeroSettings"],
     "learner.algorithms.dqn": ["DQN", "DQNSettings"],
+    "learner.algorithms.muzero": ["MuZero", "MuZeroSettings"],
     "learner.algorithms.nfsp": ["NFSP", "NFSPSettings"],
     "learner.algorithms.policy_gradient": ["PolicyGradient", "PolicyGradientSettings"],
     "learner.replay": ["Column"],
@@ -15,6 +16,7 @@ _MODULES = {
     "selfplay.acting.episodes": ["END"],
     "selfplay.acting.experience": ["Experience"],
     "selfplay.acting.player": ["Player"],
+    "selfplay.networks.latent": ["ModelShape"],
 }
 __all__ = sorted(name for names in _MODULES.values() for name in names)
 

@@ -17,7 +17,7 @@ from learner.costs import is_compiled, step_seconds
 from learner.observations import ObservationFormat
 from learner.replay import Buffer, Columns, length, sample_bytes
 from learner.settings import AlgorithmSettings, CommonSettings
-from selfplay.acting.experience import Experience, PlayerSettings, Weights
+from selfplay.acting.experience import Experience, PlayerSettings, Weights, step_name
 from selfplay.acting.league import League
 from selfplay.acting.openings import sample_features
 from selfplay.acting.player import Player, Worker
@@ -25,7 +25,8 @@ from selfplay.acting.rollouts import bytes_per_move, tabulated
 from selfplay.errors import InputError
 from selfplay.games.base import Game
 from selfplay.networks.definition import Arrays, Heads
-from selfplay.networks.exports import StoredExports, exports_of
+from selfplay.networks.exports import StoredExports, architecture_of, exports_of
+from selfplay.networks.latent import ModelShape
 from selfplay.networks.model import Architecture
 from selfplay.networks.settings import NetworkSettings
 from selfplay.networks.worker_network import WorkerNetwork
@@ -77,6 +78,7 @@ class Algorithm(ABC, Generic[S]):
     """In the built-in MLP."""
     smallest_replay: ClassVar[int] = 0
     """A job whose buffer holds fewer samples gets a warning, unless the game is tiny."""
+    plays_leagues: ClassVar[bool] = True
     shared_out: ClassVar[tuple[str, ...]] = ("batch_size", "replay_size", "warm_up")
     """The settings that several learners divide among them."""
     ordered_buffers: ClassVar[tuple[str, ...]] = ()
@@ -122,6 +124,14 @@ class Algorithm(ABC, Generic[S]):
     def other_networks(self) -> dict[str, Heads]:
         """The heads of any further networks that are trained."""
         return {}
+
+    def learned_model(self) -> ModelShape | None:
+        """With a shape, the main network is a learned model, and its checkpoints search that and not the rules."""
+        return None
+
+    def warnings(self) -> list[str]:
+        """For `check`, and for the run's status."""
+        return [self.replay_warning] if self.replay_warning else []
 
     def defaults(self) -> dict[str, Any]:
         """This game's value for settings that the job leaves null."""
@@ -233,7 +243,8 @@ class Algorithm(ABC, Generic[S]):
             raise InputError(
                 f"{type(self).__name__} publishes {sorted(unknown)}, but has only {list(originals)}."
             )
-        return {name: self.architectures[originals[name]] for name in self.published}
+        found = {name: self.architectures[originals[name]] for name in self.published}
+        return found | {step_name(name): each.step for name, each in found.items() if each.step}
 
     @blaming_users_lines()
     def player(
@@ -301,11 +312,17 @@ class Algorithm(ABC, Generic[S]):
         definitions = [
             network.definition(self.game.spec, each, self.layer_norm, source) for each in heads.values()
         ]
+        if shape := self.learned_model():
+            definitions[0] = network.model_definition(self.game.spec, self.heads(), shape, source)
+        elif network.dynamics or network.prediction:
+            raise InputError("network.dynamics and network.prediction are for muzero, which learns a model.")
         definitions[0].check_offers(self.policies)
         rows = 256 if is_compiled(self.game) else 32  # about as many as a worker asks about at once
         exports = exports_of(definitions, lambda: sample_features(self.game, rows), stored)
         return {
-            name: Architecture(definition, export, self.policies if name == self.main_network else ())
+            name: architecture_of(
+                definition, export, self.policies if name == self.main_network else (), stored
+            )
             for name, definition, export in zip(heads, definitions, exports, strict=True)
         }
 

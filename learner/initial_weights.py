@@ -21,7 +21,7 @@ class InitialWeights(NamedTuple):
 def parts(definition: Definition, weights: Mapping[str, np.ndarray]) -> Arrays:
     """Views of the weights. A built-in network's last layer is cut into its heads, so each can fit by itself."""
     found = dict(weights)
-    if definition.source is None:
+    if definition.source is None and "head.weight" in found:
         ends = np.cumsum(list(definition.heads.values()))[:-1]
         for name in ("head.weight", "head.bias"):
             for head, rows in zip(definition.heads, np.split(found.pop(name), ends), strict=True):

@@ -12,7 +12,7 @@ from selfplay.errors import InputError
 from selfplay.games.encodings import encoding_of
 from selfplay.networks.definition import Heads
 from selfplay.networks.graph import OUTPUT_PREFIX, Graph
-from selfplay.networks.model import Architecture
+from selfplay.networks.model import Architecture, Model
 from selfplay.policy import NetworkPolicy
 
 
@@ -47,6 +47,14 @@ def describe(policy: NetworkPolicy) -> dict[str, Any]:
         "outputs": outputs,
         "architecture": architecture.describe(),
     }
+    if step := architecture.step:
+        description["step"] = {
+            "features": f"float32 [batch, {step.definition.spec.features}]: a latent state, then the action and "
+            "the mover, both one-hot",
+            "outputs": f"{OUTPUT_PREFIX}latent, the logits of {OUTPUT_PREFIX}policy and of {OUTPUT_PREFIX}next_player, "
+            f"whose last is the game's end, and {OUTPUT_PREFIX}reward and {OUTPUT_PREFIX}value, divided by "
+            f"{spec.utility_scale:g}. The reward starts with the mover's, and the value with the next player's.",
+        }
     if architecture.values_afterstates:
         del outputs["probabilities"], outputs["scores"], description["inputs"]["mask"]
         description["afterstates"] = (
@@ -65,6 +73,15 @@ def _other_heads(architecture: Architecture) -> Heads:
 def to_safetensors(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
     """The weights under their PyTorch names."""
     return safetensors.numpy.save(policy.model.weights, {"selfplay": json.dumps(description)})
+
+
+def step_to_onnx(model: Model) -> bytes:
+    """A learned model's dynamics and prediction."""
+    step = model.architecture.step
+    assert step is not None
+    if step.export.graph is None:
+        raise InputError(f"There is no ONNX form. {step.export.note} Export NAME.safetensors instead.")
+    return Graph(onnx.load_from_string(step.export.graph)).with_weights(model.weights)
 
 
 def to_onnx(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
@@ -94,7 +111,7 @@ def to_onnx(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
         add("probabilities", "Hardmax" if policy.greedy else "Softmax", "legal_scores", axis=1)
         widths = {"probabilities": actions, "scores": actions}
     if architecture.can_search:
-        add("scaled_values", "Tanh", f"{OUTPUT_PREFIX}value")
+        add("scaled_values", "Tanh" if architecture.squashes_values else "Identity", f"{OUTPUT_PREFIX}value")
         add("values", "Mul", "scaled_values", np.array(policy.game.spec.utility_scale, np.float32))
         widths["values"] = spec.players
     widths |= {OUTPUT_PREFIX + name: size for name, size in _other_heads(architecture).items()}

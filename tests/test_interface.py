@@ -52,9 +52,10 @@ METHODS = {
     OpponentEnv: ["__init__"],
     learner.Algorithm: [
         *("columns", "copies", "defaults", "draw", "heads", "losses", "make_player", "obstacle", "optimizer"),
-        *("other_networks", "store", "update"),
+        *("learned_model", "other_networks", "store", "train_on", "update", "warnings"),
     ],
     learner.AlphaZero: ["policy_loss", "samples", "value_loss"],
+    learner.MuZero: ["losses"],
     learner.DQN: ["samples", "td_loss", "td_target"],
     learner.PolicyGradient: ["critic_loss", "next_logits", "policy_loss"],
     learner.Column: ["action", "per_action", "per_feature"],

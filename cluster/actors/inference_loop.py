@@ -36,7 +36,7 @@ class InferenceLoop:
         while True:
             if weights := await fetch(version):
                 for name, network in self._networks.items():
-                    await self.call(network.load, weights.networks[name])
+                    await self.call(network.load, weights.of(name))
                 version = weights.version
                 self._has_weights.set()
             await asyncio.sleep(_REFRESH_SECONDS)

@@ -173,21 +173,24 @@ def export(
 ) -> None:
     """Write a checkpoint as ONNX or safetensors, with a description of its inputs inside it and beside it."""
     from cluster.runs.reader import open_checkpoint
-    from selfplay.export import describe, to_onnx, to_safetensors
+    from selfplay.export import describe, step_to_onnx, to_onnx, to_safetensors
 
     encode = {".onnx": to_onnx, ".safetensors": to_safetensors}.get(output.suffix.lower())
     if encode is None:
         raise InputError(f"{output} must end in .onnx or .safetensors.")
     beside = output.with_name(f"{output.name}.json")
-    for path in (output, beside):
-        if path.exists() and not force:
-            raise InputError(f"{path} exists. Choose another --output, or add --force.")
     opened = open_checkpoint(checkpoint)
     network = opened.policy(policy)
     description = {"run": opened.run.name, "step": opened.step, **describe(network)}
+    files = {output: encode(network, description), beside: f"{json.dumps(description, indent=2)}\n".encode()}
+    if network.model.architecture.step and encode is to_onnx:
+        files[output.with_suffix(f".step{output.suffix}")] = step_to_onnx(network.model)
+    for path in files:
+        if path.exists() and not force:
+            raise InputError(f"{path} exists. Choose another --output, or add --force.")
     try:
-        output.write_bytes(encode(network, description))
-        beside.write_text(json.dumps(description, indent=2) + "\n")
+        for path, content in files.items():
+            path.write_bytes(content)
     except OSError as error:
         raise InputError(f"Cannot write {output}: {error.strerror}.") from None
     if as_json:

@@ -93,7 +93,7 @@ class LoadedJob:
             notes.append(
                 "Random play met no reward. If rewards are far from 1, set environment.reward_scale."
             )
-        return list(dict.fromkeys(filter(None, [*notes, self.algorithm.replay_warning])))
+        return list(dict.fromkeys(filter(None, [*notes, *self.algorithm.warnings()])))
 
     @cached_property
     def plan(self) -> Plan:
@@ -167,8 +167,11 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
     job = validate(document)
     code = code.model_copy(
         update={
-            role: _here_or_beside(path, partial(read_source, section.kind, role))
-            for role, section in (("network", job.network), ("algorithm", job.algorithm))
+            role: _here_or_beside(path, partial(read_source, name, role))
+            for role, name in (
+                ("network", next(iter(job.network.own_kinds), "")),
+                ("algorithm", job.algorithm.kind),
+            )
         }
     )
     if code.algorithm is not None:
@@ -177,6 +180,10 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
         job.algorithm, job.network, game, code.algorithm, code.network, most_games=job.stop.games
     )
     algorithm.worker_bytes(job.workers)
+    if job.league and not algorithm.plays_leagues:
+        raise InputError(
+            f"{job.algorithm.kind} cannot train in a league. Its checkpoints can be another run's opponents."
+        )
     given = frozenset(key for key, value in section.items() if value is not None)
     job = _resolved(job, algorithm, given)
     positions_file = job.evaluator.positions

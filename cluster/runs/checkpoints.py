@@ -20,7 +20,7 @@ from cluster.runs.status import Progress
 from cluster.runs.tables import Table
 from cluster.storage import S3_READERS, Folder
 from selfplay.networks.definition import Arrays, Definition, Heads, NetworkSpec
-from selfplay.networks.exports import StoredExports, exports_of
+from selfplay.networks.exports import StoredExports, architecture_of, exports_of
 from selfplay.networks.model import Architecture, Model
 
 _MANIFEST_NAME = re.compile(r"(\d+)\.json")
@@ -43,7 +43,7 @@ class StoredArchitecture(BaseModel):
     def model(self, weights: Arrays, source: str | None, exports: StoredExports) -> Model:
         definition = Definition(self.kind, self.args, self.spec, self.heads, source)
         (export,) = exports_of([definition], stored=exports)
-        return Model(Architecture(definition, export, self.policies), weights)
+        return Model(architecture_of(definition, export, self.policies, exports), weights)
 
 
 class Manifest(Progress):

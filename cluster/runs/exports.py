@@ -14,7 +14,8 @@ _BY_KEY = TypeAdapter(dict[str, Export])
 
 
 def encode_exports(architectures: Iterable[Architecture]) -> bytes:
-    return _BY_KEY.dump_json({export_key(each.definition): each.export for each in architectures})
+    networks = (each for architecture in architectures for each in architecture.with_step)
+    return _BY_KEY.dump_json({export_key(each.definition): each.export for each in networks})
 
 
 class RunExports:

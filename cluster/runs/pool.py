@@ -33,7 +33,7 @@ def encode_opponent(policy: NetworkPolicy | LookupPolicy) -> bytes:
     network = _StoredNetwork(
         architecture=StoredArchitecture.of(architecture),
         source=definition.source,
-        exports={export_key(definition): architecture.export},
+        exports={export_key(each.definition): each.export for each in architecture.with_step},
         greedy=policy.greedy,
     )
     described = np.frombuffer(network.model_dump_json().encode(), np.uint8)

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Discriminator, Tag, ValidationError, WithJsonSc
 from learner.algorithm import Algorithm
 from learner.algorithms.alphazero import AlphaZero
 from learner.algorithms.dqn import DQN
+from learner.algorithms.muzero import MuZero
 from learner.algorithms.nfsp import NFSP
 from learner.algorithms.policy_gradient import PolicyGradient
 from learner.algorithms.td import TD
@@ -21,7 +22,7 @@ from selfplay.networks.exports import StoredExports
 from selfplay.networks.settings import NetworkSettings
 from selfplay.user_code import FILE_SCHEMA, blaming_users_lines, load_class, names_file
 
-_REGISTERED: list[type[Algorithm]] = [AlphaZero, DQN, NFSP, PolicyGradient, TD]
+_REGISTERED: list[type[Algorithm]] = [AlphaZero, DQN, MuZero, NFSP, PolicyGradient, TD]
 
 ALGORITHMS = {each.settings_type.model_fields["kind"].default: each for each in _REGISTERED}
 OWN = "./algo.py:Algo"

@@ -29,6 +29,15 @@ class Weights:
     """How far the run's schedules have got, from 0 to 1."""
     lineup: Lineup | None = None
 
+    def of(self, name: str) -> Arrays:
+        """A learned model's step finds its weights among the whole model's."""
+        return self.networks[name.removesuffix(step_name(""))]
+
+
+def step_name(network: str) -> str:
+    """Under which a player finds the step of this published network, if that is a learned model."""
+    return f"{network}.step"
+
 
 @dataclass(frozen=True)
 class Experience:

@@ -46,7 +46,7 @@ class Player(ABC):
         """Use these weights from the next move on, or within a few. Comes before the first `play`."""
         self.version, self.progress = weights.version, weights.progress
         for name, network in self.networks.items():
-            network.load(weights.networks[name])
+            network.load(weights.of(name))
 
     @abstractmethod
     def play(self) -> Experience:

@@ -162,6 +162,8 @@ class Game(ABC):
     """native, table, openspiel, gymnasium or pettingzoo."""
     state_bytes: int
     """Roughly what one slot costs, for sizing batches."""
+    discount: float = 1.0
+    """Per move, in search. Only a learned model has one."""
     symmetries: Symmetries | None = None
     encoding: Encoding | None = None
     """Where the features are compiled rules' own, or an environment's."""

@@ -17,13 +17,15 @@ from pydantic import BaseModel, TypeAdapter
 from selfplay.cache import cached
 from selfplay.errors import InputError
 from selfplay.networks.definition import Definition
-from selfplay.networks.model import Export, export_key
+from selfplay.networks.latent import step_definition
+from selfplay.networks.model import Architecture, Export, export_key
 
 StoredExports = Callable[[Definition], Export | None]
 Sample = Callable[[], np.ndarray]
 """Gives a batch of the game's features, on which a user's module is tried."""
 
 _BAD_INPUT = 3
+_STEP_ROWS = 32
 _EXPORTS = TypeAdapter(list[Export])
 
 
@@ -59,6 +61,18 @@ def exports_of(
         return Export.model_validate_json(entry.export.tobytes())
 
     return [export_of(index, definition) for index, definition in enumerate(definitions)]
+
+
+def architecture_of(
+    definition: Definition, export: Export, policies: tuple[str, ...], stored: StoredExports | None
+) -> Architecture:
+    """A learned model gets the export of its step too."""
+    if (step := step_definition(definition)) is None:
+        return Architecture(definition, export, policies)
+    (of_step,) = exports_of(
+        [step], lambda: np.random.default_rng(0).random((_STEP_ROWS, step.spec.features), np.float32), stored
+    )
+    return Architecture(definition, export, policies, Architecture(step, of_step))
 
 
 @cache

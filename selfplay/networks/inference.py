@@ -34,6 +34,7 @@ class Inference:
         architecture = model.architecture
         self._sizes, self._scores = architecture.definition.outputs, architecture.definition.scores_head
         self._has_values = architecture.can_search
+        self._squash = np.tanh if architecture.squashes_values else np.asarray
         if forward is None and architecture.export.graph is None:
             from selfplay.networks.torch_inference import TorchForward
 
@@ -43,7 +44,9 @@ class Inference:
     def __call__(self, features: np.ndarray) -> Prediction:
         outputs = self.outputs(features)
         scores = outputs[self._scores] if self._scores else np.empty((len(features), 0), np.float32)
-        return Prediction(scores, np.tanh(outputs["value"]) if self._has_values else scores[:, :0].copy())
+        return Prediction(
+            scores, self._squash(outputs["value"]) if self._has_values else scores[:, :0].copy()
+        )
 
     def outputs(self, features: np.ndarray) -> Arrays:
         features = np.ascontiguousarray(features, np.float32)

@@ -39,6 +39,17 @@ class Architecture:
     export: Export
     policies: tuple[str, ...] = ()
     """Which of `greedy`, `network` and `search` its algorithm offers."""
+    step: "Architecture | None" = None
+    """Of a learned model: the network that search calls in place of the rules."""
+
+    @property
+    def with_step(self) -> list["Architecture"]:
+        return [self, self.step] if self.step else [self]
+
+    @property
+    def squashes_values(self) -> bool:
+        """The value is the tanh of the head. A learned model gives the number itself."""
+        return self.can_search and self.step is None
 
     @property
     def scores_are_values(self) -> bool:
@@ -67,7 +78,7 @@ class Architecture:
         }
         if spec.input_scale:
             common["input_scale"] = spec.input_scale._asdict()
-        if definition.source is not None:
+        if definition.source is not None or self.step:
             return common | {"args": definition.args}
         unset = {"layer_norm": False, "line": 0, "first_width": 0}
         kind = definition.kind if definition.kind in ("resnet", "convnet", "boardnet") else "mlp"

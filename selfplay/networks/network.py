@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from selfplay.errors import InputError
 from selfplay.kernels import cpu_has_bf16
-from selfplay.networks import lines
+from selfplay.networks import latent, lines
 from selfplay.networks.board import BoardNet
 from selfplay.networks.built_in import MLP, ConvNet, ResNet, as_fp32
 from selfplay.networks.definition import Arrays, Definition
+from selfplay.networks.latent_module import LatentModel
 from selfplay.networks.lines.module import LineMLP
 from selfplay.user_code import blaming_users_lines, load_class
 
@@ -32,6 +33,8 @@ def has_bf16(device: str) -> bool:
 
 
 def build_module(definition: Definition) -> nn.Module:
+    if definition.kind in (latent.KIND, latent.STEP_KIND):
+        return LatentModel(definition, build_module)
     if definition.source is None:
         return _BUILT_IN[definition.kind](definition.spec, definition.heads, **definition.args)
     _, module_class = load_class(definition.kind, definition.source)
@@ -78,6 +81,12 @@ class Network(nn.Module):
 
     def heads(self, features: Tensor) -> Mapping[str, Tensor]:
         """What the module itself returns."""
+        inputs = self.inputs(features)
+        with torch.autocast(features.device.type, torch.bfloat16, self.mixed_precision):
+            return self.module(*inputs)
+
+    def inputs(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The observation and the player, as the module takes them. It is put in the mode that the call needs."""
         spec = self.definition.spec
         observation, player = features.split([spec.features - spec.players, spec.players], dim=1)
         observation = observation.reshape(-1, *spec.tensor_shape)
@@ -92,8 +101,7 @@ class Network(nn.Module):
             is_training = torch.is_grad_enabled() and not self.frozen and len(features) > 1
             if is_training != self.training:
                 self.train(is_training)
-        with torch.autocast(features.device.type, torch.bfloat16, self.mixed_precision):
-            return self.module(observation, player)
+        return observation, player
 
     def clone(self) -> "Network":
         """On the CPU. Built anew, since not every module survives `deepcopy`."""

@@ -1,20 +1,35 @@
 """The job file's `network`, and the module that it gives for a game."""
 
 import math
+import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, WithJsonSchema, field_validator, model_validator
 
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games.base import GameSpec
-from selfplay.networks import lines
+from selfplay.networks import latent, lines
 from selfplay.networks.definition import Definition, Heads, NetworkSpec
+from selfplay.networks.latent import ModelShape
 from selfplay.settings import Settings
 from selfplay.user_code import FILE_SCHEMA, names_file
 
 # On smaller boards an MLP learns more in the same time, because it plays many times more games.
 SMALLEST_RESNET_BOARD = 9
 _KINDS = ["auto", "mlp", "resnet", "boardnet", "convnet"]
+_MODEL_PARTS = ("dynamics", "prediction")
+
+
+class OwnModule(Settings):
+    kind: Annotated[str, WithJsonSchema(FILE_SCHEMA)]
+    args: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @field_validator("kind")
+    @classmethod
+    def _names_a_file(cls, kind: str) -> str:
+        if not names_file(kind):
+            raise ValueError(f"must be of the form ./net.py:Net, not {kind!r:.80}")
+        return kind
 
 
 class NetworkSettings(Settings):
@@ -35,6 +50,9 @@ class NetworkSettings(Settings):
     """In a boardnet, every second block is told the mean and the maximum of each plane."""
     inputs: Literal["plain", "lines"] = "plain"
     """`lines`, for an MLP on Connect Four, adds who holds each line, and the cells that complete one."""
+    dynamics: OwnModule | None = None
+    prediction: OwnModule | None = None
+    """For a learned model, your own modules in place of these two. The other keys are its representation's."""
 
     @field_validator("kind")
     @classmethod
@@ -47,14 +65,24 @@ class NetworkSettings(Settings):
 
     @model_validator(mode="after")
     def _suit_the_kind(self) -> Self:
-        changed = [key for key in self.model_dump(exclude_defaults=True) if key not in ("kind", "args")]
+        changed = [
+            key
+            for key in self.model_dump(exclude_defaults=True)
+            if key not in ("kind", "args", *_MODEL_PARTS)
+        ]
         if self.is_own and changed:
             raise ValueError(f"{changed[0]} is for the built-in networks. Yours takes what is under args")
         if self.global_pooling and self.kind != "boardnet":
             raise ValueError("global_pooling is for kind: boardnet")
         if self.args and not self.is_own:
             raise ValueError("args is for your own module, named by kind: ./net.py:Net")
+        if len({os.path.normpath(kind.strip().rpartition(":")[0]) for kind in self.own_kinds}) > 1:
+            raise ValueError("your own modules must be in one file")
         return self
+
+    @property
+    def own_kinds(self) -> list[str]:
+        return [self.kind] * self.is_own + [part.kind for part in (self.dynamics, self.prediction) if part]
 
     @property
     def is_own(self) -> bool:
@@ -92,6 +120,23 @@ class NetworkSettings(Settings):
         return self.model_copy(
             update={"kind": "convnet", "width": self.width or 16, "depth": self.depth or 1}
         )
+
+    def model_definition(
+        self, game: GameSpec, heads: Heads, shape: ModelShape, source: str | None
+    ) -> Definition:
+        """Of a learned model, whose representation network is the one that these settings name."""
+        if self.inputs == "lines":
+            raise InputError("network.inputs: lines cannot be used with a learned model.")
+        first = self.definition(game, heads, source=source)
+        args: dict[str, Any] = {
+            "representation": {"kind": first.kind, "args": first.args, "is_own": self.is_own},
+            "is_bounded": math.inf not in (-game.min_utility, game.max_utility),
+            "discount": shape.discount,
+        }
+        for name, own, depth in zip(_MODEL_PARTS, (self.dynamics, self.prediction), (2, 1), strict=True):
+            mlp = {"width": shape.width, "depth": depth, "first_width": 0, "layer_norm": False}
+            args[name] = (own.model_dump() if own else {"kind": "mlp", "args": mlp}) | {"is_own": bool(own)}
+        return Definition(latent.KIND, args, first.spec, heads | {"latent": shape.latent_size}, source)
 
     def definition(
         self, game: GameSpec, heads: Heads, layer_norm: bool = False, source: str | None = None

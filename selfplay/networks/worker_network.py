@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 # Root mean square errors beyond which `auto` falls back. Values lie in [-1, 1].
 MOST_LOGIT_ERROR = 0.15
 MOST_VALUE_ERROR = 0.03
+# Play by action values is greedy, and they lie close.
+_MOST_ERRORS = {"policy": MOST_LOGIT_ERROR, "next_player": MOST_LOGIT_ERROR, "q": MOST_VALUE_ERROR / 4}
 # With fewer multiplications a row, bf16 gains too little to be worth loading PyTorch for.
 CHEAPEST_BF16 = 1_000_000
 _MOST_SAMPLE_ROWS = 512
@@ -26,10 +28,9 @@ _MOST_SAMPLE_ROWS = 512
 
 def drifts(architecture: Architecture, exact: Arrays, found: Arrays) -> bool:
     def is_close(name: str) -> bool:
-        squash = np.tanh if name == "value" and architecture.can_search else np.asarray
+        squash = np.tanh if name == "value" and architecture.squashes_values else np.asarray
         errors = squash(found[name]) - squash(exact[name])
-        # Play by action values is greedy, and they lie close.
-        most = {"policy": MOST_LOGIT_ERROR, "q": MOST_VALUE_ERROR / 4}.get(name, MOST_VALUE_ERROR)
+        most = _MOST_ERRORS.get(name, MOST_VALUE_ERROR)
         return np.square(errors).sum() <= most**2 * errors.size
 
     return not all(map(is_close, exact))

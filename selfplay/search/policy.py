@@ -13,6 +13,7 @@ from selfplay.networks.inference import Evaluate, Inference, Prediction
 from selfplay.networks.model import Model
 from selfplay.policy import NetworkPolicy, Policy
 from selfplay.search.afterstates import Afterstates
+from selfplay.search.model import LearnedModel, ModelGame, ModelSearcher
 from selfplay.search.searcher import Searcher, bytes_per_tree
 from selfplay.search.settings import SearchSettings
 
@@ -79,6 +80,7 @@ class SearchPolicy(Policy):
     """Plays the search's choice; with hidden information, its policy. No model means a flat prior and value 0.
 
     A model of afterstates grows no tree. It looks a second turn ahead, after its best `simulations` moves.
+    A learned model is searched in place of the rules.
     """
 
     def __init__(
@@ -90,13 +92,15 @@ class SearchPolicy(Policy):
         evaluate: Evaluate | None = None,
     ) -> None:
         """`evaluate` runs the model in place of fp32 on the CPU."""
-        if obstacle := game.search_obstacle():
+        self._model = LearnedModel.of(model) if model and model.architecture.step else None
+        self._searched = ModelGame(game.spec, self._model) if self._model else game
+        if obstacle := self._searched.search_obstacle():
             raise InputError(f"{obstacle.rstrip('.')}.")
         if model and not model.architecture.can_search:
             raise InputError(
                 "Search needs a policy and a value, and this checkpoint's algorithm has no such network."
             )
-        if bytes_per_tree(game, settings) > 8 * _MEMORY:
+        if bytes_per_tree(self._searched, settings) > 8 * _MEMORY:
             raise InputError(
                 f"A tree of {settings.simulations:,} simulations would pass 4 GiB. Ask for fewer."
             )
@@ -104,13 +108,13 @@ class SearchPolicy(Policy):
         self.settings = settings
         self._evaluate = evaluate or (Inference(model) if model else self._know_nothing)
         self._rng = np.random.default_rng(seed)
-        self._searchers: dict[Game, Searcher] = {}
+        self._searchers: dict[Game, Searcher | ModelSearcher] = {}
         by_afterstates = model and model.architecture.values_afterstates
         self._afterstates = Afterstates(game, self._evaluate, seed) if by_afterstates else None
 
     def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
         analysis = self.analyze(states, slots)
-        if self.game.spec.hidden:
+        if self._searched.spec.hidden:
             return analysis.policy
         return (np.arange(self.game.spec.actions) == analysis.action[:, None]).astype(np.float64)
 
@@ -120,20 +124,26 @@ class SearchPolicy(Policy):
         searcher = self._searcher(states.game, len(slots))
         parts = []
         for start in range(0, max(len(slots), 1), searcher.batch):
-            found = searcher.search(
-                states, slots[start : start + searcher.batch], self._evaluate, explore=False
-            )
+            some = slots[start : start + searcher.batch]
+            if isinstance(searcher, ModelSearcher):
+                found = searcher.search(states.observe(some), explore=False)
+            else:
+                found = searcher.search(states, some, self._evaluate, explore=False)
             prior = masked_softmax(self._evaluate(found.seen.features).scores, found.seen.mask)
             policy = found.policy / found.policy.sum(axis=1, keepdims=True, dtype=np.float64)
             value = found.value * self.game.spec.utility_scale
             parts.append((prior, policy, found.action, value, prior[:, :0]))
         return Analysis(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _searcher(self, game: Game, wanted: int) -> Searcher:
+    def _searcher(self, game: Game, wanted: int) -> Searcher | ModelSearcher:
         """One per back end that states arrive in."""
-        batch = max(1, min(wanted, _MOST_TREES, _MEMORY // bytes_per_tree(game, self.settings)))
+        each = bytes_per_tree(self._searched if self._model else game, self.settings)
+        batch = max(1, min(wanted, _MOST_TREES, _MEMORY // each))
         if game not in self._searchers or self._searchers[game].batch < batch:
-            self._searchers[game] = Searcher(game, self.settings, batch, int(self._rng.integers(2**31)))
+            given = self.settings, batch, int(self._rng.integers(2**31))
+            self._searchers[game] = (
+                ModelSearcher(game.spec, self._model, *given) if self._model else Searcher(game, *given)
+            )
         return self._searchers[game]
 
     def _know_nothing(self, features: np.ndarray) -> Prediction:

@@ -31,9 +31,12 @@ class Rule(NamedTuple):
     best_value: float
     worst_value: float
     """The scaled utility bounds: a proved move that reaches one is a win or a loss."""
+    discount: float
 
 
-def make_rule(settings: SearchSettings, range_follows_tree: bool, spec: GameSpec) -> Rule:
+def make_rule(
+    settings: SearchSettings, range_follows_tree: bool, spec: GameSpec, discount: float = 1.0
+) -> Rule:
     widths = range(settings.considered_actions + 1 if settings.kind == "gumbel" else 1)
     return Rule(
         KINDS[settings.kind],
@@ -47,6 +50,7 @@ def make_rule(settings: SearchSettings, range_follows_tree: bool, spec: GameSpec
         settings.proofs and spec.rewards_at_end and not spec.hidden,
         float(np.float32(spec.max_utility / spec.utility_scale)),
         float(np.float32(spec.min_utility / spec.utility_scale)),
+        discount,
     )
 
 

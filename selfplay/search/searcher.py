@@ -45,7 +45,7 @@ class Searcher:
         self.batch = batch
         played_for_score = not spec.hidden and spec.utility_scale > 1
         follows_tree = settings.q_range == "tree" or (settings.q_range == "auto" and played_for_score)
-        self.rule = make_rule(settings, follows_tree, spec)
+        self.rule = make_rule(settings, follows_tree, spec, game.discount)
         self._nodes = settings.simulations + 1
         self.trees = tree.allocate(batch, self._nodes, spec.actions, spec.players, spec.actions, seed)
         self._frontier = tree.empty_frontier(batch)

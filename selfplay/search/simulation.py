@@ -171,9 +171,8 @@ def backup(trees: Trees, rule: Rule, frontier: Frontier, count: int) -> None:
             node = trees.nodes[tree, index]
             node.n += 1
             for seat in range(len(value)):
-                value[seat] = (0 if node.player == TERMINAL else value[seat]) + trees.reward[
-                    tree, index, seat
-                ]
+                later = 0 if node.player == TERMINAL else rule.discount * value[seat]
+                value[seat] = later + trees.reward[tree, index, seat]
                 trees.w[tree, index, seat] += value[seat]
             index = node.parent
             if index != NONE:

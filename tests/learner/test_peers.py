@@ -15,7 +15,7 @@ from selfplay.acting.experience import PlayerSettings
 from tests.learner.helpers import algorithm_for, training
 
 CPU = LearnerSettings(device="cpu", precision="fp32")
-GAMES = {"alphazero": "tic_tac_toe", "td": "pig(winscore=10)"}
+GAMES = {"alphazero": "tic_tac_toe", "muzero": "tic_tac_toe", "td": "pig(winscore=10)"}
 
 
 def together(work, trainers):

@@ -19,7 +19,7 @@ CPU = LearnerSettings(device="cpu")
 
 
 def small_game(kind):
-    return "pig(winscore=10)" if kind == "td" else "kuhn_poker"
+    return {"td": "pig(winscore=10)", "muzero": "tic_tac_toe"}.get(kind, "kuhn_poker")
 
 
 def feed(trainer, experience):
@@ -158,10 +158,10 @@ def test_players_with_different_seeds_play_different_games():
 @pytest.mark.parametrize(
     ("game", "default", "count"),
     [
-        ("chess", "alphazero", 4),
+        ("chess", "alphazero", 5),
         ("kuhn_poker", "policy_gradient", 4),
         ("oshi_zumo", "policy_gradient", 3),
-        ("gym:CartPole-v1", "dqn", 3),
+        ("gym:CartPole-v1", "dqn", 4),
     ],
 )
 def test_defaults_suit_the_game(game, default, count):

@@ -1,0 +1,101 @@
+"""MuZero's whole self-play loop beside jitted mctx with pgx, in simulations per CPU second on one core.
+
+    python benchmarks/muzero.py
+
+Both play Connect Four with untrained networks of the same shapes, and run 64 simulations a move. Ours also takes new
+weights and builds its training samples. mctx runs at the best of several batch sizes.
+"""
+
+import itertools
+
+from timing import machine, per_cpu_second, spread, use_one_core
+
+use_one_core()
+
+import jax
+import jax.numpy as jnp
+import mctx
+import pgx
+from pgx.experimental import auto_reset
+from self_play import MLP, PEER_BATCHES, ROUNDS, SECONDS, SIMULATIONS, dense, untrained
+
+from learner.algorithms.muzero import MuZero, MuZeroSettings
+from learner.bench import WarmPlayer
+from selfplay.acting.experience import PlayerSettings
+from selfplay.games import load_game
+
+LATENT, WIDTH, ACTIONS, PLAYERS, ATOMS = 64, 128, 7, 2, 3
+
+
+def mlp(*sizes):
+    return [untrained(*pair) for pair in itertools.pairwise(sizes)]
+
+
+def forward(layers, hidden):
+    for layer in layers[:-1]:
+        hidden = jax.nn.relu(dense(layer, hidden))
+    return 0.1 * dense(layers[-1], hidden)
+
+
+def number(logits):
+    return jax.nn.softmax(logits[:, :ATOMS]) @ jnp.linspace(-1, 1, ATOMS)
+
+
+def jitted_mctx(batch):
+    env, numbers = pgx.make("connect_four"), PLAYERS * ATOMS
+    weights = {
+        "representation": mlp(84, WIDTH, WIDTH, LATENT),
+        "dynamics": mlp(LATENT + ACTIONS, WIDTH, WIDTH, LATENT + numbers + PLAYERS + 1),
+        "prediction": mlp(LATENT, WIDTH, ACTIONS + numbers),
+    }
+
+    def predict(weights, latent):
+        outputs = forward(weights["prediction"], latent)
+        return {"prior_logits": outputs[:, :ACTIONS], "value": number(outputs[:, ACTIONS:])}
+
+    def expand(weights, key, action, latent):
+        outputs = forward(
+            weights["dynamics"], jnp.concatenate([latent, jax.nn.one_hot(action, ACTIONS)], axis=1)
+        )
+        latent = jax.nn.standardize(latent + outputs[:, :LATENT])
+        step = {"reward": number(outputs[:, LATENT:]), "discount": jnp.full(batch, -1.0)}
+        return mctx.RecurrentFnOutput(**step, **predict(weights, latent)), latent
+
+    @jax.jit
+    def move(weights, state, key):
+        key, search_key, reset_key = jax.random.split(key, 3)
+        latent = jax.nn.standardize(forward(weights["representation"], state.observation.astype(jnp.float32)))
+        root = mctx.RootFnOutput(embedding=latent, **predict(weights, latent))
+        found = mctx.gumbel_muzero_policy(
+            weights, search_key, root, expand, SIMULATIONS, ~state.legal_action_mask
+        )
+        step = jax.vmap(auto_reset(env.step, env.init))
+        return step(state, found.action, jax.random.split(reset_key, batch)), key, found.action_weights
+
+    key = jax.random.PRNGKey(0)
+    state = jax.vmap(env.init)(jax.random.split(key, batch))
+
+    def work():
+        nonlocal state, key
+        state, key, _ = jax.block_until_ready(move(weights, state, key))
+        return batch * SIMULATIONS
+
+    return work
+
+
+def main():
+    print(machine("numba", "onnxruntime", "jax", "pgx", "mctx"))
+    settings = MuZeroSettings(search={"simulations": SIMULATIONS}, latent_size=LATENT, model_width=WIDTH)
+    ours = WarmPlayer(MuZero(settings, MLP, load_game("connect_four")), PlayerSettings(precision="fp32"))
+    loops = {batch: jitted_mctx(batch) for batch in PEER_BATCHES["mlp"]}
+    batch = max(loops, key=lambda batch: per_cpu_second(loops[batch], SECONDS))
+    rounds = [(ours.rates(SECONDS), per_cpu_second(loops[batch], SECONDS)) for _ in range(ROUNDS)]
+    # An untrained model may take a game for over, and such a simulation costs nothing. So count the network's calls.
+    rates = [(own["evaluations_per_cpu_second"], peer) for own, peer in rounds]
+    print("Ours, simulations that called the network:", spread([own for own, _ in rates]))
+    print(f"mctx, at batch {batch}:", spread([peer for _, peer in rates]))
+    print("Ratio:", spread([own / peer for own, peer in rates], 2))
+
+
+if __name__ == "__main__":
+    main()
