@@ -12,7 +12,6 @@ import json
 import os
 import secrets
 import socket
-import subprocess
 import sys
 import tempfile
 import time
@@ -26,7 +25,7 @@ from benchmarks.namespaces import Network
 from cluster.service.ray_settings import BOOTSTRAP_FILE, LEAN_PROCESSES, LOOPBACK_ONLY
 from selfplay.cache import cache_folder
 from tests.cluster.helpers import selfplay, sets, wait_until
-from tests.cluster.local_cluster import BIN, kill_tree, wait_for
+from tests.cluster.local_cluster import BIN, wait_for
 
 HOSTS = ("head", "first", "second", "storage")
 JOB = [
@@ -67,12 +66,12 @@ class Hosts:
     def start_node(self, host):
         self.nodes[host] = self._start_ray(host, f"--address={self.head}:6379", "--num-cpus=2")
 
-    def restart_if_dismissed(self, host):
-        """A node that Ray has given up on exits when it is back, and whatever runs the machine starts it again."""
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.nodes[host].wait(15)
-            kill_tree(self.nodes[host].pid)
-            self.start_node(host)
+    def rejoin(self, host):
+        """Ray never takes back a node that it has given up on. First its old actors get time to do harm."""
+        time.sleep(15)
+        self.network.kill_all(host)
+        self.start_node(host)
+        wait_for(lambda: listens(self.network.addresses[host], 52365), "the node")
 
     def _start_ray(self, host, *options):
         own = f"--node-ip-address={self.network.addresses[host]}", "--object-store-memory=200000000"
@@ -141,13 +140,13 @@ def survive_faults(hosts, settings):
     assert any((actor.role, actor.host) == ("worker", workers_host) for actor in run.status().actors)
     with network.cut_off(workers_host):
         time.sleep(90)
-    hosts.restart_if_dismissed(workers_host)
+    hosts.rejoin(workers_host)
     witness.see_progress("a worker's host cut off for 90 s")
 
     with network.cut_off(host := learners_host()):
         time.sleep(5)
         witness.see_progress("the learner's host cut off")
-    hosts.restart_if_dismissed(host)
+    hosts.rejoin(host)
 
     with network.cut_off("storage"):
         time.sleep(20)

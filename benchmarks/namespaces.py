@@ -35,11 +35,14 @@ class Network:
                 self.ip(host, "link set eth0 up")
             yield self
 
-    def _remove(self, name):
+    def kill_all(self, name):
         """Whatever is in one of these namespaces was started here."""
         listed = subprocess.run(["ip", "netns", "pids", self.prefix + name], capture_output=True, text=True)
         for pid in listed.stdout.split():
             kill_tree(int(pid))
+
+    def _remove(self, name):
+        self.kill_all(name)
         subprocess.run(["ip", "netns", "delete", self.prefix + name])
 
     def ip(self, host, command):

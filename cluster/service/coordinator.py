@@ -168,6 +168,9 @@ class Coordinator:
             self._ask_for_report(supervisor.learners)
         else:
             self._report = None
+            journal.update(
+                games_per_second=0.0, steps_per_second=0.0, moves_per_second=0.0, seconds_left=None
+            )
         waiting = supervisor.waiting()
         if waiting and not journal.status.waiting:
             journal.log("waiting", f"For now, {'; '.join(waiting)}.")
