@@ -11,6 +11,7 @@ from selfplay.errors import InputError
 # Each module of `cluster.commands` has a `commands = typer.Typer()`, and imports heavy things inside them.
 COMMAND_MODULES = [
     "running",
+    "experiments",
     "checking",
     "reading",
     "searching",

@@ -21,6 +21,7 @@ from cluster.jobs.changes import differences
 from cluster.jobs.job import Job
 from cluster.jobs.stored import new_player, new_trainer
 from cluster.runs.control import RunLease, stop_requested
+from cluster.runs.marks import Marks
 from cluster.runs.reader import Run
 from cluster.runs.recovery import restore_latest
 from cluster.runs.replay import SavedReplay, write_replay
@@ -82,6 +83,7 @@ class _LocalRun:
         self._metrics = TableWriter(run.folder, "metrics")
         self._checkpointed_at = self._replay_saved_at = self._measured_at = self._clock.seconds
         self._evaluation_due = 0.0
+        self._marks = Marks(job.checkpoints.every_steps, job.checkpoints.every_games, self._progress())
         journal.update(revision=revision, device=self._trainer.device, all_started=True)
         for note in (*run.record.notes, *restored.notes):
             journal.note(note)
@@ -96,7 +98,7 @@ class _LocalRun:
         self._report()
         while not (self._target_met() or self._limit_met() or interrupted() or self._read_commands()):
             tick = time.monotonic() + _TICK_SECONDS
-            while time.monotonic() < tick and not self._limit_met():
+            while time.monotonic() < tick and not (self._limit_met() or self._target_met()):
                 self._advance()
             self._report()
             self._save_and_evaluate_when_due()
@@ -107,6 +109,11 @@ class _LocalRun:
             self._clock.count(self._trainer.update)
             if self._league and self._league.is_due(self._trainer.step):
                 self._clock.count(partial(self._set_lineup, self._league.advance))
+            if self._marks.are_passed(self._progress()):
+                since = self._clock.seconds - self._replay_saved_at
+                self._save(replay=since >= self._job.checkpoints.replay_seconds)
+                if self._job.evaluator.every_checkpoint:
+                    self._evaluate()
             return
         try:
             self._playing_seconds += self._clock.count(self._play)
@@ -173,9 +180,9 @@ class _LocalRun:
 
     def _save_and_evaluate_when_due(self) -> None:
         seconds, settings = self._clock.seconds, self._job.checkpoints
-        if seconds - self._checkpointed_at >= record_gap(seconds, settings.seconds):
+        if seconds - self._checkpointed_at >= settings.gap(record_gap(seconds, settings.seconds)):
             self._save(replay=seconds - self._replay_saved_at >= settings.replay_seconds)
-        if seconds >= self._evaluation_due:
+        if seconds >= self._evaluation_due or self._job.evaluator.every_checkpoint:
             self._evaluate()
 
     def _save(self, replay: bool, checkpoint: bool = True) -> None:
@@ -190,7 +197,7 @@ class _LocalRun:
         self._journal.update(**progress.model_dump())
 
     def _evaluate(self) -> None:
-        if not self._index.latest_is_evaluated:
+        while not self._index.is_evaluated:
             began = time.process_time()
             with _global_generators_kept():
                 rows = self._evaluator.evaluate(self._index.begin_evaluation())
@@ -231,13 +238,13 @@ def _global_generators_kept() -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
-def train_locally(lease: RunLease) -> Status:
+def train_locally(lease: RunLease, signals: StopSignals | None = None) -> Status:
     """Train in this process until the run ends. An error is recorded and then raised, for a debugger."""
     run, view, threads = lease.open(), ProgressView(redraw=False), torch.get_num_threads()
     # The loop shows progress itself, so that nothing is printed over a debugger's prompt.
     journal = Journal(run, lease.attempt, lambda _: None, view.say)
     try:
-        with StopSignals() as signals, _global_generators_kept():
+        with signals or StopSignals() as signals, _global_generators_kept():
             journal.open()
             journal.log(
                 "start", f"{'Starting' if lease.attempt == 1 else 'Resuming'} {run.name} in one process."

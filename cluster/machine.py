@@ -46,10 +46,21 @@ def _count_gpus() -> int:
     )
 
 
+def _estimates(loaded: LoadedJob) -> tuple[int, int]:
+    """For all learners, and for one worker."""
+    learners = loaded.job.learner.count
+    learner = loaded.algorithm.shard(learners).learner_bytes()
+    return learners * learner, loaded.algorithm.worker_bytes(loaded.job.workers)
+
+
+def needed_bytes(loaded: LoadedJob) -> int:
+    learner, worker = _estimates(loaded)
+    return learner + loaded.job.workers.count * worker
+
+
 def check_memory(loaded: LoadedJob, workers: int) -> None:
     """By the estimates that `selfplay check` shows."""
-    learners, worker = loaded.job.learner.count, loaded.algorithm.worker_bytes(loaded.job.workers)
-    learner = learners * loaded.algorithm.shard(learners).learner_bytes()
+    learner, worker = _estimates(loaded)
     needed, memory = learner + workers * worker, memory_bytes()
     if needed <= memory:
         return

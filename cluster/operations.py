@@ -52,12 +52,16 @@ def _check_memory(loaded: LoadedJob, runs_on: RunsOn) -> None:
     machine.check_memory(loaded, workers=1 if runs_on == "local" else loaded.job.workers.count)
 
 
-def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
+def check(loaded: LoadedJob, runs_on: RunsOn) -> None:
     if runs_on != "cluster":
         _check_memory(loaded, runs_on)
     loaded.check_rules(games=10)
     loaded.check_evaluation()
     loaded.check_engine(start=runs_on != "cluster")
+
+
+def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
+    check(loaded, runs_on)
     job, storage = loaded.job, Folder.open(loaded.job.storage)
     versions = {package: version(package) for package in _RECORDED_PACKAGES}
     record = RunRecord(
@@ -69,6 +73,7 @@ def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
         encoding=encoding_of(loaded.game).name,
         calibration=loaded.calibration,
         notes=loaded.notes,
+        sweep=loaded.sweep,
     )
     given = {files.EXPORTS_FILE: encode_exports(loaded.algorithm.architectures.values())}
     if loaded.positions is not None:
@@ -182,15 +187,15 @@ def apply(loaded: LoadedJob) -> tuple[Run, list[Change]]:
             "The job has no name, so there is no run to apply it to. Add one, or --set name=NAME."
         )
     run = open_run((Folder.open(loaded.job.storage) / loaded.job.name).location)
-    return run, _revise(run, lambda old: _in_the_runs_terms(loaded, run, old))
+    return run, _revise(run, lambda old: in_the_runs_terms(loaded, run, old))
 
 
-def _in_the_runs_terms(loaded: LoadedJob, run: Run, old: Job) -> Job:
+def in_the_runs_terms(loaded: LoadedJob, run: Run, old: Job) -> Job:
     """The job, with what it leaves to a default as the run resolved it. Refuses changed code."""
     job, code, stored = loaded.job, loaded.code, run.record.code
     for role, is_edited in {
         "game": job.game == old.game and not code.has_same_game(stored),
-        "network": job.network.kind == old.network.kind and code.network != stored.network,
+        "network": job.network.own_kinds == old.network.own_kinds and code.network != stored.network,
         "algorithm": job.algorithm.kind == old.algorithm.kind and code.algorithm != stored.algorithm,
     }.items():
         if is_edited:

@@ -1,6 +1,7 @@
 """Where a policy loses: its NashConv shared out among the information states, and a game that beats it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from evaluation.arrays import NumPy
 from evaluation.position_graph import PositionGraph
 from evaluation.tree import GameTree
 from selfplay.games.custom import picture
+from selfplay.games.hands import hand_of, move_name
+from selfplay.games.table import TableGame, reached_by_others
 
 NEGLIGIBLE = 1e-12
 
@@ -33,6 +36,10 @@ class Decision:
     cost: float
     """What the player gives up per game here, against a best response in their seat. Costs sum to NashConv."""
     choices: list[Choice]
+    situation: str = ""
+    """In a player's words, where the game has some. Otherwise the information state."""
+    reached: bool = True
+    """False if the other players never lead here, so that no move is better than another."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +74,13 @@ class Explanation:
         return [self.decision(int(row)) for row in rows]
 
     def decision(self, row: int) -> Decision:
-        state = self._tree.state(row)
+        state, is_reached = self._tree.state(row), bool(self._is_reached[row])
         choices = [
             Choice(
                 action=action,
-                name=state.action_to_string(action),
+                name=move_name(state, action),
                 probability=float(self._table[row, action]),
-                best=bool(self._regrets[row, action] <= NEGLIGIBLE),
+                best=is_reached and bool(self._regrets[row, action] <= NEGLIGIBLE),
             )
             for action in state.legal_actions()
         ]
@@ -85,7 +92,22 @@ class Explanation:
             board=None if self._tree.game.spec.hidden else picture(state),
             cost=float(self.costs[row]),
             choices=choices,
+            situation=self.situation(row),
+            reached=is_reached,
         )
+
+    def situation(self, row: int) -> str:
+        state = self._tree.state(row)
+        hand = hand_of(state, state.current_player())
+        return hand.describe(state.current_player()) if hand else self._tree.describe(row)
+
+    @cached_property
+    def _is_reached(self) -> np.ndarray:
+        """Where nothing is hidden, a move has its value whether or not the position comes."""
+        game = self._tree.game
+        if not (game.spec.hidden and isinstance(game, TableGame) and game.table.mask is self._tree.mask):
+            return np.ones(len(self._tree), bool)
+        return reached_by_others(game.table, self._table)
 
     def line(self) -> Line | None:
         """For a game of perfect information in which the policy can be exploited."""

@@ -11,6 +11,7 @@ import typer
 
 import evaluation
 from cluster.cli import build_app
+from cluster.experiments.sweep import read_sweep
 from cluster.jobs.loading import load_job
 from tests.cluster.helpers import STORED_RUNS, selfplay
 from tests.evaluation.programs import is_installed
@@ -23,6 +24,7 @@ WITH_ENGINES = {"docs/engines.md"}
 SHORTER = {
     "exploit": ["--steps", "2", "--games", "100"],
     "match": ["--games", "2"],
+    "sweep": ["--local", "--set", "stop.games=500", "--set", "algorithm.warm_up=64"],
     "bench": ["--seconds", "0"],
 }
 
@@ -65,7 +67,7 @@ def test_commands_and_snippets_work(page):
         if language == "yaml":
             path = Path(file[1] if file else "job.yaml")
             path.write_text(code)
-            assert load_job(path).job.game in code
+            assert read_sweep(path)[0].load().job.game in code
         elif file:
             Path(file[1]).write_text(code)
         elif language == "python":

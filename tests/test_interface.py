@@ -37,6 +37,7 @@ JSON_COMMANDS = [
     "games kuhn",
     f"match {RUN} random --games 2",
     f"nashconv {RUN} --explain",
+    f"plot {RUN}",
     "presets",
     f"results {RUN}",
     "runs",

@@ -6,16 +6,17 @@ Of several, the first leads. It alone restores and writes checkpoints, meets lim
 
 import json
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import numpy as np
 import safetensors.numpy
 
 from cluster.actors.league_keeper import LeagueKeeper
 from cluster.actors.messages import LearnerReport
-from cluster.jobs.job import Stop
+from cluster.jobs.job import Checkpointing, Stop
 from cluster.runs.checkpoints import encode
+from cluster.runs.marks import Marks
 from cluster.runs.reader import Run
 from cluster.runs.recovery import Restored, restore_latest, restore_shard
 from cluster.runs.replay import SavedReplay, write_replay
@@ -57,6 +58,14 @@ class LearnerCore:
         self.idle_seconds = 0.0
         self.measuring: Future[Lineup] | None = None
         """Training waits meanwhile, so that each stretch of it has one lineup."""
+        self._marks: Marks | None = None
+        self._writer = ThreadPoolExecutor(1)  # one, so that two saves of one step never meet
+        self._counted: deque[Future[Progress]] = deque()
+
+    def checkpoint_at(self, settings: Checkpointing) -> None:
+        """The coordinator asks for checkpoints by the clock, but only a learner can stop at an exact count."""
+        if not self._rank:
+            self._marks = Marks(settings.every_steps, settings.every_games, self.progress())
 
     def start_league(self) -> None:
         if self._league:
@@ -97,6 +106,9 @@ class LearnerCore:
             return False
         self._clock.start()  # updates on records come before any game
         trainer.update()
+        if self._marks and self._marks.are_passed(self.progress()):
+            wait(self._counted)  # or slow storage would let copies pile up
+            self._counted.append(self.save(checkpoint=True, replay=False))
         if self._league and self._league.is_due(trainer.step):
             now = self.progress(), trainer.model(), trainer.state()
             self.measuring = (thread := ThreadPoolExecutor(1)).submit(self._league.advance, *now)
@@ -128,6 +140,9 @@ class LearnerCore:
         if not has_workers and not trainer.can_update:
             self._clock.stop()
         metrics = trainer.take_metrics() if with_metrics else {}
+        written = []
+        while self._counted and self._counted[0].done():
+            written.append(self._counted.popleft().result())
         return LearnerReport(
             self.progress(),
             trainer.moves,
@@ -137,14 +152,15 @@ class LearnerCore:
             metrics,
             self._halted,
             trainer.notes,
+            written,
         )
 
     def halt(self) -> None:
         self._halted = True
         self._clock.stop()
 
-    def snapshot(self, checkpoint: bool, replay: bool) -> Callable[[], Progress]:
-        """Takes copies, and gives what writes them, which may run in another thread while training goes on."""
+    def save(self, checkpoint: bool, replay: bool) -> Future[Progress]:
+        """Takes copies at once, and writes them while training goes on."""
         trainer, progress = self.trainer, self.progress()
         model, state = (None, {}) if self._rank else (trainer.model(), trainer.state())
         saved = SavedReplay(progress, state, trainer.replay_state(), trainer.learners) if replay else None
@@ -156,4 +172,4 @@ class LearnerCore:
                 write_replay(self._run.folder, saved, self._rank)
             return progress
 
-        return write
+        return self._writer.submit(write)

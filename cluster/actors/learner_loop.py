@@ -101,7 +101,7 @@ class LearnerLoop:
             await self.call(self.core.halt)
             if measuring := self.core.measuring:
                 await asyncio.wait([asyncio.wrap_future(measuring)])
-        return await asyncio.to_thread(await self.call(self.core.snapshot, checkpoint, replay))
+        return await asyncio.wrap_future(await self.call(self.core.save, checkpoint, replay))
 
     def close(self) -> None:
         self._closed = True

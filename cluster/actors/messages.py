@@ -59,3 +59,5 @@ class LearnerReport:
     halted: bool = False
     """It has met a limit, and will make no more updates."""
     notes: list[str] = field(default_factory=list)
+    checkpointed: list[Progress] = field(default_factory=list)
+    """The counted checkpoints that it has written since its last report."""

@@ -203,7 +203,8 @@ class LearnerActor(_Actor):
         trainer = new_trainer(run, job, given.seed, job.learner.count)
         league = LeagueKeeper(run, job.league, given.seed) if job.league and not given.rank else None
         core = LearnerCore(run, trainer, job.stop, league, given.rank)
-        core.snapshot(checkpoint=True, replay=False)()
+        core.save(checkpoint=True, replay=False).result()
+        core.checkpoint_at(job.checkpoints)
         core.start_league()
         self._loop = LearnerLoop(core, ray.put, shared_inference=job.inference.count > 0)
         self._starting.close()

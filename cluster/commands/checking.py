@@ -18,11 +18,15 @@ commands = typer.Typer()
 @commands.command()
 def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = False) -> None:
     """Validate a job, and say what would run and how it would be evaluated."""
-    from cluster.jobs.loading import load_job
+    from cluster.jobs.loading import job_of, read_document
     from cluster.machine import check_memory
     from selfplay.errors import InputError
 
-    loaded = load_job(job, settings)
+    document, file = read_document(job, settings)
+    if document.values.get("sweep") is not None:
+        _check_sweep(job, settings, as_json)
+        return
+    loaded = job_of(document, file)
     loaded.check_rules(games=100)
     loaded.check_evaluation()
     loaded.check_engine(start=True)
@@ -83,6 +87,17 @@ def _use_of_records(job: "Job") -> str | None:
     if job.records is None:
         return None
     return f"{job.records.steps:,} updates before self-play, and {job.records.share:.0%} of the later ones"
+
+
+def _check_sweep(job: str, settings: list[str] | None, as_json: bool) -> None:
+    from cluster.experiments.queue import checked_entries
+    from cluster.experiments.sweep import read_sweep
+
+    entries = checked_entries(read_sweep(job, settings), address="auto", local=False)
+    if as_json:
+        print_json([entry.row() for entry in entries])
+    else:
+        print_table(["name", "state"], ([entry.job.name, entry.state] for entry in entries))
 
 
 def _schedule_span(job: "Job") -> str:

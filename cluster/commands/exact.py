@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cluster.commands.options import CheckpointOrGameArgument, ForceOption, JsonOption
-from cluster.commands.output import print_fields, print_json, print_table
+from cluster.commands.output import check_can_write, print_fields, print_json, print_table
 from selfplay.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def nashconv(
     if not solves and (precision, seconds) != (None, None):
         raise InputError("--precision and --seconds are for --policy cfr.")
     if save:
-        _check_can_save(save, force)
+        check_can_write(save, force)
     subject = Subject.open(target)
     kind = policy or ("search" if simulations else subject.default_kind)
     described = subject.describe(kind)
@@ -121,13 +121,6 @@ def _solve(tree: GameTree, precision: float, seconds: float) -> tuple[np.ndarray
     return table, described, {"iterations": iterations, "precision": precision, "reached": gap <= precision}
 
 
-def _check_can_save(path: Path, force: bool) -> None:
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: it must name a file in a folder that exists.")
-    if path.exists() and not force:
-        raise InputError(f"{path} exists. Choose another name, or add --force.")
-
-
 def _print_costliest(states: list[Decision]) -> None:
     def plays(state: Decision) -> str:
         likeliest = sorted(state.choices, key=lambda choice: -choice.probability)
@@ -143,7 +136,7 @@ def _print_costliest(states: list[Decision]) -> None:
             [
                 state.cost,
                 state.player,
-                " / ".join(state.information_state.strip().splitlines()) or "(start)",
+                " / ".join(state.situation.strip().splitlines()) or "(start)",
                 plays(state),
                 next(choice.name for choice in state.choices if choice.best),
             ]

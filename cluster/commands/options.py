@@ -19,3 +19,13 @@ CheckpointOrGameArgument = Annotated[
     str, typer.Argument(metavar="CHECKPOINT|GAME", help="A checkpoint, or a game's name.")
 ]
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+AddressOption = Annotated[
+    str | None,
+    typer.Option(help="A Ray cluster: http://HOST:8265 for its Jobs API, or auto or HOST:6379 on a node."),
+]
+LocalOption = Annotated[
+    bool,
+    typer.Option(
+        "--local", help="Train in this one process, with no Ray: repeatable, and open to a debugger."
+    ),
+]

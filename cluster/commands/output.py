@@ -1,8 +1,13 @@
 """Printing for people and for programs. Users' text is never read as markup."""
 
+import csv
+import io
 import json
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
+
+from selfplay.errors import InputError
 
 
 def print_json(value: Any) -> None:
@@ -33,3 +38,25 @@ def print_fields(fields: Iterable[tuple[str, Any]]) -> None:
     width = max(len(label) for label, _ in shown)
     for label, text in shown:
         print(f"{label:<{width}}  {text}")
+
+
+def as_csv(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_csv_cell, row) for row in [headers, *rows])
+    return text.getvalue()
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(value)
+    # A spreadsheet would run these as formulas.
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value
+
+
+def check_can_write(path: Path, force: bool) -> None:
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: it must name a file in a folder that exists.")
+    if path.exists() and not force:
+        raise InputError(f"{path} exists. Choose another name, or add --force.")

@@ -55,14 +55,16 @@ def runs(storage: StorageOption = "runs", as_json: JsonOption = False) -> None:
     """List the runs in a storage."""
     from cluster.runs.catalog import Catalog
 
-    rows = Catalog(storage).summaries()
+    catalog = Catalog(storage)
+    rows = catalog.summaries()
     if as_json:
         print_json(rows)
     elif rows:
         columns = ["name", "state", "game", "algorithm", "step", "games", "seconds", "metric", "value"]
         print_table(columns, ([row.get(column) for column in columns] for row in rows))
     else:
-        print(f"There are no runs in {storage}. Start one: selfplay train tic_tac_toe-alphazero")
+        absent = ", which does not exist" * catalog.is_missing()
+        print(f"There are no runs in {storage}{absent}. Start one: selfplay train tic_tac_toe-alphazero")
 
 
 @commands.command()

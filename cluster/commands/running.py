@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cluster import wording
-from cluster.commands.options import JobArgument, JsonOption, RunArgument, SetOption
+from cluster.commands.options import (
+    AddressOption,
+    JobArgument,
+    JsonOption,
+    LocalOption,
+    RunArgument,
+    SetOption,
+)
 from cluster.commands.output import print_fields, print_json
 from cluster.imports import rare_collections
 
@@ -19,18 +26,6 @@ if TYPE_CHECKING:
     from cluster.service.submission import JobsApi
 
 commands = typer.Typer()
-
-AddressOption = Annotated[
-    str | None,
-    typer.Option(help="A Ray cluster: http://HOST:8265 for its Jobs API, or auto or HOST:6379 on a node."),
-]
-
-LocalOption = Annotated[
-    bool,
-    typer.Option(
-        "--local", help="Train in this one process, with no Ray: repeatable, and open to a debugger."
-    ),
-]
 
 _POLL_SECONDS = 1.0
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cluster.commands.options import CheckpointArgument, ForceOption, JsonOption
-from cluster.commands.output import print_json, print_table
+from cluster.commands.output import check_can_write, print_json, print_table
 from selfplay.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,7 +61,8 @@ def play(
 def _print_position(view: View, told: int) -> None:
     for move in view.moves[told:]:
         if move.player != view.seat:
-            print(f"Player {move.player} plays {move.name or 'a move that you cannot see'}.")
+            rolled = f"rolls {'-'.join(map(str, move.dice))} and " * bool(move.dice)
+            print(f"Player {move.player} {rolled}plays {move.name or 'a move that you cannot see'}.")
     print(f"\n{view.text.rstrip()}\n")
 
 
@@ -186,8 +187,7 @@ def export(
     if network.model.architecture.step and encode is to_onnx:
         files[output.with_suffix(f".step{output.suffix}")] = step_to_onnx(network.model)
     for path in files:
-        if path.exists() and not force:
-            raise InputError(f"{path} exists. Choose another --output, or add --force.")
+        check_can_write(path, force)
     try:
         for path, content in files.items():
             path.write_bytes(content)

@@ -1,5 +1,6 @@
 """The JSON API. `docs/dashboard.md` lists its routes."""
 
+import json
 import math
 import secrets
 import threading
@@ -7,6 +8,7 @@ from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 import pyarrow as pa
+import safetensors.numpy
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
@@ -15,9 +17,12 @@ from cluster.dashboard.charts import Axis, Window, charts, event_marks
 from cluster.dashboard.comparison import group_runs
 from cluster.dashboard.context import CurrentContext
 from cluster.dashboard.play_session import PlaySession, View
+from cluster.dashboard.recorded import Moment, moment_of
 from cluster.dashboard.sql import Limits, QueryResult, run_query
 from cluster.runs.reader import Row
 from selfplay import export
+from selfplay.errors import InputError
+from selfplay.records import json_lines
 
 router = APIRouter(prefix="/api")
 
@@ -66,14 +71,16 @@ def checkpoint_file(
 ) -> Response:
     """`which` is a step, `latest` or `best`."""
     checkpoint = context.catalog.run(name).checkpoint(which)
-    if file_format == "onnx":
+    description: dict[str, Any] = {"run": name, "step": checkpoint.step}
+    if file_format == "onnx" or context.models.may_load(checkpoint.run):
         with context.models.lock:
             policy = context.models.policy(checkpoint)
-            content = export.to_onnx(
-                policy, {"run": name, "step": checkpoint.step, **export.describe(policy)}
-            )
-    else:
-        content = checkpoint.run.checkpoints.policy_file(checkpoint.step)
+            encode = export.to_onnx if file_format == "onnx" else export.to_safetensors
+            content = encode(policy, description | export.describe(policy))
+    else:  # the rest of the description would take running the run's code
+        description["architecture"] = checkpoint.manifest.architecture.model_dump(mode="json")
+        weights = safetensors.numpy.load(checkpoint.run.checkpoints.policy_file(checkpoint.step))
+        content = safetensors.numpy.save(weights, {"selfplay": json.dumps(description)})
     return _download(content, "application/octet-stream", f"{name}-{checkpoint.step}.{file_format}")
 
 
@@ -112,8 +119,9 @@ def query(
 @router.get("/query/preview", include_in_schema=False)  # for the pages alone
 def query_preview(context: CurrentContext, sql: str) -> Response:
     answer = _answer(context, sql)
-    rows = answer.rows[:_ROWS_PREVIEWED]
-    return JSONResponse(answer._asdict() | {"rows": rows, "total": len(answer.rows)})
+    return JSONResponse(
+        answer._asdict() | {"rows": answer.preview(_ROWS_PREVIEWED), "total": len(answer.rows)}
+    )
 
 
 def _answer(context: CurrentContext, sql: str) -> QueryResult:
@@ -140,6 +148,8 @@ def start_game(context: CurrentContext, wanted: NewGame) -> dict[str, Any]:
 
 class NewMove(BaseModel, extra="forbid"):
     action: int | None
+    turn: int | None = None
+    """How many moves you have made before this one. With it, a call that is repeated plays nothing twice."""
 
 
 @router.post("/games/{key}/moves")
@@ -147,5 +157,56 @@ def make_move(context: CurrentContext, key: str, wanted: NewMove) -> View:
     """With a null action, the checkpoint chooses for you."""
     with context.models.lock:
         session = context.models.session(key)
-        session.play(wanted.action)
+        made = session.own_actions
+        if wanted.turn in (None, len(made)):
+            session.play(wanted.action)
+        elif not (made and wanted.turn == len(made) - 1 and wanted.action in (None, made[-1])):
+            raise InputError(
+                f"You have made {len(made)} moves in this game, so that is its turn, and not {wanted.turn}."
+            )
         return session.view()
+
+
+class LinkedGame(NewGame):
+    id: str | None = None
+    moves: list[int] = []
+    its_choice: bool = False
+
+
+@router.post("/play", include_in_schema=False)  # for the pages alone
+def linked_game(context: CurrentContext, wanted: LinkedGame) -> dict[str, Any]:
+    """The same request gives the same answer, whatever the server still holds."""
+    run, game_id = context.catalog.run(wanted.run), wanted.id or context.deals.new_id()
+    checkpoint = run.checkpoint(wanted.checkpoint)
+    with context.models.lock:
+        seed = context.deals.seed(game_id)
+        session = context.models.linked_session(checkpoint, wanted.seat, wanted.simulations, seed)
+        session.go_to(wanted.moves)
+        if wanted.its_choice:
+            session.play(None)
+        return {
+            "id": game_id,
+            "checkpoint": checkpoint.step,
+            "names": [str(checkpoint.step), str(wanted.checkpoint)],
+            "seat": wanted.seat,
+            "simulations": session.simulations,
+            "moves": list(session.own_actions),
+            "view": session.view(),
+        }
+
+
+@router.get("/recorded", include_in_schema=False)  # for the pages alone
+def recorded_game(
+    context: CurrentContext,
+    run: str,
+    checkpoint: int,
+    number: Annotated[int, Query(ge=0)] = 0,
+    move: Annotated[int, Query(ge=0)] = 0,
+) -> Moment:
+    found = context.catalog.run(run)
+    context.models.check_trusted(found)
+    lines = json_lines.split(found.checkpoints.games(checkpoint) or b"")
+    if number >= len(lines):
+        raise InputError(f"The checkpoint of step {checkpoint:,} has {len(lines)} recorded games.")
+    with context.models.lock:
+        return moment_of(found.game, json_lines.parse(lines[number], found.game.openspiel), move)

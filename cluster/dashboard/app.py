@@ -15,6 +15,7 @@ from starlette.exceptions import HTTPException
 from cluster.dashboard import api, pages
 from cluster.dashboard.access import Access
 from cluster.dashboard.context import Context
+from cluster.dashboard.linked_games import Deals
 from cluster.dashboard.models import Models, Untrusted
 from cluster.runs.catalog import DAMAGE, Catalog, NoSuchRun
 from selfplay.errors import InputError
@@ -23,7 +24,7 @@ from selfplay.errors import InputError
 def create_app(storage: str, access: Access, trust_code: bool = False) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(title="selfplay", docs_url=None, redoc_url=None, openapi_url="/api/openapi.json")
-    app.state.context = Context(Catalog(storage), Models(trust_code))
+    app.state.context = Context(Catalog(storage), Models(trust_code), Deals(access.token))
     app.include_router(api.router)
     app.include_router(pages.router)
     app.add_api_route("/plotly-{version}.js", _plotly, include_in_schema=False)

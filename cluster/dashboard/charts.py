@@ -22,6 +22,7 @@ _POINTS_PER_LINE = 300
 _POINTS_PER_CHART = 4000
 _FEWEST_POINTS = 24
 _MOST_MARKS = 100
+_MOST_PAST_A_MARK = 0.1
 _MARKED_EVENTS = {"scale": "scale", "restart": "restart", "change": "change", "start": "resume"}
 
 
@@ -74,7 +75,7 @@ class _Source(NamedTuple):
     kind: Kind
 
 
-def _style(metric: str, is_result: bool) -> ChartStyle:
+def chart_style(metric: str, is_result: bool) -> ChartStyle:
     if metric in _STYLES:
         return _STYLES[metric]
     words = metric.replace("_", " ")
@@ -96,11 +97,35 @@ def _split(table: pa.Table, keys: pa.ChunkedArray, axis: Axis) -> Iterator[tuple
             yield int(rows[0]), Curve(x, y, low, high).take(rows)
 
 
+def _at_marks(run: Run, curve: Curve) -> Curve:
+    """Games come in batches, so a counted checkpoint lies a little past its mark. It is drawn there."""
+    if not (every := run.job().get("checkpoints", {}).get("every_games")):
+        return curve
+    past = curve.x % every
+    return curve._replace(x=np.where(past <= _MOST_PAST_A_MARK * every, curve.x - past, curve.x))
+
+
+def curve_of(run: Run, metric: str, axis: Axis) -> Curve | None:
+    """Of a result, the headline policy's if it has one."""
+    results = run.results().filter(pc.field("metric") == metric)
+    if not results.num_rows:
+        table = run.metrics().filter(pc.field("metric") == metric)
+        return (
+            next((curve for _, curve in _split(table, table["metric"], axis)), None)
+            if table.num_rows
+            else None
+        )
+    found = {results["policy"][row].as_py(): curve for row, curve in _split(results, results["policy"], axis)}
+    curve = found.get(run.record.headline, next(iter(found.values()), None))
+    return _at_marks(run, curve) if curve and axis == "games" else curve
+
+
 def _sources(run: Run, axis: Axis, headline_only: bool) -> dict[_Source, Curve]:
     found = {}
     results, metrics = run.results(), run.metrics()
     keys = pc.binary_join_element_wise(results["metric"], results["policy"], " ")
     for row, curve in _split(results, keys, axis):
+        curve = _at_marks(run, curve) if axis == "games" else curve
         metric, policy, exact = (results[column][row].as_py() for column in ("metric", "policy", "exact"))
         chart, _, subset = metric.removesuffix("_lower_bound").partition("/")
         kind: Kind = "bound" if metric.endswith("_lower_bound") else "exact" if exact else "estimate"
@@ -126,6 +151,18 @@ def _thinned(group: list[tuple[Curve, bool]], kind: Kind, window: Window, points
             parts, points, hold_last=[finished and kind != "metric" for _, finished in group]
         )
     return (curves.averaged if kind == "metric" else curves.extremes)(parts[0], points)
+
+
+def _measured(group: list[tuple[Curve, bool]], window: Window, points: int) -> dict[str, list[float]] | None:
+    """A median is drawn between its runs' results, so they are shown beside it."""
+    if len(group) == 1:
+        return None
+    each = max(_FEWEST_POINTS, points // len(group))
+    parts = [curves.extremes(curve.within(window.start, window.end), each) for curve, _ in group]
+    return {
+        "x": np.concatenate([part.x for part in parts]).tolist(),
+        "y": np.concatenate([part.y for part in parts]).tolist(),
+    }
 
 
 def _columns(curve: Curve) -> dict[str, list[float] | None]:
@@ -160,10 +197,11 @@ def charts(groups: Sequence[Group], window: Window) -> list[dict[str, Any]]:
                     "kind": source.kind,
                     "runs": len(group_curves),
                     **_columns(_thinned(group_curves, source.kind, window, points)),
+                    "measured": _measured(group_curves, window, points) if source.kind != "metric" else None,
                 }
             )
     drawn = [
-        {"metric": metric, **_style(metric, each[0]["kind"] != "metric")._asdict(), "lines": each}
+        {"metric": metric, **chart_style(metric, each[0]["kind"] != "metric")._asdict(), "lines": each}
         for metric, each in lines.items()
     ]
     rank = {metric: place for place, metric in enumerate(_STYLES)}

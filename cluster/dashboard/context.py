@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from cluster.dashboard.linked_games import Deals
 from cluster.dashboard.models import Models
 from cluster.runs.catalog import DAMAGE, Catalog, Damaged
 from cluster.runs.reader import Run
@@ -15,10 +16,12 @@ from cluster.runs.reader import Run
 class Context:
     catalog: Catalog
     models: Models
+    deals: Deals
 
     def readable(self, names: Iterable[str]) -> tuple[list[Run], list[Damaged]]:
         """The runs whose charts can be drawn, and why the others' cannot."""
-        runs, damaged = [], []
+        runs: list[Run] = []
+        damaged = []
         for name in dict.fromkeys(names):
             try:
                 run = self.catalog.run(name)

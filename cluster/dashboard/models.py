@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
-from cluster.dashboard.play_session import PlaySession
+from cluster.dashboard.play_session import DEFAULT_SIMULATIONS, PlaySession, can_search
 from cluster.dashboard.strategy import Strategy
 from cluster.runs.reader import Checkpoint, Run
 from selfplay.environments.settings import module_of
@@ -57,11 +57,7 @@ class Models:
         return self._trust_code or not needs_code(run)
 
     def policy(self, checkpoint: Checkpoint, kind: str | None = None) -> NetworkPolicy:
-        if not self.may_load(checkpoint.run):
-            raise Untrusted(
-                "This run's game, network or algorithm is Python code, which the dashboard does not run unasked. "
-                "If you trust everyone who can write to this storage, start it with --trust-game-code."
-            )
+        self.check_trusted(checkpoint.run)
         return self._policies.use((checkpoint.run, checkpoint.step, kind), lambda: checkpoint.policy(kind))
 
     def strategy(self, checkpoint: Checkpoint, kind: str | None) -> Strategy:
@@ -73,6 +69,23 @@ class Models:
         key = secrets.token_urlsafe(16)
         self._sessions.use(key, lambda: session)
         return key
+
+    def linked_session(
+        self, checkpoint: Checkpoint, seat: int, simulations: int | None, seed: int
+    ) -> PlaySession:
+        """Held only to save searching the earlier moves again."""
+        policy = self.policy(checkpoint)
+        if simulations is None:
+            simulations = DEFAULT_SIMULATIONS * can_search(policy)
+        given = policy, seat, simulations, seed
+        return self._sessions.use(given, lambda: PlaySession(*given))
+
+    def check_trusted(self, run: Run) -> None:
+        if not self.may_load(run):
+            raise Untrusted(
+                "This run's game, network or algorithm is Python code, which the dashboard does not run unasked. "
+                "If you trust everyone who can write to this storage, start it with --trust-game-code."
+            )
 
     def session(self, key: str) -> PlaySession:
         def expired() -> PlaySession:

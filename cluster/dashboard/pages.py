@@ -22,10 +22,12 @@ from cluster.dashboard.comparison import Group, differences, group_runs
 from cluster.dashboard.context import CurrentContext
 from cluster.dashboard.play_session import DEFAULT_SIMULATIONS, MOST_SIMULATIONS, can_search
 from cluster.runs.reader import Row, best_result
+from selfplay.errors import InputError
 
 router = APIRouter(include_in_schema=False)
 
 _DECISIONS_PER_PAGE = 24
+_RUNS_PER_PAGE = 200
 _EVENTS_LISTED = 100
 
 Column = Literal[
@@ -77,23 +79,33 @@ def runs_page(
     state: str = "",
     sort: Column = "created",
     order: Literal["ascending", "descending"] = "descending",
+    sweep: str = "",
+    page: Annotated[int, Query(ge=1)] = 1,
 ) -> Response:
-    every = run_list.all_rows(context.catalog)
-    rows = run_list.arrange(every, q, state, sort, order == "descending")
+    every = context.catalog.summaries()
+    of_sweep = [row for row in every if sweep in ("", row.get("sweep"))]
+    matches = run_list.arrange(of_sweep, q, state, sort, order == "descending")
+    first = min(page - 1, max(len(matches) - 1, 0) // _RUNS_PER_PAGE) * _RUNS_PER_PAGE
+    rows = [run_list.with_curve(context.catalog, row) for row in matches[first : first + _RUNS_PER_PAGE]]
     counts = Counter(row["state"] for row in every)
     first_run = shlex.join(
         ["selfplay", "train", "tic_tac_toe-alphazero", "--set", f"storage={context.catalog.root.location}"]
     )
-    view: dict[str, Any] = {"q": q, "state": state, "sort": sort, "order": order}
+    view: dict[str, Any] = {"q": q, "state": state, "sort": sort, "order": order, "sweep": sweep}
+    view |= {"first": first, "matches": len(matches), "page": first // _RUNS_PER_PAGE + 1}
+    view |= {
+        "sweeps": Counter(row["sweep"] for row in every if row.get("sweep")),
+        "missing": context.catalog.is_missing(),
+    }
     return render(request, "runs.html", rows=rows, counts=counts, first_run=first_run, **view)
 
 
 @router.get("/runs/{name}")
 def run_page(request: Request, context: CurrentContext, name: str) -> Response:
     run = context.catalog.run(name)
-    run.metrics()  # a damaged table is reported here, not left as an empty chart
+    _, unreadable = context.readable([name])  # said here, and not left as an empty chart
     job, steps = run.job(), run.checkpoints.steps()
-    results = {row["step"]: row for row in run.headline_results()}
+    results = {} if unreadable else {row["step"]: row for row in run.headline_results()}
     return render(
         request,
         "run.html",
@@ -104,7 +116,8 @@ def run_page(request: Request, context: CurrentContext, name: str) -> Response:
         steps=steps[::-1],
         results=results,
         best=best_result(results[step] for step in steps if step in results),
-        events=run.events().to_pylist()[::-1][:_EVENTS_LISTED],
+        events=[] if unreadable else run.events().to_pylist()[::-1][:_EVENTS_LISTED],
+        unreadable=unreadable,
         loadable=context.models.may_load(run),
     )
 
@@ -123,8 +136,12 @@ def compare_page(
     context: CurrentContext,
     run: Annotated[list[str] | None, Query()] = None,
     seeds: Literal["joined", "apart"] = "joined",
+    sweep: str | None = None,
 ) -> Response:
-    runs, damaged = context.readable(run or [])
+    members = (
+        [row["name"] for row in context.catalog.summaries() if row.get("sweep") == sweep] if sweep else []
+    )
+    runs, damaged = context.readable([*(run or []), *members])
     groups = group_runs(runs, seeds == "joined")
     return render(
         request,
@@ -170,6 +187,20 @@ def play_page(
         simulations=simulations if searches else None,
         most_simulations=MOST_SIMULATIONS,
     )
+
+
+@router.get("/runs/{name}/games")
+def games_page(
+    request: Request, context: CurrentContext, name: str, checkpoint: int | None = None, number: int = 0
+) -> Response:
+    run = context.catalog.run(name)
+    context.models.check_trusted(run)
+    steps = run.checkpoints.steps_with_games()
+    if checkpoint is not None and checkpoint not in steps:
+        raise InputError(f"{name} has no recorded games of step {checkpoint:,}.")
+    count = (run.checkpoints.games(checkpoint or steps[-1]) or b"").count(b"\n") if steps else 0
+    view: dict[str, Any] = {"steps": steps, "count": count, "checkpoint": checkpoint, "number": number}
+    return render(request, "games.html", run=run, job=run.job(), status=run.status(), **view)
 
 
 @router.get("/runs/{name}/strategy")

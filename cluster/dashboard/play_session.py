@@ -1,12 +1,15 @@
 """A person's game against a checkpoint, in the browser or the terminal."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cluster.dashboard.positions import SLOT, Board, new_position
+from cluster.dashboard.positions import SLOT, new_position
+from cluster.dashboard.scenes import Backgammon, Board
 from selfplay.errors import InputError
 from selfplay.games import TERMINAL, States
+from selfplay.games.hands import Hand
 from selfplay.masks import masked_softmax, sample_actions
 from selfplay.policy import NetworkPolicy
 from selfplay.search import SearchPolicy, SearchSettings
@@ -43,6 +46,7 @@ class Move:
     action: int | None
     name: str | None
     """Both None when the person may not know."""
+    dice: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class View:
     seat: int
     text: str
     board: Board | None
+    hand: Hand | None
+    backgammon: Backgammon | None
     moves: list[Move]
     advice: PositionAnalysis | None
     """On the person's move. None once the game is over."""
@@ -61,11 +67,23 @@ class View:
     outcome: str | None
 
 
+def _joined(first: Option, second: Option) -> Option:
+    shares = {
+        name: getattr(first, name) + getattr(second, name)
+        for name in ("prior", "search", "played")
+        if getattr(first, name) is not None
+    }
+    return replace(max(first, second, key=lambda option: (option.played, option.action_value or 0)), **shares)
+
+
 def can_search(policy: NetworkPolicy) -> bool:
-    return policy.model.architecture.can_search and policy.game.search_obstacle() is None
+    architecture = policy.model.architecture
+    return architecture.can_search and bool(architecture.step or policy.game.search_obstacle() is None)
 
 
 class PlaySession:
+    """The seed and the person's moves decide everything, so a game can be taken back, or made again."""
+
     def __init__(self, policy: NetworkPolicy, seat: int, simulations: int | None, seed: int) -> None:
         self._spec = spec = policy.game.spec
         if not 0 <= seat < spec.players:
@@ -74,35 +92,45 @@ class PlaySession:
             simulations = DEFAULT_SIMULATIONS if can_search(policy) else 0
         if not 0 <= simulations <= MOST_SIMULATIONS:
             raise InputError(f"Simulations go from 0 to {MOST_SIMULATIONS:,}, not {simulations}.")
-        self._policy, self._seat = policy, seat
+        self._policy, self._seat, self._seed, self.simulations = policy, seat, seed, simulations
         self._search = SearchSettings(simulations=simulations) if simulations else None
-        # A stream of its own, so that its choices say nothing about the deal.
-        self._rng = np.random.default_rng([seed, 1])
-        self._position = new_position(policy.game, seed)
+        self._analyses: dict[tuple[int, ...], PositionAnalysis] = {}
+        self._start()
+
+    def _start(self) -> None:
+        self._position = new_position(self._policy.game, self._seed)
+        self.own_actions: list[int] = []
+        self._history: list[int] = []
         self._moves: list[Move] = []
         self._last_reply: PositionAnalysis | None = None
         self._let_checkpoint_move()
 
     def play(self, action: int | None) -> None:
         """The person's move, or with None the checkpoint's choice for them, and then the replies."""
-        if self._advice is None:
+        if self._position.player == TERMINAL:
             raise InputError("The game is over.")
         if action is None:
-            action = self._choose(self._advice)
-        if action not in (option.action for option in self._advice.options):
+            action = self._choose(self._analysis())
+        if action not in np.flatnonzero(self._position.states().masks(SLOT)[0]).tolist():
             raise InputError(f"Action {action} is not legal here.")
+        self.own_actions.append(action)
         self._make(action)
         self._let_checkpoint_move()
+
+    def go_to(self, own_actions: Sequence[int]) -> None:
+        if list(own_actions[: len(self.own_actions)]) != self.own_actions:
+            self._start()
+        for action in own_actions[len(self.own_actions) :]:
+            self.play(action)
 
     def view(self) -> View:
         position = self._position
         over = position.player == TERMINAL
         return View(
             seat=self._seat,
-            text=position.text(self._seat),
-            board=position.board(),
+            **vars(position.scene(self._seat)),
             moves=list(self._moves),
-            advice=self._advice,
+            advice=None if over else self._analysis(),
             last_reply=None if self._spec.hidden else self._last_reply,
             returns=position.returns if over else None,
             outcome=self._outcome(position.returns) if over else None,
@@ -110,21 +138,34 @@ class PlaySession:
 
     def _let_checkpoint_move(self) -> None:
         while self._position.player not in (self._seat, TERMINAL):
-            self._last_reply = self._analyze()
+            self._last_reply = self._analysis()
             self._make(self._choose(self._last_reply))
-        self._advice = self._analyze() if self._position.player == self._seat else None
+
+    def _random(self, purpose: int) -> np.random.Generator:
+        """A stream for each move, so that choices say nothing of the deal, and a move taken back changes no other."""
+        return np.random.default_rng([self._seed, purpose, *self._history, len(self._history)])
+
+    def _analysis(self) -> PositionAnalysis:
+        if (key := tuple(self._history)) not in self._analyses:
+            analysis, alike = self._analyze(), dict[str | int, Option]()
+            for option in analysis.options:
+                result = self._position.result_key(option.action)
+                alike[result] = _joined(alike[result], option) if result in alike else option
+            self._analyses[key] = replace(analysis, options=list(alike.values()))
+        return self._analyses[key]
 
     def _choose(self, analysis: PositionAnalysis) -> int:
         weights = np.array([[option.played for option in analysis.options]])
-        return analysis.options[sample_actions(weights, self._rng)[0]].action
+        return analysis.options[sample_actions(weights, self._random(1))[0]].action
 
     def _make(self, action: int) -> None:
         position = self._position
         if position.player == self._seat or position.moves_are_public:
-            self._moves.append(Move(position.player, action, position.action_name(action)))
+            self._moves.append(Move(position.player, action, position.action_name(action), position.dice()))
         # Even the number of hidden moves in a row can tell something, as in phantom games.
         elif not self._moves or self._moves[-1].player != position.player:
             self._moves.append(Move(position.player, None, None))
+        self._history.append(action)
         position.play(action)
 
     def _analyze(self) -> PositionAnalysis:
@@ -176,7 +217,7 @@ class PlaySession:
 
     def _searched(self, search: SearchSettings, states: States) -> Analysis:
         """Built for each move, so that the games which a server holds keep no trees."""
-        policy, seed = self._policy, int(self._rng.integers(2**31))
+        policy, seed = self._policy, int(self._random(2).integers(2**31))
         return SearchPolicy(policy.game, policy.model, search, seed, policy.inference).analyze(states, SLOT)
 
     def _outcome(self, returns: list[float]) -> str:

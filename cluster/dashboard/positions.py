@@ -1,29 +1,19 @@
 """One game in progress, as a person at one seat may see it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 import numpy as np
 
+from cluster.dashboard.scenes import Scene, dice_of, scene_of
 from selfplay.games import TERMINAL, Game, States
-from selfplay.games.native import native_game
+from selfplay.games.hands import move_name
 from selfplay.games.openspiel import OpenSpielStates
 
 SLOT = np.arange(1)
 
 # OpenSpiel does not say which moves everybody sees, and a hidden move's name would give it away.
 _PUBLIC_MOVES = {"kuhn_poker", "leduc_poker", "liars_dice", "universal_poker", "python_kuhn_poker"}
-_BOARDS = {"tic_tac_toe", "connect_four", "hex", "othello"}
 _MOST_NUMBERS_SHOWN = 200
-
-
-@dataclass(frozen=True)
-class Board:
-    kind: str
-    cells: list[list[int]]
-    """Rows from the top: 0 for empty, else the owner's seat + 1."""
-    actions: list[list[int]]
-    """The action that plays on each cell."""
 
 
 class Position(ABC):
@@ -43,10 +33,14 @@ class Position(ABC):
     def action_name(self, action: int) -> str: ...
 
     @abstractmethod
-    def text(self, seat: int) -> str: ...
+    def scene(self, seat: int) -> Scene: ...
 
-    def board(self) -> Board | None:
-        return None
+    def dice(self) -> list[int]:
+        return []
+
+    def result_key(self, action: int) -> str | int:
+        """Equal for actions that are the same move to a person."""
+        return action
 
 
 def new_position(game: Game, seed: int) -> Position:
@@ -61,7 +55,6 @@ class _OpenSpielPosition(Position):
         assert isinstance(pool, OpenSpielStates)
         self._pool = pool
         self._pool.reset(SLOT)
-        self._rng = np.random.default_rng(seed)
         self._read_state()
         self.moves_are_public = not game.spec.hidden or self._kind.short_name in _PUBLIC_MOVES
 
@@ -71,37 +64,24 @@ class _OpenSpielPosition(Position):
         self.returns = list(map(float, self._state.returns())) if self.player == TERMINAL else []
 
     def states(self) -> States:
-        return self._game.hold([self._state], int(self._rng.integers(2**31)))
+        return self._game.hold([self._state])
 
     def play(self, action: int) -> None:
         self._pool.step(SLOT, np.array([action]))
         self._read_state()
 
     def action_name(self, action: int) -> str:
-        return self._state.action_to_string(self.player, action)
+        return move_name(self._state, action)
 
-    def text(self, seat: int) -> str:
-        # Universal poker's observation leaves out the board cards.
-        if self._kind.provides_observation_string and self._kind.short_name != "universal_poker":
-            return self._state.observation_string(seat).replace("][", "]\n[")
-        if not self._game.spec.hidden:
-            return str(self._state)
-        if self._kind.provides_information_state_string:
-            return self._state.information_state_string(seat)
-        return "OpenSpiel has no text for what one player of this game sees."
+    def dice(self) -> list[int]:
+        return dice_of(self._state)
 
-    def board(self) -> Board | None:
-        kind = self._kind.short_name
-        native = native_game(self._game.openspiel) if kind in _BOARDS else None
-        if native is None:
-            return None
-        seen = native.hold([self._state]).observe(SLOT, players=np.zeros(1, np.int64))
-        planes = seen.features[0, :-2].reshape(native.spec.tensor_shape).astype(int)
-        cells = planes[0] + 2 * planes[1]
-        actions = np.arange(cells.size).reshape(cells.shape)
-        if kind == "connect_four":
-            cells, actions = cells[::-1], actions % cells.shape[1]
-        return Board(kind, cells.tolist(), actions.tolist())
+    def result_key(self, action: int) -> str | int:
+        """Backgammon has an id for each order of a move's two parts."""
+        return str(self._state.child(action)) if self._kind.short_name == "backgammon" else action
+
+    def scene(self, seat: int) -> Scene:
+        return scene_of(self._game, self._state, seat)
 
 
 class _EnvironmentPosition(Position):
@@ -122,9 +102,10 @@ class _EnvironmentPosition(Position):
     def action_name(self, action: int) -> str:
         return f"action {action}"
 
-    def text(self, seat: int) -> str:
+    def scene(self, seat: int) -> Scene:
         score = f"Return so far: {self.returns[seat]:g}"
         if self.player != seat:
-            return score
+            return Scene(score)
         seen = self._pool.observe(SLOT).features[0, : -len(self.returns)]
-        return f"Observation: {np.array2string(seen, precision=3, threshold=_MOST_NUMBERS_SHOWN)}\n{score}"
+        numbers = np.array2string(seen, precision=3, threshold=_MOST_NUMBERS_SHOWN)
+        return Scene(f"Observation: {numbers}\n{score}")

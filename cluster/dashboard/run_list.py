@@ -1,12 +1,14 @@
 """The rows of the runs page: filtered, sorted, each with a sparkline of its headline result."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from cluster.runs.catalog import Catalog, Damaged
-from cluster.runs.reader import Row, Run
+from cluster.runs.catalog import DAMAGE, Catalog
+from cluster.runs.reader import Row, best_result
 
 _SPARKLINE_POINTS = 24
-_SEARCHED = ("name", "game", "algorithm", "state")
+_SEARCHED = ("name", "game", "algorithm", "state", "sweep")
 
 
 def _sparkline(results: list[Row]) -> str:
@@ -22,20 +24,19 @@ def _sparkline(results: list[Row]) -> str:
     )
 
 
-def _row(run: Run) -> Row:
-    results = run.results().select(["step", "metric", "policy", "value"]).to_pylist()
-    return run.summary() | {"sparkline": _sparkline(run.headline_results(results))}
-
-
-def all_rows(catalog: Catalog) -> list[Row]:
-    return [row.summary() if isinstance(row, Damaged) else row for row in catalog.read_each(_row)]
+def with_curve(catalog: Catalog, row: Row) -> Row:
+    """Only the rows that are shown have their results read. A run's own page says why they cannot be."""
+    with suppress(*DAMAGE):
+        results = catalog.headline_results(row["name"])
+        return row | {"sparkline": _sparkline(results), "best": best_result(results)}
+    return row
 
 
 def arrange(rows: list[Row], words: str, state: str, column: str, descending: bool) -> list[Row]:
     """The rows that hold every word. Those with nothing in the sorted column come last either way."""
 
     def matches(row: Row) -> bool:
-        text = " ".join(row.get(key, "") for key in _SEARCHED).lower()
+        text = " ".join(row.get(key) or "" for key in _SEARCHED).lower()
         return state in ("", row["state"]) and all(word in text for word in words.lower().split())
 
     def key(row: Row) -> tuple:

@@ -1,8 +1,7 @@
 """SQL over `runs`, `metrics`, `results` and `league`, in a process of its own that is ended at its limits."""
 
-import csv
-import io
 import json
+import math
 import os
 import sys
 import tempfile
@@ -18,7 +17,8 @@ import numpy as np
 import psutil
 import pyarrow as pa
 
-from cluster.runs.catalog import Catalog, Damaged
+from cluster.commands.output import as_csv
+from cluster.runs.catalog import DAMAGE, Catalog, Damaged
 from cluster.runs.reader import Row, Run
 from cluster.runs.tables import SCHEMAS, TableName
 from selfplay.errors import InputError
@@ -39,6 +39,7 @@ TABLES = {
             ("exact", pa.bool_()),
             ("reason", pa.string()),
             ("job", pa.string()),
+            ("sweep", pa.string()),
         ]
     ),
     "metrics": SCHEMAS["metrics"].insert(0, _RUN_COLUMN),
@@ -95,21 +96,24 @@ class QueryResult(NamedTuple):
     warnings: list[str]
 
     def objects(self) -> list[Row]:
-        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+        """JSON has no NaN and no infinity, so they are null."""
+        rows = json.loads(json.dumps(self.rows), parse_constant=lambda _: None)
+        return [dict(zip(self.columns, row, strict=True)) for row in rows]
 
     def csv(self) -> str:
-        text = io.StringIO()
-        csv.writer(text).writerows(map(_csv_cell, row) for row in [self.columns, *self.rows])
-        return text.getvalue()
+        return as_csv(self.columns, self.rows)
+
+    def preview(self, count: int) -> list[list[Any]]:
+        return [list(map(_for_a_browser, row)) for row in self.rows[:count]]
 
 
-def _csv_cell(value: Any) -> Any:
+def _for_a_browser(value: Any) -> Any:
+    """Its numbers are doubles, so any other goes as text."""
     if isinstance(value, list | dict):
-        return json.dumps(value)
-    # A spreadsheet would run these as formulas.
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return value
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"number": json.dumps(value)}
+    return {"number": f"{value:,}"} if isinstance(value, int) and abs(value) > 2**53 else value
 
 
 def run_query(catalog: Catalog, sql: str, limits: Limits) -> QueryResult:
@@ -119,9 +123,9 @@ def run_query(catalog: Catalog, sql: str, limits: Limits) -> QueryResult:
             stack.enter_context(tempfile.TemporaryFile()) for _ in range(2 + len(TABLES))
         )
         tables = dict(zip(TABLES, table_files, strict=True))
-        # Metrics are nearly all of the bytes, and few runs have a league.
-        named: list[TableName] = [name for name in ("metrics", "league") if name in sql.lower()]
-        damaged = _write_tables(catalog, tables, named)
+        # Reading the tables is most of the work.
+        named: list[TableName] = [name for name in ("metrics", "results", "league") if name in sql.lower()]
+        warnings = _write_tables(catalog, tables, named)
         descriptors = {
             "tables": {name: file.fileno() for name, file in tables.items()},
             "reply": reply_file.fileno(),
@@ -133,20 +137,28 @@ def run_query(catalog: Catalog, sql: str, limits: Limits) -> QueryResult:
         reply = json.load(reply_file)
     if "error" in reply:
         raise InputError(reply["error"])
-    warnings = [f"{name} could not be read, so its rows are missing: {reason}" for name, reason in damaged]
+    if catalog.is_missing():
+        warnings.append(f"The storage {catalog.root.location} does not exist.")
     return QueryResult(**reply, warnings=warnings)
 
 
-def _write_tables(catalog: Catalog, files: Mapping[str, IO[bytes]], named: list[TableName]) -> list[Damaged]:
-    """Gives the runs that it had to leave out."""
+def _write_tables(catalog: Catalog, files: Mapping[str, IO[bytes]], named: list[TableName]) -> list[str]:
+    """Gives a warning for all that it had to leave out."""
+    warnings = []
 
     def read(run: Run) -> tuple[Row, dict[str, pa.Table]]:
+        tables: dict[str, pa.Table] = {}
         row = run.summary() | {
             "created": datetime.fromtimestamp(run.record.created, UTC),
             "reason": run.status().reason,
             "job": json.dumps(run.job()),
         }
-        return row, {"results": run.results(), **{name: run.table(name).read() for name in named}}
+        for name in named:
+            try:
+                tables[name] = getattr(run, name)()
+            except DAMAGE as error:
+                warnings.append(f"The {name} of {run.name} could not be read, so they are missing: {error}")
+        return row, tables
 
     found = catalog.read_each(read)
     runs = [(each.summary(), {}) if isinstance(each, Damaged) else each for each in found]
@@ -162,7 +174,10 @@ def _write_tables(catalog: Catalog, files: Mapping[str, IO[bytes]], named: list[
                     run = pa.DictionaryArray.from_arrays(np.full(len(table), index, np.int32), names)
                     file.write(table.add_column(0, _RUN_COLUMN, run))
         files[name].flush()
-    return [each for each in found if isinstance(each, Damaged)]
+    damaged = (each for each in found if isinstance(each, Damaged))
+    return warnings + [
+        f"{name} could not be read, so its rows are missing: {reason}" for name, reason in damaged
+    ]
 
 
 def _run_sandbox(request: IO[bytes], files: list[IO[bytes]], limits: Limits) -> None:

@@ -66,11 +66,9 @@ def distinct(names: list[str]) -> list[str]:
 
 
 def plain(value: Any) -> Any:
-    """What JSON can hold."""
-    if value is None or isinstance(value, int | str):
+    """What Python's JSON can hold."""
+    if value is None or isinstance(value, int | float | str):
         return value
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
     if isinstance(value, decimal.Decimal):
         return int(value) if value.as_tuple().exponent == 0 else float(value)
     if isinstance(value, list | tuple):

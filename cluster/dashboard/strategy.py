@@ -45,16 +45,17 @@ class Strategy:
 
     @cached_property
     def _names(self) -> np.ndarray:
-        return np.array(
-            [self.tree.describe(row).lower() for row in range(len(self.tree))], np.dtypes.StringDType()
+        names = (
+            f"{self.explanation.situation(row)} {self.tree.describe(row)}" for row in range(len(self.tree))
         )
+        return np.array([name.lower() for name in names], np.dtypes.StringDType())
 
     def rows(self, costliest_first: bool, player: int | None, containing: str) -> np.ndarray:
         rows = self._by_cost if costliest_first else np.arange(len(self.tree))
         if player is not None:
             rows = rows[self.tree.player[rows] == player]
-        if containing and self.searchable:
-            rows = rows[np.strings.find(self._names[rows], containing.lower()) >= 0]
+        for word in containing.lower().split() if self.searchable else ():
+            rows = rows[np.strings.find(self._names[rows], word) >= 0]
         return rows
 
     def decisions(self, rows: np.ndarray) -> list[Decision]:

@@ -26,7 +26,15 @@ RESUME_KEYS = (
         "recovery",
         "algorithm.warm_up*",
     ),
-    *("evaluator.engine*", "records.steps", "records.share", "league.share", "league.choose", "league.games"),
+    *(
+        "evaluator.engine*",
+        "evaluator.every_checkpoint",
+        "records.steps",
+        "records.share",
+        "league.share",
+        "league.choose",
+        "league.games",
+    ),
     *(f"algorithm.*{ending}" for ending in _RATES_AND_SCHEDULES),
 )
 

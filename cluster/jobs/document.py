@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
@@ -26,13 +26,21 @@ _TEXT_KEYS: set[Key] = {
 }
 _NAMED_BY_USERS: Key = ("workers", "resources")
 _FILE_LISTS: set[Key] = {("records", "files"), ("environment", "files"), ("league", "opponents")}
-_ARGS: Key = ("network", "args")
+_MODULES: set[Key] = {("network",), ("network", "dynamics"), ("network", "prediction")}
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = {"", "~", "null", "Null", "NULL"}
 # YAML takes only spaces for these gaps. Web pages give no-break spaces, and people line values up with tabs.
 _GAPS = re.compile(r"^[ \xa0]+|(?<=[:,{])[ \t\xa0]+|(?<![ \t\xa0])[ \t\xa0]++(?=[#}]|\r?$)", re.MULTILINE)
 _INTEGER = re.compile(r"[-+]?[0-9](_?[0-9]){0,30}")
 _REAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+
+
+def _is_argument(key: Key) -> bool:
+    return any(key[: len(module) + 1] == (*module, "args") for module in _MODULES)
+
+
+def _swept(key: Key) -> Key:
+    return tuple(part for each in key[1:] for part in each.split("."))
 
 
 @dataclass
@@ -65,6 +73,10 @@ class Document:
         if not equals or not all(key) or len(key) > MOST_DEPTH:
             raise InputError(f"--set takes dotted.key=value, such as workers.count=4, not '{assignment}'.")
         source = reader.source = f"--set {'.'.join(key)}"
+        is_text = (key in _TEXT_KEYS and text not in _NULLS) or (key[-1] == "kind" and names_file(text))
+        self.put(key, text if is_text else reader.read(text, key), source)
+
+    def put(self, key: Key, value: Any, source: str) -> None:
         section = self.values
         for depth, part in enumerate(key[:-1], start=1):
             if section.get(part) is None:
@@ -72,8 +84,7 @@ class Document:
             section = section[part]
             if not isinstance(section, dict):
                 raise InputError(f"{source}: {'.'.join(key[:depth])} is a single value, with no keys in it.")
-        is_text = (key in _TEXT_KEYS and text not in _NULLS) or (key[1:] == ("kind",) and names_file(text))
-        section[key[-1]] = text if is_text else reader.read(text, key)
+        section[key[-1]] = value
         self.places[key] = source
 
     def place(self, key: Key) -> str:
@@ -95,13 +106,16 @@ class _Reader:
     values_read: int = 0
 
     def extended(self, key: Key, name: str) -> Key:
+        if key[:1] == ("sweep",):  # its keys are the job's own, with dots
+            parts = name.strip().split(".")
+            return (*key, ".".join(functools.reduce(self.extended, parts, _swept(key))[-len(parts) :]))
         keeps_case = key == _NAMED_BY_USERS or (
             self._is_for_users_code(key) and (*key, name.lower()) != ("algorithm", "kind")
         )
         return (*key, name if keeps_case else name.lower())
 
     def _is_for_users_code(self, key: Key) -> bool:
-        return key[:2] == _ARGS or (self.own_algorithm and key[:1] == ("algorithm",))
+        return _is_argument(key) or (self.own_algorithm and key[:1] == ("algorithm",))
 
     def read(self, data: bytes | str, key: Key) -> Any:
         try:
@@ -137,6 +151,11 @@ class _Reader:
             )
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, key)
+        if isinstance(node, yaml.SequenceNode) and key[:1] == ("sweep",):
+            apart = replace(self, places={})  # each value is read as if it stood at its key
+            values = [apart._value(item, _swept(key)) for item in node.value]
+            self.values_read = apart.values_read
+            return values
         if isinstance(node, yaml.SequenceNode):
             return [
                 self._value(
@@ -154,7 +173,7 @@ class _Reader:
             return None
         if is_text:
             return text
-        if key[:2] == _ARGS and text.lower() in _TRUTH:  # no settings class converts these
+        if _is_argument(key) and text.lower() in _TRUTH:  # no settings class converts these
             return _TRUTH[text.lower()]
         if _INTEGER.fullmatch(text):
             return int(text)

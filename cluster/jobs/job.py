@@ -61,6 +61,8 @@ class Inference(Settings):
 class Evaluator(EvaluationSettings):
     cpus: int = Field(0, ge=0, le=1024)
     """With none of its own, the evaluator shares a node's cores and works a fifth of the time at most."""
+    every_checkpoint: bool = False
+    """It skips none and takes no rest, and the run ends only when all are evaluated."""
 
 
 class Stop(Settings):
@@ -111,12 +113,19 @@ DEFAULT_STOP = Stop(seconds=600)
 class Checkpointing(Settings):
     seconds: float = Field(60.0, ge=0.1)
     """The longest time between two checkpoints. Early in a run they come every second."""
+    every_steps: int | None = Field(None, ge=1)
+    every_games: int | None = Field(None, ge=1)
+    """A checkpoint at each multiple of this, so that runs share their x values."""
     keep: int = Field(50, ge=1)
     """Older ones are thinned evenly to this many. The latest and the best always stay."""
     games: int = Field(2, ge=0, le=256)
     """Games of self-play with search that are recorded for each evaluated checkpoint."""
     replay_seconds: float = Field(300.0, ge=1)
     """How often the replay buffers are saved. They are also saved when the run ends."""
+
+    def gap(self, usual: float) -> float:
+        """Seconds from one checkpoint to the next. Between counted ones, the clock only bounds what a crash costs."""
+        return self.seconds if self.every_steps or self.every_games else usual
 
 
 class Recovery(Settings):
@@ -188,4 +197,8 @@ def json_schema() -> dict[str, Any]:
     schema = Job.model_json_schema()
     kinds = {kind: f"#/$defs/{each.settings_type.__name__}" for kind, each in ALGORITHMS.items()}
     schema["properties"]["algorithm"]["discriminator"] = {"propertyName": "kind", "mapping": kinds}
+    schema["properties"]["sweep"] = {
+        "type": "object",
+        "description": "For `selfplay sweep`: dotted keys, each with a list of its values.",
+    }
     return schema | {"required": ["game"]}

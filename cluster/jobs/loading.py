@@ -20,7 +20,7 @@ from cluster.jobs.opponents import read_opponent
 from cluster.jobs.presets import preset_files
 from cluster.jobs.records import GivenRecords, gather_records
 from cluster.jobs.validation import validate, validate_environment, validate_own_algorithm
-from cluster.runs.reader import open_checkpoint
+from cluster.runs.reader import SweepMember, open_checkpoint
 from cluster.runs.user_code import UserCode
 from cluster.storage import absolute_location
 from evaluation.engines import engine_for
@@ -61,6 +61,7 @@ class LoadedJob:
     records: GivenRecords | None = None
     opponents: tuple[bytes, ...] = ()
     """Those of the league, as the run stores them."""
+    sweep: SweepMember | None = None
 
     @cached_property
     def initial_weights(self) -> InitialWeights | None:
@@ -139,6 +140,16 @@ class LoadedJob:
 
 def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = None) -> LoadedJob:
     """`source` is a YAML file or a preset's name. Each of `settings` is `dotted.key=value`."""
+    document, path = read_document(source, settings)
+    if document.values.get("sweep") is not None:
+        raise InputError(
+            f"{document.place(('sweep',))}: this job has a sweep, so it is for `selfplay sweep`. "
+            "For one run of it, add --set sweep=null."
+        )
+    return job_of(document, path)
+
+
+def read_document(source: str | os.PathLike[str], settings: Iterable[str] | None) -> tuple[Document, Path]:
     path = _find(os.fspath(source))
     try:
         document = Document.parse(_head(path, MOST_BYTES + 1), os.fspath(source))
@@ -146,6 +157,10 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     for assignment in settings or ():
         document.set(assignment)
+    return document, path
+
+
+def job_of(document: Document, path: Path, sweep: SweepMember | None = None) -> LoadedJob:
     # A key with nothing after it, such as a section whose lines are all commented out, takes its default.
     values = document.values = {key: value for key, value in document.values.items() if value is not None}
 
@@ -190,7 +205,7 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
     positions = _here_or_beside(path, lambda: _read_positions(positions_file))
     job, records = _with_records(job, algorithm, path)
     return LoadedJob(
-        job, game, algorithm, code, positions, named, path, given, records, _opponents(job, game, path)
+        job, game, algorithm, code, positions, named, path, given, records, _opponents(job, game, path), sweep
     )
 
 

@@ -1,5 +1,7 @@
 """The runs in a storage, for a reader that comes back: a file that cannot change is fetched once."""
 
+import os
+import time
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
@@ -7,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from cluster.runs.reader import RECORD_FILE, Row, Run
+from cluster.runs.status import Status
 from cluster.runs.tables import SCHEMAS, Table, TableName
 from cluster.storage import S3_READERS, Folder
 from selfplay.errors import InputError
@@ -15,6 +18,7 @@ T = TypeVar("T")
 
 DAMAGE = (ValueError, OSError, KeyError, TypeError, pa.ArrowException)
 """What reading a damaged run raises."""
+_SETTLED_NANOSECONDS = 2 * 10**9  # some file systems count whole seconds
 
 
 class NoSuchRun(InputError):
@@ -52,12 +56,39 @@ class _CachedRun(Run):
         self.written = written
         self._tables = {name: _CachedTable(folder, name) for name in SCHEMAS}
         self._jobs: dict[int, dict[str, Any]] = {}
+        self._known: dict[str, tuple[int, Any]] = {}
+
+    def remembered(self, key: str, folder: str, read: Callable[[], T]) -> T:
+        """Files come and go only by renaming, which changes their folder's time. S3 has no such time."""
+        try:
+            changed = os.stat(f"{self.folder.path}/{folder}").st_mtime_ns if self.folder.is_local else None
+        except FileNotFoundError:
+            changed = 0
+        if key in self._known and self._known[key][0] == changed:
+            return self._known[key][1]
+        value = read()
+        if changed is not None and time.time_ns() - changed > _SETTLED_NANOSECONDS:
+            self._known[key] = changed, value
+        return value
+
+    def status(self) -> Status:
+        return self.remembered("status", "status", super().status).as_seen_now()
+
+    def summary(self) -> Row:
+        summary = self.remembered("summary", "status", super().summary)
+        return super().summary() if summary["state"] == "running" else summary  # silence makes it lost
+
+    def results(self) -> pa.Table:
+        return self.remembered("results", "results", super().results)
+
+    def metrics(self) -> pa.Table:
+        return self.remembered("metrics", "metrics", lambda: Run.metrics(self).combine_chunks())
 
     def table(self, name: TableName) -> Table:
         return self._tables[name]
 
     def job(self, revision: int | None = None) -> dict[str, Any]:
-        revision = revision or self.revision()
+        revision = revision or self.remembered("revision", "jobs", self.revision)
         if revision not in self._jobs:
             self._jobs[revision] = super().job(revision)
         return self._jobs[revision]
@@ -69,10 +100,10 @@ class Catalog:
         self.root = Folder.open(storage)
         self._runs: dict[str, _CachedRun] = {}
 
-    def run(self, name: str) -> Run:
+    def run(self, name: str) -> _CachedRun:
         if name in ("", ".", "..") or not set(name).isdisjoint("/\\\0"):
             raise NoSuchRun(f"There is no run called '{name}'.")
-        record = (self.root / name).info(RECORD_FILE)
+        record = self.root.info(f"{name}/{RECORD_FILE}")
         if not record.is_file:
             raise NoSuchRun(f"There is no run called '{name}' in {self.root.location}.")
         run = self._runs.get(name)
@@ -94,9 +125,19 @@ class Catalog:
 
         names = self.root.folders()
         self._runs = {name: run for name in names if (run := self._runs.get(name))}
-        with ThreadPoolExecutor(1 if self.root.is_local else S3_READERS) as readers:
-            return [found for found in readers.map(attempt, names) if found is not None]
+        with ThreadPoolExecutor(S3_READERS) as readers:
+            found = (map if self.root.is_local else readers.map)(attempt, names)
+            return [each for each in found if each is not None]
+
+    def is_missing(self) -> bool:
+        """On S3 a prefix exists only through its files."""
+        return self.root.is_local and not os.path.isdir(self.root.path)
+
+    def headline_results(self, name: str) -> list[Row]:
+        run = self.run(name)
+        return run.remembered("headline", "results", run.headline_results)
 
     def summaries(self) -> list[Row]:
-        """The rows of `selfplay runs`."""
-        return [row.summary() if isinstance(row, Damaged) else row for row in self.read_each(Run.summary)]
+        """The rows of `selfplay runs`. A run is damaged if its record or its job cannot be read."""
+        rows = self.read_each(lambda run: run.summary())
+        return [row.summary() if isinstance(row, Damaged) else row for row in rows]

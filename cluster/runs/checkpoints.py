@@ -141,6 +141,10 @@ class Checkpoints:
         content = self.folder.read(name) if self.folder.exists(name) else b""
         return content if content.endswith(b"\n") else None
 
+    def steps_with_games(self) -> list[int]:
+        files = set(self.folder.files())
+        return [step for step in self.steps() if _file(step, _GAMES) in files]
+
     def keep_games(self, step: int, content: bytes) -> None:
         self.folder.write(_file(step, _GAMES), content)
 

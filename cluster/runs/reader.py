@@ -37,6 +37,13 @@ _STATUS_REREADS = 8
 _HEADLINE_METRICS = {"nash_conv": -1, "return": 1, "elo": 1, "stakes": 1}
 
 
+class SweepMember(BaseModel):
+    name: str
+    """The sweep's."""
+    settings: dict[str, Any]
+    """This run's value for each key that is swept."""
+
+
 class RunRecord(BaseModel):
     """What never changes about a run."""
 
@@ -54,6 +61,7 @@ class RunRecord(BaseModel):
     """Of an environment."""
     notes: list[str] = []
     """On where the network runs, and on `start_from`."""
+    sweep: SweepMember | None = None
 
 
 def numbered_file(number: int) -> str:
@@ -229,6 +237,7 @@ class Run:
             "game": job["game"],
             "algorithm": job["algorithm"]["kind"],
             "seed": job["seed"],
+            "sweep": self.record.sweep and self.record.sweep.name,
             "created": self.record.created,
             **status.model_dump(include={"state", "step", "games", "seconds", "games_per_second"}),
             **{key: result.get(key) for key in ("metric", "value", "exact")},

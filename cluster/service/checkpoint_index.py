@@ -10,6 +10,7 @@ class CheckpointIndex:
         self._run = run
         league = run.job().get("league")
         self._league = LeagueSettings.model_validate(league) if league else None
+        self._evaluates_all = bool(run.job().get("evaluator", {}).get("every_checkpoint"))
         self.steps: list[int] = []
         self._results: dict[int, Row] = {}
         """The headline figure of each stored checkpoint that has one."""
@@ -35,13 +36,17 @@ class CheckpointIndex:
         return self._results[max(self._results)] if self._results else None
 
     @property
-    def latest_is_evaluated(self) -> bool:
-        return not self.steps or self.steps[-1] in self._results
+    def is_evaluated(self) -> bool:
+        return not self._awaited()
+
+    def _awaited(self) -> list[int]:
+        wanted = self.steps if self._evaluates_all else self.steps[-1:]
+        return [step for step in wanted if step not in self._results]
 
     def begin_evaluation(self, baseline_first: bool = False) -> int:
         """An evaluator that has fallen behind skips to the newest. The baseline is the untrained network."""
         takes_baseline = baseline_first and not self._results and 0 in self.steps
-        self._evaluating = 0 if takes_baseline else self.steps[-1]
+        self._evaluating = 0 if takes_baseline else self._awaited()[0]
         return self._evaluating
 
     def add_results(self, rows: list[Row], keep: int) -> None:
@@ -60,8 +65,17 @@ class CheckpointIndex:
         protected = {row["step"] for row in (best_result(self._results.values()), self.newest_result) if row}
         if self._evaluating is not None:
             protected |= {self._evaluating, *self._results}  # a rating plays against earlier checkpoints
+        if self._evaluates_all:
+            protected |= set(self._awaited())
         members = {step for step in self.steps if self._league and self._league.joins(step)}
-        self._delete(surplus(self.steps, keep + len(members), protected | members, evaluated=self._results))
+        self._delete(
+            surplus(
+                self.steps,
+                keep + len(members) + len(self._awaited()[:-1]),
+                protected | members,
+                evaluated=self._results,
+            )
+        )
 
     def make_latest(self, step: int) -> None:
         self.steps = self._run.checkpoints.steps()

@@ -129,7 +129,7 @@ class Coordinator:
     def _evaluate_last(self) -> None:
         """Someone who asks for a stop waits for one evaluator's allowance at most, not for its replacements'."""
         deadline = math.inf
-        while not self._index.latest_is_evaluated:
+        while not self._index.is_evaluated:
             now = self._runtime.now()
             if self._told_to_stop():
                 deadline = min(deadline, now + SLOW_CALL_FACTOR * self._job.recovery.frozen_seconds)
@@ -224,6 +224,9 @@ class Coordinator:
         self._journal.update(**self._meter.status_fields(self._job.stop))
         if "worker" in self._supervisor.roles and (report.moves or report.progress.step):
             self._journal.update(phase="warming up" if report.warm_up < 1 else "training")
+        for saved in report.checkpointed:
+            self._checkpointed([saved])
+            self._checkpointed_at = saved.seconds
         seconds = report.progress.seconds
         # A learner that came back from a checkpoint has an earlier clock.
         self._checkpointed_at = min(self._checkpointed_at, seconds)
@@ -260,11 +263,13 @@ class Coordinator:
         if not learners or not self._report or learners.busy_with("save") or status.step in self._index.steps:
             return
         settings = self._job.checkpoints
-        due = status.seconds - self._checkpointed_at >= record_gap(status.seconds, settings.seconds)
+        gap = settings.gap(record_gap(status.seconds, settings.seconds))
+        due = status.seconds - self._checkpointed_at >= gap
+        with_replay = status.seconds - self._replay_saved_at >= settings.replay_seconds
         # With no workers, and no records left to learn, the clock stands still, so no save would ever come due.
         records = self._job.records
-        if due or not (self._job.workers.count or (records and status.step < (records.steps or 0))):
-            with_replay = status.seconds - self._replay_saved_at >= settings.replay_seconds
+        is_paused = not (self._job.workers.count or (records and status.step < (records.steps or 0)))
+        if due or with_replay or is_paused:
             learners.call("save", True, with_replay, False, then=self._checkpointed)
             self._checkpointed_at = status.seconds
             if with_replay:
@@ -277,14 +282,14 @@ class Coordinator:
         evaluator, began = self._supervisor.ready(EVALUATOR), self._runtime.now()
         if not evaluator or evaluator.busy_with("evaluate") or began < self._evaluation_due:
             return
-        if self._index.latest_is_evaluated:
+        if self._index.is_evaluated:
             return
 
         def evaluated(rows: list[Row]) -> None:
             self._index.add_results(rows, self._job.checkpoints.keep)
             for row in self._run.headline_results(rows):
                 self._runtime.set_gauges(figures(row))
-            if not self._job.evaluator.cpus:
+            if not (self._job.evaluator.cpus or self._job.evaluator.every_checkpoint):
                 now = self._runtime.now()
                 self._evaluation_due = now + _EVALUATOR_REST * (now - began)
 

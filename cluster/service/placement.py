@@ -14,6 +14,7 @@ from selfplay.errors import InputError
 
 Resources = dict[str, float]
 
+WORKERS_LABEL = "selfplay/workers"
 _ROUNDING = 1e-6
 # One core's search keeps only a small part of a GPU busy.
 _WORKER_GPU_SHARE = 0.125
@@ -39,6 +40,10 @@ class Node:
     """It belongs to a node group of KubeRay or of Ray's cluster launcher, so more nodes may come."""
     takes_workers: bool = True
     draining: bool = False
+
+    @classmethod
+    def of_ray(cls, name: str, total: Resources, labels: dict[str, str]) -> Node:
+        return cls(name, total, dict(total), "ray.io/node-group" in labels, labels.get(WORKERS_LABEL) != "no")
 
     def suits(self, request: Resources) -> bool:
         """A node without CPUs, such as a head, runs no work: not even work that asks for none."""
@@ -110,6 +115,17 @@ class Vacancies:
 
     def _entry(self, node: Node) -> tuple[tuple[bool, int, float], str, Node]:
         return ("GPU" in node.total, self._crowding[node.id], -node.free.get("CPU", 0)), node.id, node
+
+
+def have_room_for(jobs: Sequence[Job], nodes: Sequence[Node]) -> bool:
+    """If nothing else ran on them. An autoscaler may add nodes for actors that wait."""
+    empty = [replace(node, free=dict(node.total)) for node in nodes]
+    for job, with_gpus in [(job, has_gpus_for_learners(job, empty)) for job in jobs]:
+        vacancies = Vacancies(empty, Counter())
+        for role, count in actor_counts(job).items():
+            if not all(vacancies.take(role, request_for(role, job, with_gpus)) for _ in range(count)):
+                return any(node.autoscaled for node in nodes)
+    return True
 
 
 def choose_preemption(

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -20,10 +21,8 @@ from cluster.actors.ray_actors import ACTORS, CALLS_AT_ONCE, ends_the_run, kill_
 from cluster.errors import RunFailed
 from cluster.runs.status import Process, Role
 from cluster.service.failures import ActorFailure
-from cluster.service.placement import Node, Resources
+from cluster.service.placement import WORKERS_LABEL, Node, Resources
 from learner.errors import PeerLost
-
-_WORKERS_LABEL = "selfplay/workers"
 
 
 class RayRuntime:
@@ -50,16 +49,9 @@ class RayRuntime:
             raise RunFailed("Ray has lost the coordinator's own node, so no actor can be started.")
         free = available_resources_per_node()  # leaves out a node that has not reported yet
         draining = self.draining_nodes()
+        nodes = [Node.of_ray(name, node["Resources"], node["Labels"]) for name, node in alive.items()]
         return [
-            Node(
-                name,
-                node["Resources"],
-                free.get(name, dict(node["Resources"])),
-                "ray.io/node-group" in node["Labels"],
-                node["Labels"].get(_WORKERS_LABEL) != "no",
-                name in draining,
-            )
-            for name, node in alive.items()
+            replace(node, free=free.get(node.id, node.free), draining=node.id in draining) for node in nodes
         ]
 
     def draining_nodes(self) -> set[str]:
@@ -68,7 +60,7 @@ class RayRuntime:
     def launch(self, role: Role, request: Resources, node: Node | None) -> _RayActor:
         options = _ray_options(request, node)
         if role == "worker" and node is None and "GPU" not in request:
-            options["label_selector"] = {_WORKERS_LABEL: "!no"}
+            options["label_selector"] = {WORKERS_LABEL: "!no"}
         return _RayActor(self, ACTORS[role].options(max_concurrency=CALLS_AT_ONCE[role], **options).remote())
 
     def set_gauges(self, values: Mapping[str, float]) -> None:

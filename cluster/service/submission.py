@@ -14,6 +14,7 @@ from cluster.runs.reader import Run
 from cluster.runs.status import Status
 from cluster.service import driver
 from cluster.service.connection import TOKEN_ADVICE, check_reachable, project_code
+from cluster.service.placement import Node
 from selfplay.errors import InputError
 
 _ANSWER_SECONDS = 15
@@ -27,6 +28,7 @@ class JobsApi:
         """Refuses an address that does not answer, or that does not take our token."""
         address = address if "://" in address else f"http://{address}"
         check_reachable(address)
+        self._address = address
         for overriding in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
             os.environ.pop(overriding, None)
         from ray.exceptions import AuthenticationError
@@ -49,6 +51,13 @@ class JobsApi:
             raise InputError(f"{address} refused us: the token is missing or wrong. {TOKEN_ADVICE}") from None
         except (OSError, RuntimeError, ValueError, KeyError):
             raise InputError(f"{address} does not answer as Ray's Jobs API, usually on port 8265.") from None
+
+    def nodes(self) -> list[Node]:
+        """With what they have, and not what is free."""
+        from ray.util.state import list_nodes
+
+        alive = list_nodes(self._address, [("state", "=", "ALIVE")], limit=10_000)
+        return [Node.of_ray(node.node_id, node.resources_total, node.labels) for node in alive]
 
     def submit(self, lease: RunLease) -> Status:
         """Returns once the actors have proved that they see the storage, or after a short wait."""

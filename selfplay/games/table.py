@@ -127,6 +127,27 @@ def _spread_chance(table: Table, reach: np.ndarray) -> None:
             reach[table.edge_child[edge]] = reach[node] * table.edge_probability[edge]
 
 
+def reached_by_others(table: Table, policy: np.ndarray) -> np.ndarray:
+    """bool [rows]: whether the mover could get there, while all others play by `policy` [rows, actions]."""
+    reached = np.zeros(len(policy), np.bool_)
+    for player in range(table.returns.shape[1]):
+        _spread_reached(table, policy > 0, player, np.ones(len(table.player), np.bool_), reached)
+    return reached
+
+
+@kernel
+def _spread_reached(
+    table: Table, plays: np.ndarray, player: int, is_open: np.ndarray, reached: np.ndarray
+) -> None:
+    for node in range(len(is_open)):
+        mover, row = table.player[node], table.information_state[node]
+        if mover == player and is_open[node]:
+            reached[row] = True
+        for edge in range(table.first_edge[node], table.first_edge[node + 1]):
+            is_free = mover in (player, CHANCE) or plays[row, table.edge_action[edge]]
+            is_open[table.edge_child[edge]] = is_open[node] and is_free
+
+
 def depths(table: Table) -> np.ndarray:
     """int64 [nodes]: how many steps each node is from the start."""
     depth = np.zeros(len(table.parent), np.int64)

@@ -63,10 +63,9 @@ class LatentStates(States):
 
     def __init__(self, game: ModelGame, count: int) -> None:
         self.game, spec = game, game.spec
-        widths = game.model.latent_size, spec.actions + spec.players
-        self.pool = _Pool(
-            *(np.zeros((count, width), np.float32) for width in widths), np.zeros(count, np.int64)
-        )
+        latent = np.zeros((count, game.model.latent_size), np.float32)
+        predicted = np.zeros((count, spec.actions + spec.players), np.float32)
+        self.pool = _Pool(latent, predicted, np.zeros(count, np.int64))
 
     def reset(self, slots: np.ndarray) -> None:
         raise NotImplementedError("A model starts only from a position that is shown to it.")

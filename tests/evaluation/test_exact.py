@@ -201,3 +201,11 @@ def test_a_bad_row_is_refused_by_name(row, fault):
 def test_a_table_of_another_shape_is_refused():
     with pytest.raises(InputError, match=r"\(12, 2\), not \(12, 3\)"):
         evaluation.nash_conv(tree_of("kuhn_poker"), np.full((12, 3), 1 / 3))
+
+
+def test_a_decision_that_the_rival_never_leads_to_has_no_best_move():
+    tree = evaluation.GameTree.from_game("kuhn_poker")
+    explanation = evaluation.Explanation(tree, np.tile([1.0, 0.0], (len(tree), 1)))
+    for decision in map(explanation.decision, range(len(tree))):
+        is_reached = "bet" not in decision.situation
+        assert (decision.reached, any(choice.best for choice in decision.choices)) == (is_reached, is_reached)

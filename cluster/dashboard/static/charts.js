@@ -1,7 +1,7 @@
 // The live charts of the run and compare pages.
 
 import { $, api, element, keepUpdating, parameters, refreshParts, remember, showTrouble } from "./page.js";
-import { KINDS, figure } from "./plot.js";
+import { KINDS, asText, figure } from "./plot.js";
 
 const MOST_LEGEND_ENTRIES = 10;
 const root = $("#charts");
@@ -26,15 +26,34 @@ function legend(chart) {
   return chart.lines.map((line) => element("span", {},
     element("i", { className: `key ${line.kind} colour-${line.colour % 8}` }),
     line.label,
-    element("small", {}, KINDS[line.kind].words + (line.low && line.runs === 1 ? ", 95% interval" : "")),
+    element("small", {}, KINDS[line.kind].words + (line.low && line.runs === 1 ? ", 95% interval" : line.runs > 1 ? ", median and range" : "")),
   ));
+}
+
+/** On the page, the title and the legend stand outside the plot. */
+function download({ data, layout }, chart, format) {
+  const paper = getComputedStyle($(".card")).backgroundColor;
+  const whole = {
+    ...structuredClone(layout),
+    title: { text: asText(chart.title) },
+    margin: { ...layout.margin, t: 40 },
+    showlegend: data.some((trace) => trace.name),
+    paper_bgcolor: paper,
+    plot_bgcolor: paper,
+  };
+  const filename = chart.metric.replace(/\W/g, "_");
+  Plotly.downloadImage({ data, layout: whole }, { format, filename, width: 800, height: 450, scale: format === "png" ? 2 : 1 });
 }
 
 function makeCard(chart) {
   const plot = element("div", { className: "plot", role: "img", ariaLabel: `${chart.title}, in ${chart.unit}` });
   const keys = element("div", { className: "legend" });
   const title = element("h3", { title: chart.metric }, chart.title, chart.scale === "log" && element("small", {}, "log scale"));
-  const card = element("figure", { className: "card" }, element("figcaption", {}, title, keys), plot);
+  const downloads = element("span", { className: "downloads" }, ["svg", "png"].map((format) => element("button", {
+    ariaLabel: `Download ${chart.title} as ${format.toUpperCase()}`,
+    onclick: () => download(plot, chart, format),
+  }, format.toUpperCase())));
+  const card = element("figure", { className: "card" }, element("figcaption", {}, title, downloads, keys), plot);
   card.dataset.metric = chart.metric;
   return { card, plot, keys };
 }
@@ -58,6 +77,7 @@ function zoom(change) {
 async function draw(force = false) {
   const search = parameters();
   search.delete("run");
+  search.delete("sweep");
   for (const name of JSON.parse(root.dataset.runs)) search.append("run", name);
   const request = ++latestRequest;
   const answer = await api(`charts?${search}`);

@@ -1,5 +1,9 @@
 // What every page's script shares. Text only ever enters a page as text nodes.
 
+const PATIENT_SECONDS = 30;
+const SLOW_MILLISECONDS = 5000;
+const LONGEST_PAUSE_MILLISECONDS = 8000;
+
 export const $ = (selector) => document.querySelector(selector);
 
 export function element(tag, properties = {}, ...children) {
@@ -15,22 +19,47 @@ export function formatNumber(value, digits = 4) {
 
 export const parameters = () => new URLSearchParams(location.search);
 
-/** Keep the view in the URL. A null or empty value removes its key. */
-export function remember(changes) {
+/** Keep the view in the URL. A null or empty value removes its key. With "push", Back returns to the view before. */
+export function remember(changes, keep = "replace") {
   const search = parameters();
   for (const [key, value] of Object.entries(changes)) {
     if (value === null || value === "") search.delete(key);
     else search.set(key, value);
   }
-  history.replaceState(null, "", search.size ? `?${search}` : location.pathname);
+  history[`${keep}State`](history.state, "", search.size ? `?${search}` : location.pathname);
 }
 
-export async function api(path, body) {
+/** The answer's text. A server that hangs is given up on, since it would otherwise look like one with no news. */
+async function request(address, options = {}, seconds = PATIENT_SECONDS) {
+  const signal = AbortSignal.any([AbortSignal.timeout(1000 * seconds), ...(options.signal ? [options.signal] : [])]);
+  try {
+    const response = await fetch(address, { ...options, signal });
+    return { response, text: await response.text() };
+  } catch (error) {
+    throw new Error(error.name === "TimeoutError" ? `The server did not answer in ${seconds} s.` : "The server cannot be reached.");
+  }
+}
+
+export async function api(path, body, signal, seconds) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(`/api/${path}`, body ? post : {});
-  if (response.ok) return response.json();
-  const isJson = response.headers.get("Content-Type") === "application/json";
-  throw new Error(isJson ? (await response.json()).error : await response.text());
+  const { response, text } = await request(`/api/${path}`, { ...(body && post), signal }, seconds);
+  if (response.ok) return JSON.parse(text);
+  throw new Error(response.headers.get("Content-Type") === "application/json" ? JSON.parse(text).error : text);
+}
+
+/** Like `api`, but a new call ends the one before, which then gives nothing. So what is shown is what was asked last. */
+export function latestOnly(seconds) {
+  let latest;
+  return async (path, body) => {
+    latest?.abort();
+    const own = (latest = new AbortController());
+    try {
+      const answer = await api(path, body, own.signal, seconds);
+      return own === latest ? answer : undefined;
+    } catch (error) {
+      if (own === latest) throw error;
+    }
+  };
 }
 
 export function showTrouble(message) {
@@ -42,8 +71,8 @@ const served = new Map();
 /** Fetch this page again and swap in the parts that changed, sparing focus and selected text. */
 export async function refreshParts() {
   const address = location.href;
-  const response = await fetch(address);
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  const { response, text } = await request(address);
+  const fresh = new DOMParser().parseFromString(text, "text/html");
   if (!response.ok) throw new Error(fresh.querySelector(".empty p")?.textContent ?? response.statusText);
   if (address !== location.href) return;
   const focused = document.activeElement.id;
@@ -63,15 +92,17 @@ export async function refreshParts() {
 export async function keepUpdating(update, milliseconds) {
   let took = 0;
   for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, Math.max(milliseconds, 4 * took)));
+    await new Promise((resolve) => setTimeout(resolve, Math.max(milliseconds, Math.min(2 * took, LONGEST_PAUSE_MILLISECONDS))));
     if (document.hidden) continue;
     const start = performance.now();
+    const warning = setTimeout(showTrouble, SLOW_MILLISECONDS, "This page is out of date: the server is slow to answer.");
     try {
       await update();
       showTrouble(null);
     } catch (error) {
       showTrouble(`This page is out of date, and keeps trying. ${error.message}`);
     }
-    took = Math.min(performance.now() - start, 15000);
+    clearTimeout(warning);
+    took = performance.now() - start;
   }
 }

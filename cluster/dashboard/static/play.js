@@ -1,127 +1,132 @@
-import { $, api, element, formatNumber, remember, showTrouble } from "./page.js";
+// The URL is the game. A move adds to it, and the server answers for any URL, however often it is asked.
 
-const MOST_OPTIONS_LISTED = 9;
-const MEASURES = [["prior", "Prior"], ["search", "Search"], ["action_value", "Action value"]];
-const STONES = {
-  tic_tac_toe: ["X", "O"],
-  connect_four: ["red", "yellow"],
-  hex: ["blue, joining top and bottom", "orange, joining left and right"],
-  othello: ["black", "white"],
-};
+import { $, element, formatNumber, latestOnly, parameters, remember, showTrouble } from "./page.js";
+import { drawAnalysis, drawScene, moveText, sideName } from "./scenes.js";
 
+const THINKING_SECONDS = 300;
 const setup = $("#setup");
+const ask = latestOnly(THINKING_SECONDS);
+const isBusy = () => $("#game").ariaBusy === "true";
 let game;
 
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
-const strength = (option) => option.search ?? option.prior ?? option.action_value;
-const share = (option) => option.search ?? option.prior ?? option.played;
-
-async function whileBusy(request) {
-  if (game && $("#game").ariaBusy === "true") return;
+/** `keep` says how the answer enters the browser's history. */
+async function load(wanted, keep) {
   $("#game").ariaBusy = "true";
+  $("#turn").textContent = "The checkpoint is thinking…";
   try {
-    await request();
+    const answer = await ask("play", { run: setup.dataset.run, ...wanted });
+    if (!answer) return;
+    game = answer;
+    const { checkpoint, seat, simulations, id, moves } = game;
+    remember({ checkpoint, seat, simulations: setup.simulations ? simulations : null, game: id, moves: moves.join(".") }, keep);
     showTrouble(null);
-    show();
   } catch (error) {
     showTrouble(error.message);
   }
   $("#game").ariaBusy = "false";
+  if (game) show();
+  else $("#turn").textContent = "There is no game.";
 }
 
-function start() {
-  const fields = Object.fromEntries(new FormData(setup));
-  remember(fields);
-  return whileBusy(async () => (game = await api("games", { run: setup.dataset.run, ...fields })));
+const settings = () => Object.fromEntries(new FormData(setup));
+const current = () => ({ checkpoint: game.checkpoint, seat: game.seat, simulations: game.simulations, id: game.id });
+
+function followAddress() {
+  const search = parameters();
+  if (!search.has("game")) return load(settings(), "replace");
+  const given = ["checkpoint", "seat", "simulations"].filter((key) => search.has(key)).map((key) => [key, search.get(key)]);
+  const moves = search.get("moves")?.split(".") ?? [];
+  return load({ ...Object.fromEntries(given), id: search.get("game"), moves }, "replace");
 }
 
-function play(action) {
-  return whileBusy(async () => (game.view = await api(`games/${game.id}/moves`, { action })));
+/** The second click of a double click would land on whatever the first one brought. */
+const once = (act) => (event) => event.detail > 1 || isBusy() || act();
+const play = (action, event) => once(() => load({ ...current(), moves: [...game.moves, action] }, "push"))(event);
+
+function startAnew() {
+  const isUnderWay = game?.moves.length && !game.view.outcome;
+  if (isUnderWay && !confirm("Leave this game and start a new one?")) return showSettings();
+  load(settings(), "push");
 }
 
-function drawBoard({ kind, cells, actions }, options, lastAction) {
-  const drops = kind === "connect_four";
-  const rows = cells.map((stones, row) => element("div", { className: "row" }, stones.map((stone, column) => {
-    const action = actions[row][column];
-    const option = options.get(action);
-    const lands = option && !stone && (!drops || (cells[row + 1]?.[column] ?? 1) > 0);
-    const isLast = stone && action === lastAction && (!drops || !cells[row - 1]?.[column]);
-    const cell = element(lands ? "button" : "div", {
-      className: `cell stone-${stone}${isLast ? " latest" : ""}`,
-      ariaLabel: `row ${row + 1}, column ${column + 1}: ${stone ? STONES[kind][stone - 1].split(",")[0] : "empty"}`,
-      onclick: option ? () => play(action) : null,
-    });
-    if (!lands) return Object.assign(cell, { role: "img" });
-    cell.dataset.action = action;
-    cell.title = option.name;
-    cell.style.setProperty("--share", share(option));
-    if (share(option) >= 0.005) cell.append(element("span", { className: "advice" }, percent(share(option))));
-    return cell;
-  })));
-  if (drops) rows.push(element("div", { className: "row labels", ariaHidden: "true" }, actions[0].map((action) => element("span", {}, action))));
-  rows.forEach((row, index) => row.style.setProperty("--row", index));
-  const board = element("div", { className: `board ${kind}` }, rows);
-  board.style.setProperty("--across", cells[0].length + (kind === "hex" ? (cells.length - 1) / 2 : 0));
-  return board;
+function showSettings() {
+  const { checkpoint, seat, simulations } = setup.elements;
+  const chosen = checkpoint.value;
+  checkpoint.value = game.names.includes(chosen) ? chosen : game.checkpoint;
+  if (!checkpoint.value) checkpoint.add(new Option(`step ${formatNumber(game.checkpoint)}`, game.checkpoint, false, true), 0);
+  seat.value = game.seat;
+  if (simulations) simulations.value = game.simulations;
 }
 
-function drawAnalysis(title, { options, value }, className, played) {
-  const measures = MEASURES.filter(([key]) => options[0][key] !== null);
-  const listed = options.toSorted((a, b) => strength(b) - strength(a)).slice(0, MOST_OPTIONS_LISTED);
-  const columns = (option) => measures.flatMap(([key]) => {
-    if (key === "action_value") return [element("td", { className: "number", colSpan: 2 }, option[key].toFixed(3))];
-    const bar = element("td", { className: `bar ${key}` });
-    bar.style.setProperty("--share", `${100 * option[key]}%`);
-    return [element("td", { className: "number" }, percent(option[key])), bar];
-  });
-  const head = element("tr", {}, element("th", {}, "Move"), measures.map(([key, name]) => (
-    element("th", { colSpan: 2, className: key === "action_value" ? "number" : "" }, name))));
-  const rows = listed.map((option) => element("tr", {},
-    element("th", { scope: "row" }, option.name, option.action === played && element("span", { className: "tag" }, "played")),
-    columns(option)));
-  const worth = value !== null && element("span", { className: "muted" },
-    "Value for you ", element("b", {}, (value > 0 ? "+" : "") + formatNumber(Number(value.toFixed(3)))));
-  return element("section", { className: `card ${className}` },
-    element("header", {}, element("h3", {}, title), worth),
-    element("table", { className: "bars" }, element("thead", {}, head), element("tbody", {}, rows)),
-    options.length > listed.length && element("p", { className: "hint" }, `and ${options.length - listed.length} weaker moves`));
+/** In Backgammon, a click on a point leaves the moves that take a checker from it. */
+function pick(point) {
+  const chosen = $(`[data-point="${point}"]`);
+  chosen.ariaPressed = String(chosen.ariaPressed !== "true");
+  const points = [...document.querySelectorAll("[data-point][aria-pressed=true]")].map((each) => each.dataset.point);
+  for (const button of document.querySelectorAll("#actions [data-action]")) {
+    const starts = button.textContent.split(" ").map((part) => part.split("/")[0]);
+    button.hidden = !points.every((each) => starts.includes(each));
+  }
 }
 
 function show() {
-  const { seat, text, board, moves, advice, last_reply: reply, outcome } = game.view;
+  const { view } = game;
+  const { seat, board, moves, advice, last_reply: reply, outcome } = view;
   const options = new Map(advice?.options.map((option) => [option.action, option]));
   const hadFocus = $("#game").contains(document.activeElement) && document.activeElement.matches(":focus-visible");
   const focusedId = document.activeElement.id;
-  $("#turn").textContent = outcome ?? `Your move. You are ${board ? STONES[board.kind][seat] : `player ${seat}`}.`;
-  $("#position").replaceChildren(board ? drawBoard(board, options, moves.at(-1)?.action) : element("pre", {}, text));
+  const who = (player) => (player === seat ? "you" : `player ${player}`);
+  showSettings();
+  $("#turn").textContent = outcome ?? `Your move. You are ${sideName(view, seat)}.`;
+  const replies = moves.slice(moves.findLastIndex(({ player }) => player === seat) + 1);
+  $("#reply").textContent = replies.length ? `It played ${replies.map(moveText).join(", then ")}.` : "";
+  $("#position").replaceChildren(drawScene(view, { seat, options, lastAction: moves.at(-1)?.action, who, play, pick: advice && pick }));
 
   const onBoard = new Set(board?.actions.flat());
   const buttons = [...options.values()].filter(({ action }) => !onBoard.has(action)).map(({ action, name }) => {
-    const button = element("button", { className: "primary", onclick: () => play(action) }, name);
+    const button = element("button", { className: options.size > 16 ? "" : "primary", onclick: (event) => play(action, event) }, name);
     button.dataset.action = action;
     return button;
   });
-  $("#actions").replaceChildren(...buttons, advice
-    ? element("button", { id: "its-choice", onclick: () => play(null) }, "Play its choice")
-    : element("button", { className: "primary", onclick: start }, "Play again"));
+  $("#actions").replaceChildren(...buttons);
+  const undo = () => load({ ...current(), moves: game.moves.slice(0, -1) }, "push");
+  const itsChoice = () => load({ ...current(), moves: game.moves, its_choice: true }, "push");
+  $("#controls").replaceChildren(
+    element("button", { id: "take-back", disabled: !game.moves.length, onclick: once(undo) }, "Take back"),
+    advice
+      ? element("button", { id: "its-choice", onclick: once(itsChoice) }, "Play its choice")
+      : element("button", { id: "again", className: "primary", onclick: once(startAnew) }, "Play again"));
 
-  $("#moves").replaceChildren(...moves.map(({ player, name }) => element("li", { className: player === seat ? "own" : "" },
-    element("small", {}, player === seat ? "you" : `player ${player}`), name ?? "unseen")));
-  const replied = moves.findLast(({ player }) => player !== seat)?.action;
+  $("#moves").replaceChildren(...moves.map((move) => element("li", { className: move.player === seat ? "own" : "" },
+    element("small", {}, who(move.player)), moveText(move))));
+  $("#moves").scrollTop = $("#moves").scrollHeight;
   $("#opinions").replaceChildren(...[
-    advice && drawAnalysis("Its advice to you", advice, "advice"),
-    reply && drawAnalysis("Its last move", reply, "", replied),
-    element("p", { className: "hint" }, `You are playing the checkpoint of step ${formatNumber(game.step)}.`),
+    advice && drawAnalysis("Its advice to you", advice, { className: "advice" }),
+    reply && drawAnalysis("Its last move", reply, { played: moves.findLast(({ player }) => player !== seat)?.action }),
+    element("p", { className: "hint" }, `You are playing the checkpoint of step ${formatNumber(game.checkpoint)}.`),
   ].filter(Boolean));
-  if (hadFocus) (document.getElementById(focusedId) ?? $("#game button")).focus();
+  const focused = document.getElementById(focusedId);
+  if (hadFocus) (focused && !focused.disabled ? focused : $("#game [data-action]") ?? $("#again")).focus();
+}
+
+function showAdvice() {
+  $("#hints").checked = parameters().get("advice") !== "off";
+  $("#game").classList.toggle("unaided", !$("#hints").checked);
 }
 
 setup.addEventListener("submit", (event) => {
   event.preventDefault();
-  start();
+  startAnew();
 });
 setup.addEventListener("change", ({ target }) => {
-  if (target.id === "hints") $("#game").classList.toggle("unaided", !target.checked);
-  else if (target.tagName === "SELECT") setup.requestSubmit();
+  if (target.id !== "hints") return setup.requestSubmit();
+  remember({ advice: target.checked ? null : "off" });
+  showAdvice();
 });
-start();
+$("#game").addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
+addEventListener("popstate", () => {
+  remember({ advice: $("#hints").checked ? null : "off" });
+  followAddress();
+});
+showAdvice();
+followAddress();

@@ -4,7 +4,7 @@ import { formatNumber } from "./page.js";
 
 const COLOURS = 8;
 const MOST_LINES_WITH_BANDS = 12;
-const MOST_MARKERS = 60;
+const MOST_MARKERS = 100;
 
 export const KINDS = {
   exact: { words: "exact", dash: "solid", symbol: "circle", sign: "" },
@@ -16,11 +16,11 @@ export const KINDS = {
 const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 // Plotly reads a little HTML, and %{…}, in its labels.
-const asText = (text) => text.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
+export const asText = (text) => text.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
 
 /** Logarithmic, with a row for zero below the smallest decade. Sums of floats leave zero near 1e-16. */
 function logScale(lines) {
-  const values = lines.flatMap((line) => [...line.y, ...(line.low ?? []), ...(line.high ?? [])]);
+  const values = lines.flatMap((line) => [...line.y, ...(line.low ?? []), ...(line.high ?? []), ...(line.measured?.y ?? [])]);
   const logs = values.filter((value) => value > 1e-12).map(Math.log10);
   const [least, most] = logs.length ? [Math.min(...logs), Math.max(...logs)] : [0, 0];
   const hasZero = logs.length < values.length;
@@ -53,11 +53,12 @@ function lineTraces(line, place, unit, withBand) {
   const colour = themed(`colour-${line.colour % COLOURS}`);
   const x = line.x.map((value) => value / unit);
   const markers = x.length === 1 || line.kind === "bound" ||
-    (line.kind !== "metric" && line.runs === 1 && x.length <= MOST_MARKERS && withBand);
+    (line.kind !== "metric" && line.runs === 1 && x.length <= (withBand ? MOST_MARKERS : 10));
   const range = (index) => (line.low && line.low[index] !== line.high[index]
     ? ` (${formatNumber(line.low[index])} to ${formatNumber(line.high[index])})` : "");
   const main = {
     x,
+    name: asText(line.label),
     y: line.y.map(place),
     mode: markers ? "lines+markers" : "lines",
     line: { color: colour, width: line.kind === "metric" ? 1.5 : 2, dash },
@@ -66,7 +67,16 @@ function lineTraces(line, place, unit, withBand) {
     text: line.y.map((value, index) => sign + formatNumber(Math.abs(value) < 1e-12 ? 0 : value) + range(index)),
     hovertemplate: `<b>%{text}</b> ${asText(line.label)}<extra></extra>`,
   };
-  if (!line.low || !withBand) return [main];
+  const measured = line.measured && withBand ? [{
+    x: line.measured.x.map((value) => value / unit),
+    y: line.measured.y.map(place),
+    mode: "markers",
+    marker: { symbol, size: 4, color: colour },
+    cliponaxis: false,
+    hoverinfo: "skip",
+    showlegend: false,
+  }] : [];
+  if (!line.low || !withBand) return [main, ...measured];
   const band = {
     x: [...x, ...x.toReversed()],
     y: [...line.high, ...line.low.toReversed()].map(place),
@@ -74,8 +84,9 @@ function lineTraces(line, place, unit, withBand) {
     fill: "toself",
     fillcolor: `${colour}2b`,
     hoverinfo: "skip",
+    showlegend: false,
   };
-  return [band, main];
+  return [band, main, ...measured];
 }
 
 export function figure(chart, events, horizontal) {
@@ -105,6 +116,7 @@ export function figure(chart, events, horizontal) {
       paper_bgcolor: "rgba(0,0,0,0)",
       plot_bgcolor: "rgba(0,0,0,0)",
       showlegend: false,
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a swipe scrolls the page
       hovermode: few ? "x unified" : "closest",
       hoverlabel: { bgcolor: themed("card"), bordercolor: themed("line"), font: { color: themed("text") } },
       xaxis: {

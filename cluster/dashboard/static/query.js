@@ -1,18 +1,22 @@
-import { $, api, element, formatNumber, parameters, remember } from "./page.js";
+import { $, element, formatNumber, latestOnly, parameters, remember } from "./page.js";
 
 const form = $("#query");
+const ask = latestOnly(120);
+const isNumber = (value) => typeof value === "number" || Boolean(value?.number);
 
 function cell(value, numeric) {
   if (typeof value === "number") {
-    return element("td", { className: "number", title: value }, formatNumber(value, 6));
+    return element("td", { className: "number", title: value }, Number.isInteger(value) || Math.abs(value) < 1e6
+      ? formatNumber(value, 6) : value.toLocaleString("en", { maximumFractionDigits: 3 }));
   }
   if (value === null) return element("td", { className: numeric ? "muted number" : "muted" }, "null");
-  const text = typeof value === "object" ? JSON.stringify(value) : String(value);
+  if (value.number) return element("td", { className: "number" }, value.number);
+  const text = String(value);
   return element("td", { className: "clip", title: text }, text);
 }
 
 function table({ columns, rows }) {
-  const numeric = columns.map((_, index) => rows.some((row) => typeof row[index] === "number"));
+  const numeric = columns.map((_, index) => rows.some((row) => isNumber(row[index])));
   const headers = columns.map((name, index) => element("th", { className: numeric[index] ? "number" : "" }, name));
   const head = element("thead", {}, element("tr", {}, headers));
   const body = element("tbody", {}, rows.map((row) => element("tr", {}, row.map((value, index) => cell(value, numeric[index])))));
@@ -23,12 +27,13 @@ async function run() {
   const sql = form.sql.value;
   const address = (format) => `query?${new URLSearchParams({ sql, format })}`;
   const button = form.querySelector("button");
-  if (button.ariaBusy) return;
   button.ariaBusy = "true";
   $("#count").textContent = "Running…";
+  $("#answer").replaceChildren();
   $("#csv").hidden = $("#json").hidden = true;
   try {
-    const answer = await api(`query/preview?${new URLSearchParams({ sql })}`);
+    const answer = await ask(`query/preview?${new URLSearchParams({ sql })}`);
+    if (!answer) return;
     const shown = answer.rows.length < answer.total ? `the first ${answer.rows.length} of ` : "";
     $("#count").textContent = `${shown}${formatNumber(answer.total)} row${answer.total === 1 ? "" : "s"}`;
     const warnings = answer.warnings.map((text) => element("p", { className: "notice bad" }, text));
@@ -39,6 +44,7 @@ async function run() {
   } catch (error) {
     $("#count").textContent = "";
     $("#answer").replaceChildren(element("pre", { className: "notice bad", role: "alert" }, error.message));
+    $("#answer").scrollIntoView({ block: "nearest" });
   }
   button.ariaBusy = null;
 }

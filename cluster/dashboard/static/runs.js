@@ -1,6 +1,6 @@
 import { $, keepUpdating, refreshParts, remember, showTrouble } from "./page.js";
 
-const picked = new Set();
+const picked = new Set(history.state?.picked); // so that Back finds them ticked
 const boxes = () => [...document.querySelectorAll("input[name=run]")];
 
 function showPicked() {
@@ -20,6 +20,7 @@ $("#chosen").addEventListener("change", ({ target }) => {
     if (target.checked) picked.add(box.value);
     else picked.delete(box.value);
   }
+  history.replaceState({ picked: [...picked] }, "");
   showPicked();
 });
 
@@ -33,8 +34,11 @@ let typing;
 $("#filter").addEventListener("submit", (event) => event.preventDefault());
 $("#filter").addEventListener("input", () => {
   remember(Object.fromEntries(new FormData($("#filter"))));
+  remember({ page: null });
   clearTimeout(typing);
   typing = setTimeout(() => update().catch((error) => showTrouble(error.message)), 150);
 });
 
+addEventListener("pageshow", showPicked);
+showPicked();
 keepUpdating(update, 3000);

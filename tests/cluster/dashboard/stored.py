@@ -65,8 +65,8 @@ def client(storage, access=None, trust_code=False):
 
 
 @contextlib.contextmanager
-def serving(storage):
-    server = uvicorn.Server(uvicorn.Config(create_app(str(storage), Access()), log_level="warning"))
+def serving(storage, access=None):
+    server = uvicorn.Server(uvicorn.Config(create_app(str(storage), access or Access()), log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

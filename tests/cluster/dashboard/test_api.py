@@ -52,7 +52,7 @@ def test_a_refresh_reads_only_the_status_and_new_files(tmp_path, monkeypatch):
     monkeypatch.setattr(Folder, "read", lambda folder, name: read.append(folder.name) or honest(folder, name))
     (chart, *_) = api.get("/api/charts?run=one").json()["charts"]
     assert chart["lines"][0]["y"] == [1.0, 0.5, 0.25]
-    assert sorted(read) == ["metrics", "results", "status"]
+    assert sorted(name for name in read if name != "status") == ["metrics", "results"]
 
 
 def test_a_name_used_again_shows_the_new_run(tmp_path):
@@ -70,16 +70,21 @@ def test_damaged_runs_are_shown_as_such_while_the_others_load(tmp_path):
     (tmp_path / "record" / "run.json").write_text("{")
     StoredRun(tmp_path, "table").train(1.0).damage("results")
     api = client(tmp_path)
-    assert api.get("/").text.count('class="state damaged"') == 2
+    assert api.get("/").text.count('class="state damaged"') == 1
     assert api.get("/runs/good").status_code == 200
     assert all("damaged" in api.get(f"/runs/{name}").text.lower() for name in ("record", "table"))
     assert api.get("/compare?run=good&run=record&run=table&run=gone").text.count("is left out") == 3
     states = api.get("/api/query", params={"sql": "SELECT state FROM runs ORDER BY name"}).json()
-    assert [row["state"] for row in states] == ["finished", "damaged", "damaged"]
+    assert [row["state"] for row in states] == ["finished", "damaged", "finished"]
+    assert [row["state"] for row in api.get("/api/runs").json()] == [row["state"] for row in states]
+    answer = api.get("/api/query/preview", params={"sql": "SELECT DISTINCT run FROM results"}).json()
+    assert (answer["rows"], len(answer["warnings"])) == ([["good"]], 2)
 
 
 def test_empty_storage_says_how_to_start(tmp_path):
-    assert "selfplay train tic_tac_toe-alphazero" in client(tmp_path / "absent").get("/").text
+    absent, empty = (client(folder).get("/").text for folder in (tmp_path / "absent", tmp_path))
+    assert "selfplay train tic_tac_toe-alphazero" in absent
+    assert ("does not exist" in absent, "does not exist" in empty) == (True, False)
 
 
 def test_runs_are_filtered_and_sorted_by_the_url(tmp_path):
@@ -109,7 +114,8 @@ def test_a_checkpoint_downloads_under_the_runs_name(tmp_path):
     name = 'é "x"; #1'
     stored = StoredRun(tmp_path, name).train(1.0).save()
     response = client(tmp_path).get(f"/api/runs/{quote(name)}/checkpoints/best/safetensors")
-    assert response.content == stored.run.checkpoints.policy_file(100)
+    assert selfplay("export", stored.run.location, "-o", tmp_path / "own.safetensors").code == 0
+    assert response.content == (tmp_path / "own.safetensors").read_bytes()
     assert response.headers["content-disposition"].endswith(f"''{quote(name)}-100.safetensors")
 
 
@@ -141,6 +147,15 @@ def test_a_mistyped_move_is_not_played(tmp_path):
     moves = f"/api/games/{api.post('/api/games', json={'run': 'one', 'simulations': 0}).json()['id']}/moves"
     assert [api.post(moves, json=body).status_code for body in ({"move": 3}, {})] == [400, 400]
     assert len(api.post(moves, json={"action": None}).json()["moves"]) == 2
+
+
+def test_a_repeated_move_that_names_its_turn_is_played_once(tmp_path):
+    StoredRun(tmp_path, "one").train(1.0).save()
+    api = client(tmp_path)
+    moves = f"/api/games/{api.post('/api/games', json={'run': 'one', 'simulations': 0}).json()['id']}/moves"
+    first, again = (api.post(moves, json={"action": None, "turn": 0}).json() for _ in range(2))
+    assert first == again and len(again["moves"]) == 2
+    assert api.post(moves, json={"action": None, "turn": 5}).status_code == 400
 
 
 def test_any_other_address_needs_a_token(tmp_path, monkeypatch):
@@ -188,6 +203,7 @@ def test_the_strategy_page_lists_a_small_game_and_refuses_a_large_one(tmp_path):
     assert f"<dd>{exact:.4g}</dd>" in api.get("/runs/kuhn/strategy").text
     assert "1 to 12 of 12" in api.get("/runs/kuhn/strategy?player=").text
     assert "1 to 3 of 3" in api.get("/runs/kuhn/strategy?player=0&q=PB").text
+    assert "1 to 2 of 2" in api.get("/runs/kuhn/strategy?q=King+bet").text
     assert "too many positions" in api.get("/runs/large/strategy").text
 
 

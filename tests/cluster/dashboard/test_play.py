@@ -63,7 +63,7 @@ def test_a_view_depends_only_on_the_players_own_card_and_the_bets():
     policy, views = policy_for("kuhn_poker"), {}
     for seed in range(40):
         view = PlaySession(policy, 1, 0, seed).view()
-        assert views.setdefault((view.text[0], view.moves[0].action), view) == view
+        assert views.setdefault((view.hand.holdings[1][0], view.moves[0].action), view) == view
     assert len(views) > 3
 
 

@@ -28,7 +28,7 @@ def test_a_query_warns_of_the_runs_that_it_could_not_read(storage, tmp_path):
     StoredRun(tmp_path, "torn").train(1.0).damage("metrics")
     answer = ask(storage, "SELECT DISTINCT run FROM metrics ORDER BY run")
     assert answer.rows == [["=1+1"], ["it's"]]
-    assert [warning.split(",")[0] for warning in answer.warnings] == ["torn could not be read"]
+    assert [warning.split(",")[0] for warning in answer.warnings] == ["The metrics of torn could not be read"]
 
 
 def test_the_command_prints_objects(storage):

@@ -1,0 +1,1 @@
+"""From one file to many runs, and from those to a figure."""

@@ -1,0 +1,137 @@
+"""From a sweep's file to its runs, its figure and its event files."""
+
+import csv
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+from tensorboardX.proto.event_pb2 import Event
+
+import cluster
+from cluster.experiments.sweep import read_sweep
+from tests.cluster.dashboard.stored import StoredRun, client
+from tests.cluster.helpers import assert_refused, selfplay, selfplay_process, sets
+from tests.cluster.local_cluster import BIN, kill_tree, wait_for
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+SWEEP = """\
+game: kuhn_poker
+algorithm: {moves_per_batch: 256, batch_size: 64, warm_up: 64}
+network: {width: 8, depth: 1}
+stop: {steps: 20}
+checkpoints: {every_steps: 10}
+evaluator: {every_checkpoint: true}
+sweep:
+  algorithm.kind: [nfsp, policy_gradient]
+  seed: [0, 1]
+"""
+NAMES = [f"pair-{kind}-seed{seed}" for kind in ("nfsp", "policy_gradient") for seed in (0, 1)]
+
+
+@pytest.fixture(autouse=True)
+def file(workspace):
+    Path("pair.yaml").write_text(SWEEP)
+
+
+def states(outcome):
+    return {row["name"]: row["state"] for row in outcome.json}
+
+
+def test_a_sweep_gives_runs_with_shared_points_a_figure_a_table_and_event_files():
+    assert states(selfplay("check", "pair.yaml", "--json")) == dict.fromkeys(NAMES, "queued")
+    assert states(selfplay("sweep", "pair.yaml", "--local", "--json")) == dict.fromkeys(NAMES, "finished")
+    runs = [cluster.open_run(f"runs/{name}") for name in NAMES]
+    assert [[row["step"] for row in run.headline_results()] for run in runs] == [[0, 10, 20]] * 4
+    assert selfplay("query", "SELECT DISTINCT sweep FROM runs", "--json").json == [{"sweep": "pair"}]
+    assert "nfsp (2 seeds)" in client("runs").get("/compare?sweep=pair").text
+
+    for suffix, mark in {"pdf": b"%PDF", "png": b"\x89PNG", "svg": b"policy_gradient (2 seeds)"}.items():
+        table = selfplay("plot", "runs/pair", "-o", f"figure.{suffix}", "--csv").out
+        assert mark in Path(f"figure.{suffix}").read_bytes()
+    first, _ = csv.DictReader(table.splitlines())
+    finals = sorted(run.status().result["value"] for run in runs[:2])
+    assert [float(first[key]) for key in ("min", "max", "median")] == [*finals, sum(finals) / 2]
+
+    for _ in range(2):
+        assert selfplay("tensorboard", "runs/pair").code == 0
+    (written,) = Path("tensorboard", NAMES[0]).iterdir()
+    data, points = written.read_bytes(), []
+    while data:  # a length, its checksum, the event, and its checksum
+        (size,) = struct.unpack_from("<Q", data)
+        event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
+        points += [(event.step, each.simple_value) for each in event.summary.value if "nash_conv" in each.tag]
+    assert points == [(row["step"], pytest.approx(row["value"])) for row in runs[0].headline_results()]
+
+
+def test_more_values_and_a_later_stop_go_on_and_another_experiment_is_refused():
+    one = sets("sweep={seed: [0]}")
+    assert selfplay("sweep", "pair.yaml", "--local", *one).code == 0
+    assert selfplay("sweep", "pair.yaml", "--local", *sets("sweep={seed: [0, 1]}", "stop.steps=30")).code == 0
+    runs = [cluster.open_run(f"runs/pair-seed{seed}") for seed in (0, 1)]
+    assert [(run.attempt(), run.status().step) for run in runs] == [(2, 30), (1, 30)]
+    outcome = selfplay("sweep", "pair.yaml", "--local", *one, *sets("network.width=9"))
+    assert_refused(outcome, "network.width", "another name")
+
+
+def test_a_sweep_on_ray_that_is_killed_halfway_finishes_with_no_run_made_twice():
+    settings = sets("sweep={algorithm.learning_rate: [0.001, 0.002], seed: [0]}", "stop.steps=200")
+    settings += sets("sweep.game=[kuhn_poker]", "checkpoints.every_steps=50")
+    first, second = (f"runs/pair-learning_rate{rate}-seed0-kuhn_poker" for rate in (0.001, 0.002))
+    with subprocess.Popen([BIN / "selfplay", "sweep", "pair.yaml", "--parallel", "1", *settings]) as process:
+        try:
+            wait_for(
+                lambda: list(Path(second).glob("checkpoints/*.json")) or process.poll(), "the second run"
+            )
+        finally:
+            kill_tree(process.pid)
+    created = [cluster.open_run(each).record.created for each in (first, second)]
+    assert [cluster.open_run(each).status().state for each in (first, second)] == ["finished", "lost"]
+
+    assert set(states(selfplay_process("sweep", "pair.yaml", *settings, "--json")).values()) == {"finished"}
+    runs = [cluster.open_run(each) for each in sorted(Path("runs").iterdir())]
+    assert [(run.record.created, run.attempt()) for run in runs] == list(zip(created, (1, 2), strict=True))
+    for run in runs:
+        assert {row["step"] for row in run.headline_results()} >= {0, 50, 100, 150, 200}
+
+
+def test_one_failure_does_not_end_the_rest():
+    settings = sets("sweep={algorithm.warm_up: [100000, 64]}", "stop={games: 2000}")
+    outcome = selfplay("sweep", "pair.yaml", "--local", *settings)
+    assert (outcome.code, "1 run failed" in outcome.err) == (1, True)
+    assert [row["state"] for row in selfplay("runs", "--json").json] == ["failed", "finished"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("sweep.network.width=[8, 0]", "pair-nfsp-seed0-width0: "),
+        ("sweep.sead=[1]", "Did you mean"),
+        ("sweep.seed=3", "lists of their values"),
+        ("sweep.seed=[]", "lists of their values"),
+        ("sweep.seed=[1, 1]", "repeated"),
+        ("sweep.storage=[a, b]", "the same for all"),
+        (f"sweep.seed={list(range(501))}", "1,002 runs, and the limit is 1,000"),
+    ],
+)
+def test_a_bad_combination_is_refused_before_any_run_starts(setting, words):
+    assert_refused(selfplay("sweep", "pair.yaml", "--local", "--set", setting), words)
+    assert not Path("runs").exists()
+
+
+def test_values_are_read_as_they_would_be_at_their_key():
+    Path("pair.yaml").write_text(
+        "Sweep:\n  Game: ['gym:CartPole-v1']\n  network: {args.Size: [Big, 1e-3, yes]}\n"
+    )
+    found = [each.member.settings for each in read_sweep("pair.yaml")]
+    assert found == [{"game": "gym:CartPole-v1", "network.args.Size": each} for each in ("Big", 0.001, True)]
+    assert_refused(selfplay("train", "pair.yaml"), "selfplay sweep")
+
+
+def test_names_stay_text_in_a_figure_and_a_spreadsheet():
+    StoredRun("runs", "=$^{x$").train(1.0, 0.5)
+    outcome = selfplay("plot", "runs/=$^{x$", "-o", "figure.svg", "--csv")
+    assert "=$^{x$" in Path("figure.svg").read_text()
+    assert outcome.out.splitlines()[1].startswith("'=")
+    assert_refused(selfplay("plot", "runs/absent"), "neither a run nor a sweep")
