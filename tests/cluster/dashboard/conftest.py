@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from tests.cluster.dashboard.browser import CHROMIUM, chromium
 from tests.cluster.dashboard.stored import serving
 
-PATIENCE = 30_000  # milliseconds; a first move may wait for a compiler
+PATIENCE = 120_000  # milliseconds; a first move may wait for a compiler
 
 
 @pytest.fixture(scope="module")

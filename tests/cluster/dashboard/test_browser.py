@@ -185,7 +185,7 @@ def test_storage_on_s3_behind_a_token(open_tab, s3_storage):
     page = open_tab(s3_storage, access, http_credentials={"username": "anyone", "password": access.token})
     page.goto("/runs/one")
     expect(page.locator(f"{NASH_CONV} .point")).to_have_count(2)
-    page.get_by_role("link", name="Play").first.click()
+    page.get_by_role("link", name="Play", exact=True).first.click()
     assert play_to_the_end(page, lambda cells: cells.first.click()) >= 3
     stranger = open_tab(s3_storage, access, http_credentials={"username": "anyone", "password": "wrong"})
     assert stranger.goto("/").status == 401
