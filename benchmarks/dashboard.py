@@ -1,8 +1,8 @@
 """How quickly the dashboard answers, and in how much memory, as storage grows.
 
-    python benchmarks/dashboard.py [--browser] [METRIC_ROWS ...]
+    python benchmarks/dashboard.py [--browser] [--runs 200] [METRIC_ROWS ...]
 
-The 200 runs are synthetic, and are written in segments as a coordinator's would lie. Each figure is the median
+The runs are synthetic, and are written in segments as a coordinator's would lie. Each figure is the median
 of five requests after a first one. `--browser` also times Chromium, until a page's last chart is drawn.
 """
 
@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.cluster.dashboard.browser import chromium
 from tests.cluster.dashboard.stored import StoredRun
 
-RUNS = 200
+MOST_COMPARED = 200
 SEEDS = 5
 METRICS = ["loss", "policy_loss", "value_loss", "games_per_second", "moves_per_second", "steps_per_second"]
 METRICS += ["learner_idle", "workers"]
@@ -43,7 +43,7 @@ VIEWS = {
     "runs": ["/"],
     "one run": ["/runs/run-000", f"/api/charts?{compared(1)}"],
     "compare 10": [f"/compare?{compared(10)}", f"/api/charts?{compared(10)}"],
-    "compare all 200": [f"/compare?{compared(RUNS)}", f"/api/charts?{compared(RUNS)}"],
+    "compare 200": [f"/compare?{compared(MOST_COMPARED)}", f"/api/charts?{compared(MOST_COMPARED)}"],
     "query over all metrics": [
         f"/query?{urlencode({'sql': QUERY})}",
         f"/api/query?{urlencode({'sql': QUERY})}",
@@ -53,11 +53,11 @@ VIEWS = {
 }
 
 
-def write_runs(storage, rows):
+def write_runs(storage, runs, rows):
     rng = np.random.default_rng(0)
-    for index in range(RUNS):
+    for index in range(runs):
         stored = StoredRun(storage, f"run-{index:03d}", seed=index % SEEDS, network={"width": index // SEEDS})
-        for steps in np.array_split(np.arange(1, rows // RUNS // len(METRICS) + 1), SEGMENTS):
+        for steps in np.array_split(np.arange(1, rows // runs // len(METRICS) + 1), SEGMENTS):
             stored.tables["metrics"].append(
                 {"step": step, "games": 10 * step, "seconds": float(step), "metric": metric, "value": value}
                 for metric in METRICS
@@ -99,7 +99,7 @@ def first_and_warm(server, call):
         call()
         seconds.append(clocks() - started)
     wall, cpu = np.median(seconds[1:], axis=0)
-    return f"first {seconds[0][0]:6.2f} s   warm {wall:6.2f} s   server CPU {cpu:6.2f} s"
+    return f"first {seconds[0][0]:6.2f} s, CPU {seconds[0][1]:6.2f} s   warm {wall:6.2f} s, CPU {cpu:6.2f} s"
 
 
 def fetch(client, paths):
@@ -144,11 +144,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", type=int, nargs="*", default=[1_000_000, 10_000_000])
     parser.add_argument("--browser", action="store_true")
+    parser.add_argument("--runs", type=int, default=MOST_COMPARED)
     arguments = parser.parse_args()
     for rows in arguments.rows:
         with tempfile.TemporaryDirectory() as storage:
-            write_runs(storage, rows)
-            print(f"{RUNS} runs, {rows:,} metric rows, load average {psutil.getloadavg()[0]:.1f}", flush=True)
+            write_runs(storage, arguments.runs, rows)
+            print(
+                f"{arguments.runs} runs, {rows:,} metric rows, load average {psutil.getloadavg()[0]:.1f}",
+                flush=True,
+            )
             measure(storage, arguments.browser)
 
 

@@ -79,7 +79,7 @@ function show() {
   showSettings();
   $("#turn").textContent = outcome ?? `Your move. You are ${sideName(view, seat)}.`;
   const replies = moves.slice(moves.findLastIndex(({ player }) => player === seat) + 1);
-  $("#reply").textContent = replies.length ? `It played ${replies.map(moveText).join(", then ")}.` : "";
+  $("#reply").textContent = replies.length ? `Its reply: ${replies.map(moveText).join(", then ")}.` : "";
   $("#position").replaceChildren(drawScene(view, { seat, options, lastAction: moves.at(-1)?.action, who, play, pick: advice && pick }));
 
   const onBoard = new Set(board?.actions.flat());
