@@ -22,6 +22,8 @@ class Choice:
     probability: float
     best: bool
     """A best response may play it."""
+    label: str = ""
+    """In a player's words, where the game has some. `name` is OpenSpiel's."""
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,10 @@ class Explanation:
         choices = [
             Choice(
                 action=action,
-                name=move_name(state, action),
+                name=state.action_to_string(action),
                 probability=float(self._table[row, action]),
                 best=is_reached and bool(self._regrets[row, action] <= NEGLIGIBLE),
+                label=move_name(state, action),
             )
             for action in state.legal_actions()
         ]

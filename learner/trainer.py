@@ -256,9 +256,12 @@ class Trainer:
 
     def restore_buffers(self, buffers: dict[str, Buffer], replay: Arrays) -> None:
         replay = self.algorithm.upgrade_buffers(replay, self.step)
+        generator = self.train_state.rng.bit_generator
+        before = generator.state  # a reservoir draws numbers as it fills
         for name, buffer in buffers.items():
             if arrays := within(name, replay):
                 buffer.restore(arrays)
+        generator.state = before
 
     def _fit_to_gpu(self) -> CapturedStep | None:
         state, algorithm = self.train_state, self.algorithm

@@ -122,10 +122,15 @@ def _solve(tree: GameTree, precision: float, seconds: float) -> tuple[np.ndarray
 
 
 def _print_costliest(states: list[Decision]) -> None:
+    def where(state: Decision) -> str:
+        """A policy file needs the information state, and a reader the words."""
+        texts = dict.fromkeys([state.information_state, state.situation])
+        return ": ".join(" / ".join(text.strip().splitlines()) for text in texts) or "(start)"
+
     def plays(state: Decision) -> str:
         likeliest = sorted(state.choices, key=lambda choice: -choice.probability)
         shown = [
-            f"{choice.name} {choice.probability:.0%}" for choice in likeliest if choice.probability >= 0.005
+            f"{choice.label} {choice.probability:.0%}" for choice in likeliest if choice.probability >= 0.005
         ]
         return ", ".join(shown[:SHOWN_CHOICES] + ["..."] * (len(shown) > SHOWN_CHOICES))
 
@@ -136,9 +141,9 @@ def _print_costliest(states: list[Decision]) -> None:
             [
                 state.cost,
                 state.player,
-                " / ".join(state.situation.strip().splitlines()) or "(start)",
+                where(state),
                 plays(state),
-                next(choice.name for choice in state.choices if choice.best),
+                next(choice.label for choice in state.choices if choice.best),
             ]
             for state in states
         ],

@@ -41,7 +41,7 @@ def test_a_run_that_wakes_does_not_touch_another_of_its_name():
 
 
 def test_on_s3_it_does_not_either(s3_storage, monkeypatch):
-    monkeypatch.setattr(control, "_S3_OWNER_CHECK_SECONDS", 0)
+    monkeypatch.setattr(Folder, "polling_seconds", 0)
     old = create_run(f"storage={s3_storage}").open()
     write_status(old.folder, 1, Status(step=1))
     Folder.open(old.location).delete_all()

@@ -49,7 +49,7 @@ def save(run, trainer, seconds, replay=False):
     progress = Progress(step=trainer.step, games=trainer.games, seconds=seconds)
     run.checkpoints.publish(progress, trainer.model(), trainer.state())
     if replay:
-        write_replay(run.folder, SavedReplay(progress, trainer.state(), trainer.replay_state()).encode())
+        write_replay(run.folder, SavedReplay(progress, trainer.state(), trainer.replay_state()))
     return progress
 
 

@@ -71,7 +71,7 @@ def test_workers_are_held_back_until_the_learner_catches_up(kind):
     local = training(small_game(kind), kind, batch=64)
     trainer = local.trainer
     local.player.load(trainer.weights())
-    for _ in range(4):
+    for _ in range(12):
         if trainer.has_room:
             trainer.add(local.player.play())
     assert (trainer.has_room, trainer.can_update) == (False, True)
