@@ -21,7 +21,7 @@ VARIANTS = {
     "another seed": "",
     "a dense head": "network.kind=resnet network.global_pooling=false",
     "no global pooling": "network.global_pooling=false",
-    "no final targets": "algorithm.final_targets=null",
+    "no final targets": "algorithm.final_targets={}",
     "no resignation": "algorithm.resign_at=null",
     "playout caps": "algorithm.full_search_share=0.5 algorithm.search.simulations=32",
 }
