@@ -8,6 +8,7 @@ updates, and 10 and 1,000 of them offer the same. In `fed` it trains, alone and 
 """
 
 import contextlib
+import dataclasses
 import os
 import statistics
 import sys
@@ -28,6 +29,7 @@ from cluster.actors.worker_loop import run_worker
 from cluster.jobs.loading import load_job
 from cluster.service.connection import ray_session
 from learner.bench import WarmPlayer
+from learner.replay import length
 
 JOB = """\
 game: connect_four
@@ -82,7 +84,8 @@ def recorded_batch(job):
     player = WarmPlayer(loaded.algorithm, loaded.job.workers)
     while not (recorded := player.play()).samples:
         pass
-    return recorded
+    # Samples lag behind moves at first, and every rate here is of samples.
+    return dataclasses.replace(recorded, moves=length(recorded.samples["replay"]))
 
 
 def measure(loaded, recorded, count, offered, seconds=SECONDS):
