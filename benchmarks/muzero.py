@@ -16,8 +16,7 @@ import jax
 import jax.numpy as jnp
 import mctx
 import pgx
-from pgx.experimental import auto_reset
-from self_play import MLP, PEER_BATCHES, ROUNDS, SECONDS, SIMULATIONS, dense, untrained
+from self_play import MLP, PEER_BATCHES, ROUNDS, SECONDS, SIMULATIONS, dense, mctx_self_play, untrained
 
 from learner.algorithms.muzero import MuZero, MuZeroSettings
 from learner.bench import WarmPlayer
@@ -61,26 +60,11 @@ def jitted_mctx(batch):
         step = {"reward": number(outputs[:, LATENT:]), "discount": jnp.full(batch, -1.0)}
         return mctx.RecurrentFnOutput(**step, **predict(weights, latent)), latent
 
-    @jax.jit
-    def move(weights, state, key):
-        key, search_key, reset_key = jax.random.split(key, 3)
+    def root(weights, state):
         latent = jax.nn.standardize(forward(weights["representation"], state.observation.astype(jnp.float32)))
-        root = mctx.RootFnOutput(embedding=latent, **predict(weights, latent))
-        found = mctx.gumbel_muzero_policy(
-            weights, search_key, root, expand, SIMULATIONS, ~state.legal_action_mask
-        )
-        step = jax.vmap(auto_reset(env.step, env.init))
-        return step(state, found.action, jax.random.split(reset_key, batch)), key, found.action_weights
+        return mctx.RootFnOutput(embedding=latent, **predict(weights, latent))
 
-    key = jax.random.PRNGKey(0)
-    state = jax.vmap(env.init)(jax.random.split(key, batch))
-
-    def work():
-        nonlocal state, key
-        state, key, _ = jax.block_until_ready(move(weights, state, key))
-        return batch * SIMULATIONS
-
-    return work
+    return mctx_self_play(env, weights, root, expand, batch)
 
 
 def main():

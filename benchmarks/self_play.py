@@ -101,13 +101,21 @@ def pgx_mctx(game, shape, batch):
             reward=reward, discount=-going, prior_logits=logits, value=value * going
         ), child
 
+    def root(weights, state):
+        logits, value = evaluate(weights, state)
+        return mctx.RootFnOutput(prior_logits=logits, value=value, embedding=state)
+
+    return mctx_self_play(env, weights, root, expand, batch)
+
+
+def mctx_self_play(env, weights, root, expand, batch):
+    """A function that makes one move in every game, and returns the simulations that it ran."""
+
     @jax.jit
     def move(weights, state, key):
         key, search_key, reset_key = jax.random.split(key, 3)
-        logits, value = evaluate(weights, state)
-        root = mctx.RootFnOutput(prior_logits=logits, value=value, embedding=state)
         found = mctx.gumbel_muzero_policy(
-            weights, search_key, root, expand, SIMULATIONS, ~state.legal_action_mask
+            weights, search_key, root(weights, state), expand, SIMULATIONS, ~state.legal_action_mask
         )
         step = jax.vmap(auto_reset(env.step, env.init))
         return step(state, found.action, jax.random.split(reset_key, batch)), key, found.action_weights
