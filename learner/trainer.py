@@ -132,7 +132,7 @@ class Trainer:
         """Take the leader's weights, optimisers and counters. Each learner keeps its own random numbers."""
         generator = self.train_state.rng.bit_generator
         own, self.train_state.peers = generator.state, peers
-        self.restore(leaders_state, None)
+        self.restore(leaders_state)
         generator.state = own
 
     def synchronize(self, signals: list[bool]) -> list[bool]:
@@ -234,8 +234,8 @@ class Trainer:
             state |= nested(name, buffer.state())
         return state
 
-    def restore(self, saved: Arrays, replay: Arrays | None) -> None:
-        """Without `replay`, the buffers warm up again."""
+    def restore(self, saved: Arrays) -> None:
+        """All but the buffers, which warm up again without `restore_buffers`."""
         state = self.train_state
         state.step, self._pacing.games, self._pacing.moves = saved["counters"].tolist()
         for name, network in state.networks.items():
@@ -246,8 +246,6 @@ class Trainer:
                 optimizer.state[weight] = {
                     key: torch.tensor(array, device=weight.device) for key, array in moments
                 }
-        if replay:
-            self.restore_buffers(state.buffers, replay)
         state.rng.bit_generator.state = json.loads(saved["random"].tobytes())
         # Format 1 stores neither of these, and always has `anneal_steps`.
         self._pacing.updates_due = float(saved.get("part_of_an_update", 0))

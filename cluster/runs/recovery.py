@@ -49,9 +49,9 @@ def restore_latest(run: Run, trainer: Trainer) -> Restored:
         and (not latest or replay.progress.step <= max(damage))
     ):
         latest = replay.progress
-        trainer.restore(replay.state, None)
+        trainer.restore(replay.state)
     elif latest:
-        trainer.restore(checkpoints.state(latest.step), None)
+        trainer.restore(checkpoints.state(latest.step))
     if latest:
         restore_shard(run, trainer, 0, replay)
     else:
@@ -105,7 +105,7 @@ def _rebuild(run: Run, trainer: Trainer, step: int, damaged: list[str], replay: 
     """The state holds all that the policy and the manifest do, except the time."""
     checkpoints = run.checkpoints
     state = checkpoints.state(step)
-    trainer.restore(state, None)
+    trainer.restore(state)
     if any(name.endswith(".json") for name in damaged):
         known = [*checkpoints.evaluated.values(), *([replay.progress] if replay else [])]
         known += [_progress(run, other) for other in checkpoints.steps() if other < step][-1:]

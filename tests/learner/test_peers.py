@@ -38,7 +38,7 @@ def networks_of(trainer):
 def test_two_learners_step_as_one_does_on_the_joined_batch(optimizer):
     one = training("tic_tac_toe", "alphazero", batch=64, optimizer=optimizer).train(5)
     two, before = group_of(one.algorithm, one.state()), networks_of(one)
-    one.restore(one.state(), None)
+    one.restore(one.state())
 
     def step(trainer, places):
         samples = one.train_state.buffers["replay"].take(places)

@@ -34,7 +34,7 @@ def test_a_resume_with_a_longer_limit_stretches_what_is_left():
     local.trainer.set_limits(Limits(steps=8), lambda: 0.0)
     saved = local.train(4).state()
     local.trainer = resumed = Trainer(local.trainer.algorithm, LearnerSettings(device="cpu"), 0)
-    resumed.restore(saved, None)
+    resumed.restore(saved)
     resumed.set_limits(Limits(steps=12), lambda: 0.0)
     assert resumed.weights().progress == pytest.approx(0.5)
     local.train(5)

@@ -35,7 +35,8 @@ def test_a_restored_trainer_goes_on_exactly_as_the_original(kind, settings):
     local = training(small_game(kind), kind, batch=64, **settings)
     original = local.train(20)
     restored = Trainer(original.algorithm, CPU, seed=5)
-    restored.restore(load(save(original.state())), load(save(original.replay_state())))
+    restored.restore(load(save(original.state())))
+    restored.restore_buffers(restored.train_state.buffers, load(save(original.replay_state())))
     np.testing.assert_equal(restored.weights().networks, original.weights().networks)
     step = original.step
     for _ in range(3):
@@ -50,7 +51,7 @@ def test_a_restored_trainer_goes_on_exactly_as_the_original(kind, settings):
 def test_without_its_buffers_a_trainer_warms_up_again(kind):
     local = training(small_game(kind), kind, batch=64)
     restored = Trainer(local.trainer.algorithm, CPU, seed=0)
-    restored.restore(local.train(3).state(), None)
+    restored.restore(local.train(3).state())
     assert (restored.step, restored.warm_up, restored.can_update) == (local.trainer.step, 0, False)
     for _ in range(3):
         feed(restored, local.player.play())
