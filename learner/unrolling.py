@@ -64,4 +64,9 @@ def unrolled_losses(network: Network, outputs: dict[str, Tensor], batch: Batch) 
     if "represented" in outputs:
         distances = (outputs["latent"][1:] - outputs["represented"]).square().mean(dim=2)
         losses["consistency_loss"] = (later * ~over * distances).sum()
+    if hasattr(model, "decoder"):
+        seen = torch.stack([batch[f"features{step or ''}"] for step in range(steps + 1)]).float()
+        logits = model.decoder(outputs["latent"])
+        errors = functional.binary_cross_entropy_with_logits(logits, seen, reduction="none").sum(dim=2)
+        losses["reconstruction_loss"] = errors[0].mean() + (later * ~over * errors[1:]).sum()
     return losses

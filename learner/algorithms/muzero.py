@@ -56,10 +56,12 @@ class MuZeroSettings(AlgorithmSettings):
     """Of a worker's searches, those that go over its stored games again with newer weights."""
     consistency_weight: float = Field(2.0, ge=0, le=1000)
     """Of the distance between a predicted latent state and that of the position that came (Ye et al. 2021)."""
+    reconstruction_weight: ByGame[float] = by_game(ge=0, le=1000)
+    """Of the error in reading binary features back from a latent state. It keeps the whole board in the state."""
     value_weight: float = Field(1.0, gt=0, le=1000)
     opening_moves: ByGame[int] = by_game(ge=0, le=1000)
     """Games start with up to this many random moves."""
-    optimizer: Literal["adam", "muon"] = "adam"
+    optimizer: Literal["adam", "muon"] = "muon"
     weight_decay: float = Field(0.01, ge=0, le=10)
 
     @model_validator(mode="after")
@@ -104,11 +106,13 @@ class MuZero(Algorithm[MuZeroSettings]):
 
     def learned_model(self) -> ModelShape:
         given, spec = self.settings, self.game.spec
-        is_small = spec.features < 64
+        if given.reconstruction_weight and not spec.binary_features:
+            raise InputError(f"algorithm.reconstruction_weight needs features of 0 and 1, unlike {spec.name}'s.")
         return ModelShape(
-            latent_size=given.latent_size or (64 if is_small else 128),
-            width=given.model_width or (128 if is_small else 256),
+            latent_size=given.latent_size or (64 if spec.features < 64 else 128),
+            width=given.model_width or 128,
             discount=given.discount or (0.997 if spec.environment and spec.players == 1 else 1.0),
+            reconstructs=spec.binary_features and given.reconstruction_weight != 0,
         )
 
     def defaults(self) -> dict[str, Any]:
@@ -117,7 +121,8 @@ class MuZero(Algorithm[MuZeroSettings]):
             "latent_size": shape.latent_size,
             "model_width": shape.width,
             "discount": shape.discount,
-            "learning_rate": 2e-3,
+            "reconstruction_weight": 0.5 * shape.reconstructs,
+            "learning_rate": 2e-3 if self.settings.optimizer == "adam" else 0.01 if compiled else 5e-3,
             "final_rate": 0.1,
             "batch_size": 256 if compiled else 128,
             "replay_size": 1_000_000,
@@ -130,7 +135,7 @@ class MuZero(Algorithm[MuZeroSettings]):
 
     def columns(self) -> Columns:
         settings = self.settings
-        with_positions = settings.consistency_weight > 0
+        with_positions = settings.consistency_weight > 0 or settings.reconstruction_weight > 0
         return stretch_columns(self.observations, self.game.spec, settings.unroll_steps, with_positions)
 
     def make_player(self, worker: Worker) -> MuZeroPlayer:
@@ -160,7 +165,11 @@ class MuZero(Algorithm[MuZeroSettings]):
         from learner.unrolling import unrolled_losses
 
         parts, settings = unrolled_losses(state.networks[self.main_network], outputs, batch), self.settings
-        weights = {"value_loss": settings.value_weight, "consistency_loss": settings.consistency_weight}
+        weights = {
+            "value_loss": settings.value_weight,
+            "consistency_loss": settings.consistency_weight,
+            "reconstruction_loss": settings.reconstruction_weight,
+        }
         first, *others = (weights.get(name, 1.0) * part for name, part in parts.items())
         return {"loss": sum(others, first)} | parts
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from selfplay.networks.definition import Definition, NetworkSpec
 
-KIND, STEP_KIND = "latent", "latent-step"
+KIND, STEP_KIND, DYNAMICS_KIND = "latent", "latent-step", "dynamics"
 
 
 class ModelShape(NamedTuple):
@@ -20,6 +20,8 @@ class ModelShape(NamedTuple):
     """Of the built-in dynamics and prediction networks."""
     discount: float
     """Per move."""
+    reconstructs: bool = False
+    """The module has a linear `decoder`, from a latent state to the features."""
 
 
 def step_definition(definition: Definition) -> Definition | None:

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from selfplay.errors import InputError
 from selfplay.networks import latent
-from selfplay.networks.built_in import as_fp32
+from selfplay.networks.built_in import MLP, as_fp32
 from selfplay.networks.definition import Definition, Heads, NetworkSpec
 
 _LARGEST_LOGARITHM, _LOGARITHMIC_ATOMS = 10.0, 41
@@ -41,6 +41,30 @@ class Support(nn.Module):
         gaps = (place.clamp(-self.end, self.end)[..., None] - self.atoms).abs()
         two_hot = (1 - gaps * ((self.size - 1) / (2 * self.end))).clamp(min=0)
         return -(two_hot * logits.reshape(two_hot.shape).log_softmax(dim=2)).sum(dim=2).mean(dim=1)
+
+
+class Dynamics(nn.Module):
+    """The change of the latent state, and the outcome of the move, which is read off the state that it leads to."""
+
+    def __init__(self, spec: NetworkSpec, heads: Heads, width: int) -> None:
+        super().__init__()
+        self.size = heads["latent"]
+        # A state is seen by its mover, so each move swaps the sides. A ReLU layer would spend its units on that.
+        self.linear = nn.Linear(self.size, self.size, bias=False)
+        nn.init.zeros_(self.linear.weight)
+        self.change = MLP(spec, {"latent": self.size}, width, 1, 0, False)
+        outcomes = {name: size for name, size in heads.items() if name != "latent"}
+        self.outcome = MLP(_vector(spec, self.size), outcomes, 2 * width, 1, 0, False)
+
+    def forward(self, observation: Tensor, player: Tensor) -> dict[str, Tensor]:
+        state = observation[:, : self.size]
+        change = self.linear(state) + self.change(observation, player)["latent"]
+        return {"latent": change} | self.outcome(state + change, player)
+
+
+def _vector(spec: NetworkSpec, size: int) -> NetworkSpec:
+    """Normalised, so in no need of squashing."""
+    return NetworkSpec((size,), spec.players, spec.actions, binary_features=True)
 
 
 class _Part(nn.Module):
@@ -83,16 +107,13 @@ class LatentModel(nn.Module):
             own = Definition(given["kind"], given["args"], inputs, heads, source)
             return _Part(own, build(own))
 
-        def vector(width: int) -> NetworkSpec:
-            return NetworkSpec(
-                (width,), spec.players, spec.actions, True
-            )  # normalised, so in no need of squashing
-
         if not self.is_step:
             self.representation = part("representation", spec, {"latent": size})
+            if args["reconstructs"]:
+                self.decoder = nn.Linear(size, spec.features)
         outcomes = {"latent": size, "reward": numbers, "next_player": spec.players + 1}
-        self.dynamics = part("dynamics", vector(size + spec.actions), outcomes)
-        self.prediction = part("prediction", vector(size), {"policy": spec.actions, "value": numbers})
+        self.dynamics = part("dynamics", _vector(spec, size + spec.actions), outcomes)
+        self.prediction = part("prediction", _vector(spec, size), {"policy": spec.actions, "value": numbers})
 
     def represent(self, observation: Tensor, player: Tensor) -> Tensor:
         return self._normalised(self.representation(observation, player)["latent"])

@@ -12,7 +12,7 @@ from selfplay.networks import latent, lines
 from selfplay.networks.board import BoardNet
 from selfplay.networks.built_in import MLP, ConvNet, ResNet, as_fp32
 from selfplay.networks.definition import Arrays, Definition
-from selfplay.networks.latent_module import LatentModel
+from selfplay.networks.latent_module import Dynamics, LatentModel
 from selfplay.networks.lines.module import LineMLP
 from selfplay.user_code import blaming_users_lines, load_class
 
@@ -25,6 +25,7 @@ _BUILT_IN: dict[str, type] = {
     "convnet": ConvNet,
     "boardnet": BoardNet,
     lines.KIND: LineMLP,
+    latent.DYNAMICS_KIND: Dynamics,
 }
 
 

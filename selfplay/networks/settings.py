@@ -125,17 +125,17 @@ class NetworkSettings(Settings):
         self, game: GameSpec, heads: Heads, shape: ModelShape, source: str | None
     ) -> Definition:
         """Of a learned model, whose representation network is the one that these settings name."""
-        if self.inputs == "lines":
-            raise InputError("network.inputs: lines cannot be used with a learned model.")
         first = self.definition(game, heads, source=source)
         args: dict[str, Any] = {
             "representation": {"kind": first.kind, "args": first.args, "is_own": self.is_own},
             "is_bounded": math.inf not in (-game.min_utility, game.max_utility),
             "discount": shape.discount,
+            "reconstructs": shape.reconstructs,
         }
-        for name, own, depth in zip(_MODEL_PARTS, (self.dynamics, self.prediction), (2, 1), strict=True):
-            mlp = {"width": shape.width, "depth": depth, "first_width": 0, "layer_norm": False}
-            args[name] = (own.model_dump() if own else {"kind": "mlp", "args": mlp}) | {"is_own": bool(own)}
+        mlp = {"width": shape.width, "depth": 2, "first_width": 2 * shape.width, "layer_norm": False}
+        built_in = {"kind": latent.DYNAMICS_KIND, "args": {"width": shape.width}}, {"kind": "mlp", "args": mlp}
+        for name, own, usual in zip(_MODEL_PARTS, (self.dynamics, self.prediction), built_in, strict=True):
+            args[name] = (own.model_dump() if own else usual) | {"is_own": bool(own)}
         return Definition(latent.KIND, args, first.spec, heads | {"latent": shape.latent_size}, source)
 
     def definition(
