@@ -1,10 +1,12 @@
 """How hot loops are compiled."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import njit, types
+from numba import njit, typeof, types
 from numba.extending import intrinsic
 
 # Reference counting is off, because counting the arrays of a named tuple costs more than a search step.
@@ -17,6 +19,18 @@ OPTIONS: dict[str, Any] = {
 
 kernel: Any = njit(cache=True, **OPTIONS)
 inlined: Any = njit(forceinline=True, cache=True, **OPTIONS)
+
+
+def with_fixed_types(compiled: Any) -> Callable[..., Any]:
+    """The kernel for the types of its first call. Finding those of named tuples anew takes most of a call's cost."""
+    entry = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or compiled.compile(tuple(map(typeof, arguments)))
+        return entry(*arguments)
+
+    return call
 
 
 AHEAD = 6
@@ -50,9 +64,28 @@ def prefetch_row(array: np.ndarray, row: int, lines: int) -> None:
         _prefetch_line(start + line * _CACHE_LINE)  # type: ignore[call-arg]
 
 
+_LOG_2 = math.log(2)
+_SERIES = tuple(1 / math.factorial(power) for power in range(8, -1, -1))
+
+
+@inlined
+def decay(exponent: float) -> float:
+    """exp(-exponent), from 0 up, to nine digits. A loop that calls `math.exp` is not vectorised."""
+    exponent = 700.0 if exponent > 700 else exponent
+    halvings = np.floor(exponent / _LOG_2 + 0.5)
+    rest, total = halvings * _LOG_2 - exponent, 0.0
+    for coefficient in _SERIES:
+        total = total * rest + coefficient
+    return total * np.int64(np.int64(1023 - np.int32(halvings)) << 52).view(np.float64)
+
+
+def cpu_has(feature: str) -> bool:
+    return binding.get_host_cpu_features().get(feature, False)
+
+
 def cpu_has_bf16() -> bool:
     """Without instructions for it, bf16 is ten times slower than fp32."""
-    return binding.get_host_cpu_features().get("avx512bf16", False)
+    return cpu_has("avx512bf16")
 
 
 def random_streams(count: int, rng: np.random.Generator) -> np.ndarray:

@@ -27,7 +27,7 @@ from selfplay.networks.definition import Arrays, Heads
 from selfplay.networks.latent import ModelShape
 from selfplay.search.model import LearnedModel, ModelSearcher
 from selfplay.search.settings import SearchSettings
-from selfplay.search.tree import EDGE, NODE
+from selfplay.search.tree import BYTES_PER_MOVE, NODE
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -107,7 +107,9 @@ class MuZero(Algorithm[MuZeroSettings]):
     def learned_model(self) -> ModelShape:
         given, spec = self.settings, self.game.spec
         if given.reconstruction_weight and not spec.binary_features:
-            raise InputError(f"algorithm.reconstruction_weight needs features of 0 and 1, unlike {spec.name}'s.")
+            raise InputError(
+                f"algorithm.reconstruction_weight needs features of 0 and 1, unlike {spec.name}'s."
+            )
         return ModelShape(
             latent_size=given.latent_size or (64 if spec.features < 64 else 128),
             width=given.model_width or 128,
@@ -186,7 +188,7 @@ class MuZero(Algorithm[MuZeroSettings]):
     def _bytes_per_search(self) -> int:
         spec, settings = self.game.spec, self.settings
         node = (
-            NODE.itemsize + 4 * settings.latent_size + (4 + EDGE.itemsize) * spec.actions + 12 * spec.players
+            NODE.itemsize + 4 * settings.latent_size + (4 + BYTES_PER_MOVE) * spec.actions + 12 * spec.players
         )
         waiting = 3 * (self.horizon + ROUNDS_PER_PLAY * settings.unroll_steps) * self.bytes_per_move
         return (settings.search.simulations + 1) * node + waiting

@@ -1,4 +1,4 @@
-"""Running a network forward on one CPU core: through ONNX Runtime, unless it cannot be exported."""
+"""Running a network forward on one CPU core: through ONNX Runtime, unless it is a small MLP or cannot be exported."""
 
 import functools
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from selfplay.networks import lines
+from selfplay.networks import lines, sparse
 from selfplay.networks.definition import Arrays
 from selfplay.networks.graph import FEATURES, OUTPUT_PREFIX, Graph, starting_after
 from selfplay.networks.lines.sums import LineSums
@@ -39,7 +39,7 @@ class Inference:
             from selfplay.networks.torch_inference import TorchForward
 
             forward = TorchForward(architecture.definition).load(model.weights)
-        self._forward = forward or onnx_forward(model, graph_of(model), model.weights)
+        self._forward = forward or _fp32_forward(model)
 
     def __call__(self, features: np.ndarray) -> Prediction:
         outputs = self.outputs(features)
@@ -72,11 +72,26 @@ def _graph(exported: bytes, kind: str) -> Graph:
     return Graph(starting_after(whole, f"{kernel.LAYER}.weight") if kernel else whole)
 
 
-def onnx_forward(model: Model, graph: Graph, weights: Arrays) -> Forward:
-    """`graph` is `graph_of(model)`, or one made from it, which takes these weights."""
+def _first_layer(model: Model) -> Callable[[np.ndarray], np.ndarray]:
+    """What comes before `graph_of(model)`."""
     definition = model.architecture.definition
     kernel = _FIRST_LAYERS.get(definition.kind)
-    first_layer = kernel.of(definition, model.weights) if kernel else np.asarray
+    return kernel.of(definition, model.weights) if kernel else np.asarray
+
+
+def _fp32_forward(model: Model) -> Forward:
+    graph, outputs = graph_of(model), model.architecture.definition.outputs
+    if not sparse.suits(layers := sparse.layers_of(graph), model.weights):
+        return onnx_forward(model, graph, model.weights)
+    names = [name.removeprefix(OUTPUT_PREFIX) for name in graph.outputs]
+    first_layer = _first_layer(model)
+    rest = sparse.SparseMLP(layers, model.weights, {name: outputs[name] for name in names})
+    return lambda features: rest(first_layer(features))
+
+
+def onnx_forward(model: Model, graph: Graph, weights: Arrays) -> Forward:
+    """`graph` is `graph_of(model)`, or one made from it, which takes these weights."""
+    first_layer = _first_layer(model)
     session, names = graph.session(weights), [name.removeprefix(OUTPUT_PREFIX) for name in graph.outputs]
     return lambda features: dict(
         zip(names, session.run(graph.outputs, {FEATURES: first_layer(features)}), strict=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from selfplay.games.base import GameSpec
-from selfplay.kernels import inlined, kernel, uniform
+from selfplay.kernels import decay, inlined, kernel, uniform
 from selfplay.search.settings import SearchSettings
 from selfplay.search.tree import Trees
 
@@ -156,10 +156,10 @@ def gumbel_weights(trees: Trees, rule: Rule, tree: int, node: Record, summary: S
     total = 0.0
     for index in range(node.tried):
         edge = trees.edges[tree, node.first_edge + index]
-        trees.weights[index] = max(edge.prior, TINY) * math.exp(steep * (q_of(edge, summary) - top))
+        trees.weights[index] = max(edge.prior, TINY) * decay(steep * (top - q_of(edge, summary)))
         total += trees.weights[index]
     if node.tried < node.edges:
-        factor, listed = math.exp(steep * (summary.untried_q - top)), 0.0
+        factor, listed = decay(steep * (top - summary.untried_q)), 0.0
         for index in range(node.tried, count):
             trees.weights[index] = max(trees.edges[tree, node.first_edge + index].prior, TINY) * factor
             listed += trees.weights[index]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from selfplay.games.base import Game, Observation, States, Step
+from selfplay.kernels import with_fixed_types
 from selfplay.networks.inference import Evaluate
 from selfplay.search import simulation, tree
 from selfplay.search.chance_nodes import stop_before_chance, take_luck_out
@@ -20,6 +21,11 @@ _USUAL_MOST_MOVES = 256
 # States per tree in which `look_ahead` tries its moves, some at a time.
 _SPARE_STATES = 8
 
+# These take nothing that a game or a network has made.
+_descend, _list_open_leaves, _backup = map(
+    with_fixed_types, (simulation.descend, simulation.list_open_leaves, simulation.backup)
+)
+
 
 class SearchResult(NamedTuple):
     seen: Observation
@@ -33,7 +39,7 @@ def bytes_per_tree(game: Game, settings: SearchSettings) -> int:
     node = tree.NODE.itemsize + 8 * spec.players + game.state_bytes
     edges = (settings.simulations + 1) * min(spec.actions, _USUAL_MOST_MOVES) + spec.actions
     rest = 4 * spec.features + 32 * spec.actions + settings.look_ahead * _SPARE_STATES * game.state_bytes
-    return (settings.simulations + 1) * node + edges * tree.EDGE.itemsize + rest
+    return (settings.simulations + 1) * node + edges * tree.BYTES_PER_MOVE + rest
 
 
 class Searcher:
@@ -68,6 +74,7 @@ class Searcher:
         seen = states.observe(slots)
         simulation.plant(trees, seen.player)
         self._expand(rows, seen, evaluate)
+        simulation.open_roots(self.trees, count)
         self._frontier.tree[:count] = rows
         if self.rule.range_follows_tree:
             trees.q_range[:count] = trees.nodes["value"][:count, :1] + [-NARROWEST_RANGE, NARROWEST_RANGE]
@@ -102,19 +109,19 @@ class Searcher:
 
     def _simulate(self, count: int, evaluate: Evaluate) -> None:
         frontier, descending = self._frontier, count
-        while descending and (waiting := simulation.descend(self.trees, self.rule, frontier, descending)):
+        while descending and (waiting := _descend(self.trees, self.rule, frontier, descending)):
             step = self._play(frontier.slot[:waiting], frontier.action[:waiting], frontier.into[:waiting])
             if self.settings.afterstates:
                 stop_before_chance(self.trees, frontier, step, self._states, evaluate)
             descending = simulation.attach(self.trees, frontier, step, self.spec.utility_scale)
-        if found := simulation.list_open_leaves(self.trees, frontier, count):
+        if found := _list_open_leaves(self.trees, frontier, count):
             seen = self._states.observe(frontier.slot[:found])
             self._expand(frontier.tree[:found], seen, evaluate)
             if self._looks_ahead:
                 self._look_ahead(seen.mask)
         if self.settings.afterstates:
             take_luck_out(self.trees, count)
-        simulation.backup(self.trees, self.rule, frontier, count)
+        _backup(self.trees, self.rule, frontier, count)
 
     def _look_ahead(self, mask: np.ndarray) -> None:
         """Try every legal move of the frontier's leaves for a win on the spot."""

@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from selfplay.games.base import TERMINAL, Observation, Step
-from selfplay.kernels import AHEAD, inlined, kernel, prefetch
+from selfplay.kernels import AHEAD, decay, inlined, kernel, prefetch
 from selfplay.search.proofs import prove_ancestors
-from selfplay.search.rules import TINY, Rule, select
-from selfplay.search.tree import NONE, Frontier, Trees
+from selfplay.search.rules import TINY, Record, Rule, select
+from selfplay.search.tree import NONE, UNOPENED, Frontier, Trees
 
 
 @inlined
@@ -35,6 +35,31 @@ def plant(trees: Trees, players: np.ndarray) -> None:
     for tree, player in enumerate(players):
         trees.used_nodes[tree] = trees.used_edges[tree] = 0
         add_node(trees, tree, NONE, NONE, player, 0)
+
+
+@inlined
+def open_node(trees: Trees, tree: int, node: Record) -> None:
+    """Make an edge of each move. Priors are the softmax over the legal ones."""
+    moves, weights = trees.moves[tree, node.first_edge : node.first_edge + node.edges], trees.weights
+    top, total = -np.inf, 0.0
+    for index in range(len(moves)):
+        weights[index] = moves[index].logit
+        top = max(top, weights[index])
+    for index in range(len(moves)):
+        weights[index] = decay(top - weights[index])
+        total += weights[index]
+    edges = trees.edges[tree, node.first_edge :]
+    for index in range(len(moves)):
+        edge = edges[index]
+        edge.action, edge.prior = moves[index].action, weights[index] / total
+        edge.child, edge.visits, edge.total = NONE, 0, 0
+    node.ranked = 0
+
+
+@kernel
+def open_roots(trees: Trees, count: int) -> None:
+    for tree in range(count):
+        open_node(trees, tree, trees.nodes[tree, 0])
 
 
 @kernel
@@ -60,6 +85,8 @@ def descend(trees: Trees, rule: Rule, frontier: Frontier, count: int) -> int:
         tree = frontier.tree[row]
         index = trees.leaf[tree]
         while trees.nodes[tree, index].player != TERMINAL:
+            if trees.nodes[tree, index].ranked == UNOPENED:
+                open_node(trees, tree, trees.nodes[tree, index])
             chosen = trees.nodes[tree, index].first_edge + select(trees, rule, tree, index)
             edge = trees.edges[tree, chosen]
             if edge.child == NONE or trees.nodes[tree, edge.child].outcome:
@@ -121,31 +148,21 @@ def list_open_leaves(trees: Trees, frontier: Frontier, count: int) -> int:
 
 @kernel
 def expand(trees: Trees, rows: np.ndarray, seen: Observation, logits: np.ndarray, values: np.ndarray) -> int:
-    """Give the leaves of trees `rows` an edge per legal action, and their values, which come mover first.
+    """Give the leaves of trees `rows` their legal moves, and their values, which come mover first.
 
     Each tree must have room for one more edge per action. Returns the most edges that any of them now uses.
     """
-    players, most = values.shape[1], 0
+    players, most, lines = values.shape[1], 0, min(2 + logits.shape[1] // 8, 12)
     for row, tree in enumerate(rows):
         soon = rows[min(row + AHEAD, len(rows) - 1)]
-        prefetch(trees.edges, soon, trees.used_edges[soon], 3)
+        prefetch(trees.moves, soon, trees.used_edges[soon], lines)
         node = trees.nodes[tree, trees.leaf[tree]]
         first = last = trees.used_edges[tree]
-        top = np.float32(-np.inf)
-        for action in range(logits.shape[1]):
-            if seen.mask[row, action]:
-                edge = trees.edges[tree, last]
-                edge.action, edge.prior = action, logits[row, action]
-                edge.child, edge.visits, edge.total = NONE, 0, 0
-                top = max(top, edge.prior)
-                last += 1
-        total = np.float32(0)
-        for index in range(first, last):
-            edge = trees.edges[tree, index]
-            edge.prior = math.exp(edge.prior - top)
-            total += edge.prior
-        for index in range(first, last):
-            trees.edges[tree, index].prior /= total
+        for action in range(logits.shape[1]):  # no branch: a move is written, and kept only if it is legal
+            move = trees.moves[tree, np.uint64(last)]
+            move.action, move.logit = action, logits[row, action]
+            last += seen.mask[row, action]
+        node.ranked = UNOPENED
         node.first_edge, node.edges, node.value = first, last - first, values[row, 0]
         trees.used_edges[tree] = last
         most = max(most, last)

@@ -7,6 +7,8 @@ import numpy as np
 from selfplay.kernels import random_streams
 
 NONE = -1
+UNOPENED = -1
+"""Most leaves are never descended through. So a node has only `moves` until then, and no edges or priors."""
 
 NODE = np.dtype(
     [
@@ -22,7 +24,7 @@ NODE = np.dtype(
         # Edges are kept in order: the tried ones, then the best untried one if `ranked` exceeds `tried`.
         # All untried actions share one Q, so a descent reads no further however many actions there are.
         ("tried", np.int32),
-        ("ranked", np.int32),
+        ("ranked", np.int32),  # or UNOPENED
     ],
     align=True,
 )
@@ -36,11 +38,14 @@ EDGE = np.dtype(
     ],
     align=True,
 )
+MOVE = np.dtype([("action", np.int32), ("logit", np.float32)])
+BYTES_PER_MOVE = EDGE.itemsize + MOVE.itemsize
 
 
 class Trees(NamedTuple):
     nodes: np.ndarray  # NODE [trees, nodes]
     edges: np.ndarray  # EDGE [trees, room for edges]
+    moves: np.ndarray  # MOVE, in the same places
     w: np.ndarray  # float32 [trees, nodes, players]: the sum of backed-up values, with the entering reward
     reward: np.ndarray  # float32 [trees, nodes, players]: for entering the node
     used_nodes: np.ndarray  # int64 [trees]
@@ -67,6 +72,7 @@ def allocate(count: int, nodes: int, edges: int, players: int, actions: int, see
     return Trees(
         nodes=np.zeros((count, nodes), NODE),
         edges=np.zeros((count, edges), EDGE),
+        moves=np.zeros((count, edges), MOVE),
         w=np.zeros((count, nodes, players), np.float32),
         reward=np.zeros((count, nodes, players), np.float32),
         used_nodes=np.zeros(count, np.int64),
@@ -90,6 +96,7 @@ def with_room(trees: Trees, edges: int) -> Trees:
     count, room = trees.edges.shape
     if edges <= room:
         return trees
-    larger = np.zeros((count, max(edges, room * 3 // 2)), EDGE)
-    larger[:, :room] = trees.edges
-    return trees._replace(edges=larger)
+    shape = count, max(edges, room * 3 // 2)
+    larger = trees._replace(edges=np.zeros(shape, EDGE), moves=np.zeros(shape, MOVE))
+    larger.edges[:, :room], larger.moves[:, :room] = trees.edges, trees.moves
+    return larger

@@ -63,16 +63,42 @@ def test_targets_by_hand():
     assert columns["has_afterstate"].tolist() == [1, 1, 0]
 
 
-def test_training_with_a_short_search_nears_an_equilibrium():
-    local = training(f"{hog_file.__file__}:Hog", "alphazero", backend="table", search=SEARCH, batch_size=256)
+def best_play(state, known):
+    """Each player's return still to come, if all maximise their own."""
+    if state.is_terminal():
+        return np.zeros(2)
 
-    def gap():
-        search = SearchSettings(afterstates=True, simulations=64)
-        return nash_conv(SearchPolicy(local.trainer.algorithm.game, local.trainer.model(), search))
+    def after(action):
+        child = state.child(action)
+        return np.subtract(child.returns(), state.returns()) + best_play(child, known)
 
-    assert gap() > 0.1
+    if state.is_chance_node():
+        return sum(chance * after(outcome) for outcome, chance in state.chance_outcomes())
+    mover = state.current_player()
+    if (key := (mover, *state.observation_tensor(mover))) not in known:
+        known[key] = max(map(after, state.legal_actions()), key=lambda values: values[mover])
+    return known[key]
+
+
+def test_training_with_a_short_search_learns_what_the_best_throws_are_worth():
+    settings = {"search": SEARCH, "batch_size": 256, "anneal_steps": 1000, "opening_moves": 3}
+    local = training(f"{hog_file.__file__}:Hog", "alphazero", backend="table", **settings)
+    game = local.trainer.algorithm.game
+    first = game.openspiel.rules.new_initial_state()
+    known = {}
+    throws = [  # the second player's best, after each result of one die
+        max(map(first.child(1).child(die).child, (1, 2, 3)), key=lambda throw: best_play(throw, known)[1])
+        for die in (1, 2, 3)
+    ]
+    exact = np.array([best_play(throw, known)[::-1] for throw in throws]) / game.spec.utility_scale
+
+    def error():
+        features = game.openspiel.features_of(throws, [1] * len(throws))
+        return np.abs(Inference(local.trainer.model())(features).values - exact).mean()
+
+    assert error() > 0.2
     local.train(1000)
-    assert gap() < 0.02
+    assert error() < 0.05
 
 
 @pytest.mark.parametrize(

@@ -161,7 +161,7 @@ def test_no_node_expands_a_full_column(kind):
         stones.append(stones[node["parent"]] + (edges[node["edge"]]["action"] == 3))
     assert max(stones) == 6
     for node, count in zip(nodes, stones, strict=True):
-        actions = edges["action"][node["first_edge"] :][: node["edges"]]
+        actions = searcher.trees.moves["action"][0, node["first_edge"] :][: node["edges"]]
         assert node["player"] == TERMINAL or (3 in actions) == (count < 6)
 
 

@@ -1,0 +1,109 @@
+"""Vector instructions for kernels, where LLVM would not find them. It maps each onto the registers that the CPU has.
+
+None checks its bounds. An array is contiguous, and a place counts its elements as if it were flat.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, register_model
+
+LANES = 64
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_WORD = ir.IntType(32)
+_FUSED = ("contract",)
+_CACHE_LINE = 64
+
+SET_BITS = np.argsort(-(np.arange(256)[:, None] >> np.arange(8) & 1), kind="stable").astype(np.uint32)
+"""For each byte, the places of its ones come first."""
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """float32. A vector that straddles two cache lines takes twice as long to load."""
+    size = 4 * int(np.prod(shape))
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(np.float32).reshape(shape)
+
+
+class _Vector(types.Type):
+    """LANES float32."""
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, _FLOATS)
+
+
+_VECTOR = _Vector("vector")
+_intrinsic: Any = intrinsic  # Numba passes the first argument, which mypy cannot know
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, place: Any, to: ir.Type) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [place]), to.as_pointer())
+
+
+def _repeated(builder: Any, value: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _WORD(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_WORD, count)(None))
+
+
+@_intrinsic
+def zeros(_: Any) -> Any:
+    return _VECTOR(), lambda *_: _FLOATS(None)
+
+
+@_intrinsic
+def load(_: Any, array: Any, place: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, given[0], given[1], _FLOATS), align=4)
+
+    return _VECTOR(array, types.intp), emit
+
+
+@_intrinsic
+def store(_: Any, array: Any, place: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        builder.store(given[2], _pointer(context, builder, array, given[0], given[1], _FLOATS), align=4)
+
+    return types.void(array, types.intp, _VECTOR), emit
+
+
+@_intrinsic
+def add_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        product = builder.fmul(_repeated(builder, given[1], LANES), given[2], flags=_FUSED)
+        return builder.fadd(given[0], product, flags=_FUSED)
+
+    return _VECTOR(_VECTOR, types.float32, _VECTOR), emit
+
+
+@_intrinsic
+def outside(_: Any, array: Any, place: Any, low: Any) -> Any:
+    """A bit for each of the eight numbers from this place on that does not lie between `low` and 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        floats = ir.VectorType(ir.FloatType(), 8)
+        eight = builder.load(_pointer(context, builder, array, given[0], given[1], floats), align=4)
+        above = builder.fcmp_unordered(">", eight, floats(None))
+        below = builder.fcmp_ordered("<", eight, _repeated(builder, given[2], 8))
+        return builder.zext(builder.bitcast(builder.or_(above, below), ir.IntType(8)), given[1].type)
+
+    return types.intp(array, types.intp, types.float32), emit
+
+
+@_intrinsic
+def append_set_bits(_: Any, listed: Any, end: Any, table: Any, byte: Any, offset: Any) -> Any:
+    """List the byte's ones, plus `offset`, and return the new end. `table` is SET_BITS. Eight entries are written."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        words, bits = ir.VectorType(_WORD, 8), given[3]
+        row = _pointer(context, builder, table, given[2], builder.mul(bits, bits.type(8)), words)
+        found = builder.add(builder.load(row, align=4), _repeated(builder, given[4], 8))
+        builder.store(found, _pointer(context, builder, listed, given[0], given[1], words), align=4)
+        return builder.add(given[1], builder.ctpop(bits))
+
+    return types.intp(listed, types.intp, table, types.intp, types.uint32), emit
