@@ -44,8 +44,10 @@ def jitted_mctx(batch):
     env, numbers = pgx.make("connect_four"), PLAYERS * ATOMS
     weights = {
         "representation": mlp(84, WIDTH, WIDTH, LATENT),
-        "dynamics": mlp(LATENT + ACTIONS, WIDTH, WIDTH, LATENT + numbers + PLAYERS + 1),
-        "prediction": mlp(LATENT, WIDTH, ACTIONS + numbers),
+        "linear": untrained(LATENT, LATENT),
+        "change": mlp(LATENT + ACTIONS, WIDTH, LATENT),
+        "outcome": mlp(LATENT, 2 * WIDTH, numbers + PLAYERS + 1),
+        "prediction": mlp(LATENT, 2 * WIDTH, WIDTH, ACTIONS + numbers),
     }
 
     def predict(weights, latent):
@@ -53,11 +55,10 @@ def jitted_mctx(batch):
         return {"prior_logits": outputs[:, :ACTIONS], "value": number(outputs[:, ACTIONS:])}
 
     def expand(weights, key, action, latent):
-        outputs = forward(
-            weights["dynamics"], jnp.concatenate([latent, jax.nn.one_hot(action, ACTIONS)], axis=1)
-        )
-        latent = jax.nn.standardize(latent + outputs[:, :LATENT])
-        step = {"reward": number(outputs[:, LATENT:]), "discount": jnp.full(batch, -1.0)}
+        inputs = jnp.concatenate([latent, jax.nn.one_hot(action, ACTIONS)], axis=1)
+        latent += dense(weights["linear"], latent) + forward(weights["change"], inputs)
+        step = {"reward": number(forward(weights["outcome"], latent)), "discount": jnp.full(batch, -1.0)}
+        latent = jax.nn.standardize(latent)
         return mctx.RecurrentFnOutput(**step, **predict(weights, latent)), latent
 
     def root(weights, state):

@@ -2,7 +2,7 @@
 
     python benchmarks/presets.py [--seeds 3] [--storage FOLDER] [--set KEY=VALUE ...] [PRESET ...]
 
-Games are the median. The time is the run's own clock, from the first game to the checkpoint that met the target.
+Games and moves are medians. The time is the run's own clock, from the first game to the checkpoint that met the target.
 Memory is the peak proportional set size of all the run's processes together, where the system reports one.
 """
 
@@ -20,7 +20,9 @@ import cluster
 PRESETS = [
     "tic_tac_toe-alphazero",
     "tic_tac_toe-dqn",
+    "tic_tac_toe-muzero",
     "cartpole-dqn",
+    "cartpole-muzero",
     "kuhn_poker-policy_gradient",
     "kuhn_poker-nfsp",
     "liars_dice-policy_gradient",
@@ -54,7 +56,8 @@ def train(preset, seed, storage, settings):
             done.set()
     latest = run.checkpoint().step
     result = next(row for row in run.headline_results() if row["step"] == latest)
-    return result["metric"], result["value"], result["games"], result["seconds"], memory.result()
+    _, _, moves = run.checkpoints.state(latest)["counters"]
+    return result["metric"], result["value"], result["games"], moves, result["seconds"], memory.result()
 
 
 def main():
@@ -64,18 +67,19 @@ def main():
     parser.add_argument("--storage", help="Keep the runs here.")
     parser.add_argument("--set", action="append", default=[], help="Change a setting of every run.")
     options = parser.parse_args()
-    print("| preset | metric | values | games | seconds | median | GiB |\n" + "| --- " * 7 + "|")
+    print("| preset | metric | values | games | moves | seconds | median | GiB |\n" + "| --- " * 8 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         for preset in options.presets:
             runs = [
                 train(preset, seed, options.storage or scratch, options.set) for seed in range(options.seeds)
             ]
-            metrics, values, games, seconds, memory = zip(*runs, strict=True)
+            metrics, values, games, moves, seconds, memory = zip(*runs, strict=True)
             cells = [
                 preset,
                 metrics[0],
                 ", ".join(f"{value:.3g}" for value in values),
                 f"{statistics.median(games):,.0f}",
+                f"{statistics.median(moves):,.0f}",
                 ", ".join(f"{time:.0f}" for time in seconds),
                 f"{statistics.median(seconds):.0f} s",
                 f"{max(memory):.1f}",

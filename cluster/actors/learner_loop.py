@@ -23,7 +23,7 @@ from selfplay.acting.experience import Experience, Weights
 T = TypeVar("T")
 
 # A call costs the learner up to a millisecond however little it carries, so many workers each call less often.
-MOST_EXCHANGES_PER_SECOND = 50
+MOST_EXCHANGES_PER_SECOND = 20
 # Where copying the weights waits for a GPU, or many workers ask for them, each version serves for a while.
 PUBLISHING_SECONDS = 0.05
 _FEW_WORKERS = 8

@@ -133,7 +133,10 @@ class NetworkSettings(Settings):
             "reconstructs": shape.reconstructs,
         }
         mlp = {"width": shape.width, "depth": 2, "first_width": 2 * shape.width, "layer_norm": False}
-        built_in = {"kind": latent.DYNAMICS_KIND, "args": {"width": shape.width}}, {"kind": "mlp", "args": mlp}
+        built_in = (
+            {"kind": latent.DYNAMICS_KIND, "args": {"width": shape.width}},
+            {"kind": "mlp", "args": mlp},
+        )
         for name, own, usual in zip(_MODEL_PARTS, (self.dynamics, self.prediction), built_in, strict=True):
             args[name] = (own.model_dump() if own else usual) | {"is_own": bool(own)}
         return Definition(latent.KIND, args, first.spec, heads | {"latent": shape.latent_size}, source)

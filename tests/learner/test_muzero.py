@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from evaluation.matches import mean_return
+from evaluation.matches import mean_return, play_match
 from learner.observations import ObservationFormat
 from learner.stretches import Played, Searched, StoredGames, stretch_columns, stretch_samples
+from learner.unrolling import unroll
 from selfplay.errors import InputError
 from selfplay.games import TERMINAL, load_game
 from selfplay.networks.latent_module import Support
@@ -91,6 +92,34 @@ def test_it_learns_to_catch_every_ball_bare_and_in_its_model_with_half_its_searc
     )
     added = local.trainer.train_state.buffers["replay"].added
     assert added / local.trainer.moves == pytest.approx(2, rel=0.15)
+
+
+def test_the_board_can_be_read_from_a_state_that_the_model_predicts():
+    local = training("tic_tac_toe", "muzero", search={"simulations": 4}, unroll_steps=2, anneal_steps=200)
+
+    def wrong_features():
+        state = local.trainer.train_state
+        network, batch = state.networks["exported"], state.take("replay", np.arange(500))
+        logits = network.module.decoder(unroll(network, batch, with_positions=False)["latent"][2])
+        return ((logits > 0) != batch["features2"])[~batch["over"][:, 1]].float().mean()
+
+    local.train(1)
+    assert wrong_features() > 0.1
+    local.train(200)
+    assert wrong_features() < 0.01
+
+
+def test_only_binary_features_are_reconstructed():
+    assert algorithm_for("gym:CartPole-v1", "muzero").settings.reconstruction_weight == 0
+    with pytest.raises(InputError, match="features of 0 and 1"):
+        algorithm_for("gym:CartPole-v1", "muzero", reconstruction_weight=1)
+
+
+def test_a_model_may_start_from_line_inputs():
+    settings = {"search": {"simulations": 2}, "warm_up": 8, "network": {"inputs": "lines", "width": 8}}
+    policy = policy_of(training("connect_four", "muzero", batch=4, **settings).train(2))
+    search = SearchPolicy(policy.game, policy.model, SearchSettings(simulations=4))
+    assert play_match(search, policy, 4).games == 4
 
 
 @pytest.mark.parametrize("game", ["kuhn_poker", "goofspiel(num_cards=3)", "pettingzoo:rps_v2(max_cycles=5)"])
