@@ -1,10 +1,10 @@
 """The whole self-play loop beside its peers, in simulations per CPU second on one core.
 
-    python benchmarks/self_play.py [CASE ...]
+    python benchmarks/self_play.py [CASE | CHECKPOINT ...]
 
 Both sides play whole games with an untrained network of one shape, and run all 64 simulations of every move.
 Ours also takes new weights, as it does in a run, and builds its training samples. pgx + mctx runs jitted, at the best
-of several batch sizes.
+of several batch sizes. With the checkpoint of a plain MLP or ResNet, ours plays its game with those trained weights.
 """
 
 import functools
@@ -25,9 +25,10 @@ import torch
 from open_spiel.python.algorithms import mcts
 from pgx.experimental import auto_reset
 
+import cluster
 from learner.algorithms.alphazero import AlphaZero, AlphaZeroSettings
 from learner.bench import WarmPlayer
-from selfplay.acting.experience import PlayerSettings
+from selfplay.acting.experience import PlayerSettings, Weights
 from selfplay.games import load_game
 from selfplay.networks.built_in import HEAD_CHANNELS
 from selfplay.networks.network import Network
@@ -188,11 +189,17 @@ CASES = {
 }
 
 
+def trained(reference):
+    checkpoint = cluster.open_checkpoint(reference)
+    job, weights = checkpoint.run.job(), Weights(checkpoint.step, {"exported": checkpoint.model().weights})
+    return (job["game"], NetworkSettings(**job["network"]), "auto", best_pgx_mctx), weights
+
+
 def compare(case):
-    game, network, backend, make_peer = CASES[case]
+    (game, network, backend, make_peer), weights = (CASES[case], None) if case in CASES else trained(case)
     algorithm = ours(game, network, backend)
     peer, peer_work = make_peer(game, algorithm)
-    players = {name: WarmPlayer(algorithm, PlayerSettings(precision=name)) for name in PRECISIONS}
+    players = {name: WarmPlayer(algorithm, PlayerSettings(precision=name), 0, weights) for name in PRECISIONS}
     rounds = [
         (
             {name: player.rates(SECONDS) for name, player in players.items()},

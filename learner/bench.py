@@ -1,19 +1,30 @@
-"""How fast one worker plays, with an untrained network and no learner."""
+"""How fast one worker plays, with no learner."""
 
+import copy
 import time
 from collections import Counter
 
 from learner.algorithm import Algorithm
+from learner.algorithms.alphazero import AlphaZero
+from learner.algorithms.muzero import MuZero
 from learner.settings import LearnerSettings
 from learner.trainer import Trainer
-from selfplay.acting.experience import Experience, PlayerSettings
+from selfplay.acting.experience import Experience, PlayerSettings, Weights
+
+# Searches up to this long are never cut.
+_SHORT_SEARCH = 256
+# About as many moves as warming up and one measurement take.
+_FEWEST_MOVES = 18
 
 
 class WarmPlayer:
     """Compiled, and past the choice of its arithmetic, which comes with its second weights."""
 
-    def __init__(self, algorithm: Algorithm, workers: PlayerSettings, seed: int = 0) -> None:
-        self._weights = Trainer(algorithm, LearnerSettings(device="cpu"), seed).weights()
+    def __init__(
+        self, algorithm: Algorithm, workers: PlayerSettings, seed: int = 0, weights: Weights | None = None
+    ) -> None:
+        """Without `weights`, the networks are untrained."""
+        self._weights = weights or Trainer(algorithm, LearnerSettings(device="cpu"), seed).weights()
         self.player = algorithm.player(workers, seed)
         for _ in range(self.player.plays_per_load + 1):
             self.play()
@@ -32,3 +43,22 @@ class WarmPlayer:
                 experience = self.play()
                 done.update(experience.work, moves=experience.moves, games=experience.games)
         return {f"{name}_per_cpu_second": count / spent for name, count in done.items()}
+
+
+def rates_within(
+    seconds: float, algorithm: Algorithm, workers: PlayerSettings, seed: int
+) -> tuple[dict[str, float], int | None]:
+    """`WarmPlayer.rates`, and the simulations that each search was cut to, if a few moves would take too long."""
+    if not isinstance(algorithm, AlphaZero | MuZero):
+        return WarmPlayer(algorithm, workers, seed).rates(seconds), None
+    games, search = algorithm.games_at_once(workers), algorithm.settings.search
+    fitting = max(_SHORT_SEARCH, int(seconds / (_FEWEST_MOVES * games * algorithm.step_seconds)))
+    if search.simulations <= fitting:
+        return WarmPlayer(algorithm, workers, seed).rates(seconds), None
+    shorter = copy.copy(algorithm)
+    cut = search.model_copy(update={"simulations": fitting})
+    shorter.settings = algorithm.settings.model_copy(update={"search": cut})
+    rates = WarmPlayer(shorter, workers.model_copy(update={"batch": games}), seed).rates(seconds)
+    for name in ("moves_per_cpu_second", "games_per_cpu_second"):
+        rates[name] *= fitting / search.simulations
+    return rates, fitting

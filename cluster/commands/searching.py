@@ -1,5 +1,6 @@
 """`selfplay analyze` and `selfplay bench`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -104,10 +105,16 @@ def bench(
 ) -> None:
     """Measure one worker's self-play on one core, without Ray, to size a cluster."""
     from cluster.jobs.loading import load_job
-    from learner.bench import WarmPlayer
+    from learner.bench import rates_within
 
     loaded = load_job(job, settings)
-    rates = WarmPlayer(loaded.algorithm, loaded.job.workers, loaded.job.seed).rates(seconds)
+    rates, cut = rates_within(seconds, loaded.algorithm, loaded.job.workers, loaded.job.seed)
+    if cut:
+        print(
+            f"To keep to --seconds, searches were cut to {cut:,} simulations, and moves and games scaled to match. "
+            "Whole searches are somewhat slower.",
+            file=sys.stderr,
+        )
     if as_json:
         print_json(rates)
     else:

@@ -207,6 +207,9 @@ class MuZero(Algorithm[MuZeroSettings]):
             )
         return games, again
 
+    def games_at_once(self, workers: PlayerSettings) -> int:
+        return self.searches_at_once(workers)[0]
+
     def stored_moves(self, workers: PlayerSettings) -> int:
         fitting = workers.memory_mb * 2**19 // self.bytes_per_move
         return min(self.settings.replay_size, fitting) if self.settings.reanalysis_share else 0

@@ -7,17 +7,18 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from selfplay.kernels import cpu_has
 from selfplay.networks.definition import Arrays
 from selfplay.networks.graph import WEIGHT_PREFIX, Graph, copy_of, prune, value_info
 from selfplay.networks.inference import Forward, graph_of, onnx_forward
 from selfplay.networks.model import Model
 
 # Room for positions whose activations pass those of the sample. An input of 1 then rounds to itself.
-_HEADROOM = 1.25
+_HEADROOM = 255 / 240
 # Keeps a bias within 32 bits where weights or activations are still all zero.
 _SMALLEST_RANGE = 1e-2
 # CPUs without VNNI add pairs of products in 16 bits, which larger weights would overflow.
-_LARGEST_WEIGHT = 63
+_LARGEST_WEIGHT = 127 if cpu_has("avx512vnni") or cpu_has("avxvnni") else 63
 # A first layer with fewer inputs gains nothing, and would lose precision.
 _FEWEST_INPUTS = 8
 
@@ -47,6 +48,7 @@ def int8_forward(model: Model, sample: np.ndarray) -> Forward:
         low, high = _HEADROOM * float(seen.min(initial=0)), _HEADROOM * float(seen.max(initial=0))
         values[f"scale/{name}"] = scale = np.array(max(high - low, _SMALLEST_RANGE) / 255, np.float32)
         values[f"zero/{name}"] = np.array(np.rint(-low / scale), np.uint8)
+        values[f"mean/{name}"] = seen.mean(axis=(0, *range(2, seen.ndim)))
     for layer in plan.layers:
         values |= _rounded_weights(layer, values)
     return onnx_forward(model, plan.rounded, values)
@@ -56,14 +58,19 @@ def _rounded_weights(layer: _Layer, values: Arrays) -> Arrays:
     weight = values[layer.weight]
     rows = weight.reshape(len(weight), -1)
     scale = np.maximum(np.abs(rows).max(axis=1), _SMALLEST_RANGE) / _LARGEST_WEIGHT
+    steps = np.rint(rows / scale[:, None])
     rounded = {
-        f"weight/{layer.result}": np.rint(rows / scale[:, None]).astype(np.int8).reshape(weight.shape),
+        f"weight/{layer.result}": steps.astype(np.int8).reshape(weight.shape),
         f"weight_scale/{layer.result}": scale,
         f"weight_zero/{layer.result}": np.zeros(len(scale), np.int8),
     }
     if layer.bias:
         rounded[f"bias_scale/{layer.result}"] = bias_scale = scale * values[f"scale/{layer.given}"]
-        rounded[f"bias/{layer.result}"] = np.rint(values[layer.bias] / bias_scale).astype(np.int32)
+        # Inputs are far from 0 on average, so rounding the weights shifts each result. The bias takes that back.
+        means = values[f"mean/{layer.given}"].reshape(-1, weight.shape[1])  # for each group of a convolution
+        errors = (steps * scale[:, None] - rows).reshape(len(means), -1, weight.shape[1], weight[0, 0].size)
+        bias = values[layer.bias] - np.einsum("goik,gi->go", errors, means).ravel()
+        rounded[f"bias/{layer.result}"] = np.rint(bias / bias_scale).astype(np.int32)
     return rounded
 
 

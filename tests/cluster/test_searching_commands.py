@@ -48,6 +48,14 @@ def test_a_bad_history_is_refused(game, history, cause):
     assert_refused(selfplay("analyze", game, "--history", history), cause)
 
 
+def test_bench_cuts_a_search_that_would_pass_its_seconds_and_says_so():
+    huge = sets("algorithm.search.simulations=100000", "workers.batch=2")
+    outcome = selfplay("bench", "tic_tac_toe-alphazero", "--seconds", 0, *huge, "--json")
+    rates = outcome.json
+    assert rates["simulations_per_cpu_second"] == pytest.approx(100_000 * rates["moves_per_cpu_second"])
+    assert "cut to 256 simulations" in outcome.err
+
+
 def test_bench_runs_every_simulation_of_every_move():
     small = sets("algorithm.search.simulations=5", "workers.batch=4")
     rates = selfplay("bench", "tic_tac_toe-alphazero", "--seconds", 0, *small, "--json").json
