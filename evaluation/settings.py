@@ -23,8 +23,11 @@ class EvaluationSettings(Settings):
     simulations: int = Field(0, ge=0, le=100_000)
     """Search on each of those positions, and at each move against the engine. 0 tests the bare network."""
     engine: str | None = None
-    """`gtp:COMMAND`, `uci:COMMAND`, `gnubg` or `gnubg:PLIES`, which every evaluated checkpoint plays too."""
+    """`gtp:COMMAND`, `uci:COMMAND`, `gnubg` or `gnubg:PLIES`, which every evaluated checkpoint plays too. Give full
+    paths. On a cluster, install it on every node that may get the evaluator."""
     engine_games: int = Field(20, ge=2, le=100_000)
+    """For each checkpoint. An evaluation must end within five times `recovery.frozen_seconds`, and GNU Go takes seconds
+    a game."""
     engine_seconds: float = Field(60.0, gt=0, le=86_400)
     """An engine that takes longer over a move has stalled."""
 
@@ -33,15 +36,17 @@ class LeagueSettings(Settings):
     share: float = Field(0.5, gt=0, le=1)
     """Of the games. The rest are self-play."""
     opponents: list[str] = Field(default_factory=list, max_length=100)
-    """Checkpoints of other runs, and policy files."""
+    """Up to 100 checkpoints, such as `runs/other@best`, and policy files. Each is copied into the run."""
     own: int = Field(50, ge=0, le=1000)
-    """So many of the newest of the run's own members are in the pool."""
+    """So many of the run's newest members are in the pool, up to 1,000. 1 is its last self, and 0 makes none."""
     steps: int = Field(1000, ge=1)
-    """Updates between two measurements of the pool. At each, a checkpoint becomes a member."""
+    """Updates between two measurements of the pool. At each, and at step 0, a checkpoint becomes a member.
+    Default: 1000"""
     choose: Literal["even", "hardest", "equilibrium"] = "even"
-    """All members alike, more of those that beat the learner, or by the pool's equilibrium, as in PSRO."""
+    """`even`: all members alike. `hardest`: more of those that beat the learner. `equilibrium`: by the pool's, as in
+    PSRO."""
     games: int = Field(100, ge=1, le=100_000)
-    """For each seat and member, where returns cannot be computed exactly."""
+    """For each seat and member, in a game too large to measure exactly."""
 
     @model_validator(mode="after")
     def _has_members(self) -> Self:

@@ -25,13 +25,15 @@ _DRAWS_PER_SAMPLE = 4
 
 class RecordSettings(Settings):
     files: list[str] | str
-    """Of SGF, PGN or JSON Lines: a file, a folder or a pattern with *, or a list of these."""
+    """A file, a folder with all under it, a pattern with `*` or `**`, or a list of these. Up to 128 MiB in all."""
     steps: int | None = Field(None, ge=0)
-    """Updates on the records alone, before self-play. By default, four passes over their positions."""
+    """Updates on the records alone, before self-play. They count towards `stop`, so with the same `stop.steps` there is
+    no self-play.
+    Default: four passes"""
     share: float = Field(0.0, ge=0, le=0.99)
-    """Of the later updates, those that are on records."""
+    """Of the later updates, those that are on records. Their loss is the metric `record_loss`."""
     skip_bad: bool = False
-    """Leave out a game that cannot be read, where the job would be refused."""
+    """Leave out bad games, and name the first five."""
 
     @field_validator("files", mode="before")
     @classmethod

@@ -12,7 +12,10 @@ import typer
 import evaluation
 from cluster.cli import build_app
 from cluster.experiments.sweep import read_sweep
+from cluster.jobs.job import Job
 from cluster.jobs.loading import load_job
+from docs import settings_tables as tables
+from learner.algorithms import ALGORITHMS
 from tests.cluster.helpers import STORED_RUNS, selfplay
 from tests.evaluation.programs import is_installed
 
@@ -89,3 +92,25 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), flags=re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", tables.PAGES, ids=lambda page: page.name)
+def test_tables_of_settings_are_current(page):
+    assert page.read_text() == tables.rewritten(page), "run python docs/settings_tables.py"
+
+
+def test_every_setting_is_in_a_table():
+    def names(owner):
+        for name, field in owner.model_fields.items():
+            section = name != "algorithm" and tables.section_of(field)
+            yield from names(section) if section else [name]
+
+    listed = {
+        tables.owner_of(key, page)[1]
+        for page in tables.PAGES
+        for _, section, _, rows in tables.TABLE.findall(page.read_text())
+        for row in rows.splitlines()
+        for key in tables.keys_of(row, section)
+    }
+    for owner in (Job, *(algorithm.settings_type for algorithm in ALGORITHMS.values())):
+        assert set(names(owner)) <= listed

@@ -23,6 +23,7 @@ from selfplay.acting.experience import Experience, Weights
 T = TypeVar("T")
 
 # A call costs the learner up to a millisecond however little it carries, so many workers each call less often.
+# A few are left alone, since a long wait for weights makes their games stale.
 MOST_EXCHANGES_PER_SECOND = 20
 # Where copying the weights waits for a GPU, or many workers ask for them, each version serves for a while.
 PUBLISHING_SECONDS = 0.05
@@ -82,7 +83,8 @@ class LearnerLoop:
         else:
             weights = await self.call(self._newest_weights)
         handle = self._handle(weights, version, whole=not self._shared_inference)
-        return Reply(handle, delivery.held, (len(self._answered) - 1) / MOST_EXCHANGES_PER_SECOND)
+        further_workers = max(0, len(self._answered) - _FEW_WORKERS)
+        return Reply(handle, delivery.held, further_workers / MOST_EXCHANGES_PER_SECOND)
 
     async def weights(self, version: int | None) -> Any:
         """A handle to the whole weights, or None if this version is the newest."""

@@ -27,11 +27,11 @@ LONGEST_NAME_BYTES = 200
 
 class Workers(PlayerSettings):
     count: int = Field(1, ge=0, le=MOST_WORKERS)
-    """Self-play processes. Each computes on one core."""
+    """Self-play processes, each on one core."""
     cpus: float = Field(1.0, ge=0.01, le=1024)
     """CPUs that Ray sets aside for each."""
     resources: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
-    """Other Ray resources that each needs, such as `memory` in bytes, or one that marks a group of nodes."""
+    """Other Ray resources that each needs, such as `memory` in bytes, or `{spot: 1}`."""
 
     @field_validator("resources")
     @classmethod
@@ -43,39 +43,44 @@ class Workers(PlayerSettings):
 
 class Learner(LearnerSettings):
     count: int = Field(1, ge=1, le=MOST_LEARNERS)
-    """Learners that train one network together. They divide the batch, the replay and the workers among them."""
+    """[Learners that train together](scaling.md#several-learners), up to 64. Each needs a worker."""
     cpus: int = Field(1, ge=1, le=1024)
-    """CPUs that Ray sets aside for the learner, and the threads that it computes with."""
+    """CPUs set aside for the learner, and its threads."""
 
 
 class Inference(Settings):
     """Actors that run the workers' networks, the calls of many workers as one batch."""
 
     count: int = Field(0, ge=0, le=1024)
-    """With 0, each worker runs its own."""
+    """Actors that [run the workers' networks](scaling.md#shared-inference). With 0, each worker runs its own."""
     device: Literal["cpu", "cuda"] = "cuda"
-    """With `cuda`, each takes a GPU."""
+    """`cuda` takes a GPU for each, beside its CPU. Or `cpu`."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`fp32` or `bf16`."""
 
 
 class Evaluator(EvaluationSettings):
     cpus: int = Field(0, ge=0, le=1024)
-    """With none of its own, the evaluator shares a node's cores and works a fifth of the time at most."""
+    """With 0 it shares a node's cores, and works a fifth of the time at most. The section's other keys are in
+    [evaluation](evaluation.md)."""
     every_checkpoint: bool = False
-    """It skips none and takes no rest, and the run ends only when all are evaluated."""
+    """The evaluator skips none and takes no rest, and the run waits for it at the end."""
 
 
 class Stop(Settings):
     """The first condition met ends the run."""
 
     seconds: float | None = Field(None, gt=0)
-    """Of training: from the first game, while there are workers, added up across resumes."""
+    """Training has lasted this long, from the first game, added up across resumes."""
     steps: int | None = Field(None, ge=1)
+    """The learner has made this many updates."""
     games: int | None = Field(None, ge=1)
+    """The learner has received at least this many games."""
     nash_conv: float | None = Field(None, ge=0)
     """A checkpoint's headline policy has at most this exact NashConv."""
     mean_return: float | None = None
-    """A checkpoint of a one-player or cooperative game has at least this mean return."""
+    """A checkpoint of a one-player or cooperative game has at least this [mean return](evaluation.md). A one-player
+    game small enough for NashConv also needs `evaluator.exact: false`."""
 
     @property
     def limits(self) -> Limits:
@@ -112,14 +117,16 @@ DEFAULT_STOP = Stop(seconds=600)
 
 class Checkpointing(Settings):
     seconds: float = Field(60.0, ge=0.1)
-    """The longest time between two checkpoints. Early in a run they come every second."""
+    """The longest gap between checkpoints. Below that, the gap is a fortieth of the time trained, and at least a
+    second."""
     every_steps: int | None = Field(None, ge=1)
     every_games: int | None = Field(None, ge=1)
-    """A checkpoint at each multiple of this, so that runs share their x values."""
+    """A checkpoint [at each multiple](experiments.md#shared-points). The clock then adds one only after
+    `checkpoints.seconds` without any."""
     keep: int = Field(50, ge=1)
-    """Older ones are thinned evenly to this many. The latest and the best always stay."""
+    """Older ones are [thinned evenly](storage.md#retention) to this many. The latest and the best always stay."""
     games: int = Field(2, ge=0, le=256)
-    """Games of self-play with search that are recorded for each evaluated checkpoint."""
+    """[Games of self-play](records.md#writing-games) kept with each evaluated checkpoint."""
     replay_seconds: float = Field(300.0, ge=1)
     """How often the replay buffers are saved. They are also saved when the run ends."""
 
@@ -130,30 +137,40 @@ class Checkpointing(Settings):
 
 class Recovery(Settings):
     frozen_seconds: float = Field(60.0, ge=1)
-    """An actor that is silent for this long is replaced. A start, save or evaluation gets five times that."""
+    """An actor that is silent this long is replaced. See [failures](cluster.md#failures)."""
     deaths: int = Field(10, ge=1)
-    """The run fails when one actor dies this often within ten minutes, or raises an error three times."""
+    """The run fails when one actor dies this often in ten minutes."""
 
 
 class Job(Settings):
     name: str
-    """The run's folder in storage. By default the game, the algorithm and the time."""
+    """The run's folder. A default name that is taken gets `-2`, `-3` and so on. No `/`, `\\`, `@` or `?`, and no dot or
+    dash first.
+    Default: game, algorithm and time"""
     game: str
-    """An OpenSpiel string, `gym:CartPole-v1`, `pettingzoo:connect_four_v3`, or `./my_game.py:MyGame`."""
+    """An OpenSpiel string, [an environment](environments.md) such as `gym:CartPole-v1` or `pettingzoo:connect_four_v3`,
+    or [your own](own-game.md) `./my_game.py:MyGame`."""
     backend: Backend = "auto"
-    """`auto` takes the fastest that plays the game."""
+    """`native`, `table` or `openspiel`. `auto` takes the fastest that plays the game."""
     environment: EnvironmentSettings = EnvironmentSettings()
+    """For [Gymnasium and PettingZoo](environments.md#your-own).
+    Default: by the game"""
     seed: int = Field(0, ge=0, lt=2**32)
+    """Each actor, replacements included, draws its own seed from it. Timing makes two runs on Ray differ.
+    [`--local`](local.md) repeats exactly."""
     storage: str = Field("runs", min_length=1)
-    """A folder, or `s3://bucket/prefix`."""
+    """A folder, or `s3://bucket/prefix`. See [storage](storage.md)."""
     algorithm: AlgorithmSection
+    """Its `kind` is `alphazero`, `dqn`, `muzero`, `nfsp`, `policy_gradient`, `td`, or [your own](own-algorithm.md)
+    `./algo.py:Algo`. The section's other keys are [that algorithm's](algorithms/README.md).
+    Default: by the game"""
     network: NetworkSettings = NetworkSettings()
     start_from: str | None = Field(None, min_length=1)
-    """A checkpoint, such as `runs/earlier@best`, whose weights the networks begin with where they fit."""
+    """A checkpoint [whose weights the networks begin with](own-network.md#starting-from-earlier-weights)."""
     records: RecordSettings | None = None
-    """Recorded games to learn from, before self-play or beside it."""
+    """[Recorded games to learn from](records.md#learning-from-records)."""
     league: LeagueSettings | None = None
-    """A pool of opponents for a share of the games."""
+    """[A pool of opponents](leagues.md) for a share of the games."""
     workers: Workers = Workers()
     learner: Learner = Learner()
     inference: Inference = Inference()

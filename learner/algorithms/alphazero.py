@@ -59,25 +59,35 @@ _RULES_THAT_READ = {
 
 class AlphaZeroSettings(AlgorithmSettings):
     kind: Literal["alphazero"] = "alphazero"
+    reuse: ByGame[float] = by_game(gt=0, le=1000)
+    """How often a position is trained on. Batches come from the newer half of all positions so far.
+    Default: 4 or 8"""
     search: SearchSettings = SearchSettings()
     outcome_weight: ByGame[float] = by_game(ge=0, le=1)
-    """λ of the value target: 1 is the game's outcome alone, 0 the search's value alone."""
+    """λ of the value target: 1 is the game's outcome alone, 0 the search's value alone.
+    Default: 0.8; 0.9 if a game can pass 50 moves; 1 with hidden information"""
     opening_moves: ByGame[int] = by_game(ge=0, le=1000)
-    """Games start with up to this many random moves."""
+    """Games start with up to this many random moves, so that positions which good play avoids are trained too.
+    Default: up to 20; 0 with chance or hidden information"""
     sampled_moves: int = Field(10, ge=0)
-    """puct and regularized: moves drawn from the search's policy, before play turns greedy."""
+    """`puct` and `regularized`: moves drawn from the search's policy before play turns greedy."""
     optimizer: Literal["adam", "muon"] = "adam"
-    """`muon` learns more from each sample, and wants batches of thousands."""
+    """`muon` (Jordan et al. 2024) learns more from each sample. Its steps cost more, so give it batches of thousands
+    and a `learning_rate` near 0.01."""
     weight_decay: float = Field(0.05, ge=0, le=10)
+    """Each update shrinks the weights by this times the learning rate."""
     value_weight: float = Field(1.0, gt=0, le=1000)
     """Of the value's loss, beside the policy's."""
     final_targets: dict[str, Annotated[float, Field(gt=0, le=1000)]] = Field(default_factory=dict)
-    """What else to predict of a game's end, such as Go's `ownership` and `score`, with each loss's weight."""
+    """What else to predict of a game's end, with each loss's weight. Native Go supplies `{ownership: 1.5, score: 0.5}`.
+    Positions then reach the learner only after their game has ended."""
     full_search_share: float = Field(1.0, gt=0, le=1)
-    """Playout cap randomisation: the other moves get `quick_simulations`, and are not trained on."""
     quick_simulations: int = Field(4, ge=1, le=1_000_000)
+    """Playout cap randomisation (Wu 2019): only this share of moves is searched in full and trained on. The others get
+    the quick search."""
     resign_at: float | None = Field(None, gt=0, le=1)
-    """A game ends once the search's value is this far from 0. One in ten is played out, for `resign_error`."""
+    """A self-play game ends once two searches in a row find a value this far from 0, such as 0.95. For zero-sum games
+    of two players, with nothing hidden and all rewards at the end."""
 
     @property
     def quick_search(self) -> SearchSettings | None:

@@ -35,24 +35,37 @@ FIRST_CORRECTION = 0.4  # β of prioritised replay, annealed to 1
 
 class QSettings(AlgorithmSettings):
     discount: ByGame[float] = by_game(gt=0, le=1)
-    """Per turn of the same player. 1 for OpenSpiel games, whose evaluation is undiscounted."""
+    """Per turn of the same player. NashConv is undiscounted.
+    Default: 1; 0.99 for environments"""
     n_steps: ByGame[int] = by_game(ge=1, le=1000)
-    """Turns of real rewards before bootstrapping. A return stops early at an exploratory move."""
+    """Turns of real rewards before bootstrapping. A return stops early at an exploratory move.
+    Default: 1; 5 for environments"""
     target_period: ByGame[int] = by_game(ge=1)
-    """Updates between copies to the target network."""
+    """Updates between copies to the target network.
+    Default: 100"""
     epsilon: ByGame[float] = by_game(ge=0, le=1)
+    """The chance of a random move, at the start of the [schedule](algorithms/README.md#schedules).
+    Default: 0.5"""
     final_epsilon: ByGame[float] = by_game(ge=0, le=1)
-    """The chance of a random move, at the start and at the end of the schedule."""
+    """That chance at its end.
+    Default: 0.1; 0.02 for environments"""
     dueling: bool = True
+    """A head of value plus advantages."""
     prioritized: bool = False
+    """Draws transitions by their last error. On a GPU this waits for the device at every update."""
     moves_per_batch: ByGame[int] = by_game(ge=1, le=2**22)
-    """What a worker plays between two exchanges with the learner."""
+    """What a worker plays between two exchanges with the learner.
+    Default: 8,192 for compiled games, else 256"""
 
 
 class DQNSettings(QSettings):
     kind: Literal["dqn"] = "dqn"
+    reuse: ByGame[float] = by_game(gt=0, le=1000)
+    """How often a transition is trained on.
+    Default: 2 for compiled games, 4 for pictures, else 8"""
     opening_moves: ByGame[int] = by_game(ge=0, le=1000)
-    """Games start with up to this many random moves."""
+    """Games start with up to this many random moves.
+    Default: up to 20 for native games, else 0"""
 
 
 Q = TypeVar("Q", bound=QSettings)

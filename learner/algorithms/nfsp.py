@@ -43,10 +43,15 @@ MOST_Q = 16.0
 class NFSPSettings(QSettings):
     kind: Literal["nfsp"] = "nfsp"
     anticipation: float = Field(0.2, ge=0, le=1)
-    """η: the share of games in which rivals play the best response, not the average policy."""
+    """η: the share of games in which rivals play the best response, not the average."""
     reservoir_size: ByGame[int] = by_game(ge=1, le=2**30)
+    """Samples kept for the average policy.
+    Default: 2 million, or what fits 512 MiB"""
     average_batch_size: ByGame[int] = by_game(ge=1, le=2**20)
+    """Samples in one of its updates.
+    Default: by the game"""
     average_learning_rate: float = Field(3e-3, gt=0, le=10)
+    """Its Adam rate."""
 
 
 class NFSP(QLearning[NFSPSettings]):

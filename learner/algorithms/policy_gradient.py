@@ -47,28 +47,38 @@ class PolicyGradientSettings(CommonSettings):
 
     kind: Literal["policy_gradient"] = "policy_gradient"
     step_size: float = Field(1.0, gt=0, le=1000)
-    """η: the change in a logit, per phase, for an advantage as large as the game's largest utility."""
+    """The change in a logit, per phase, for an advantage as large as the game's largest utility."""
     regularization: float = Field(0.02, ge=0, le=100)
     final_regularization: float = Field(0.002, ge=0, le=100)
-    """α: the weight of the divergence from uniform play, in units of the game's largest utility."""
+    """α, first and last: the weight of the divergence from uniform play, in units of the largest utility."""
     phase_steps: int = Field(8, ge=1)
     """Updates for which the policy that is judged stays frozen."""
     epsilon: float = Field(0.2, ge=0, le=1)
     """One seat's chance of a random move."""
     shared_epsilon: ByGame[float] = by_game(ge=0, le=1)
-    """Every seat's chance of a random move, besides."""
+    """Every seat's chance of a random move, besides. Weights multiply along a game, so a long one bears little.
+    Default: up to 0.5 for short table games, else 0"""
     outcome_weight: ByGame[float] = by_game(ge=0, le=1)
-    """λ of the returns: 1 trusts what happened, 0 the critic."""
+    """λ of the returns: 1 trusts what happened, 0 the critic.
+    Default: 1 for table games, else 0.9"""
     discount: ByGame[float] = by_game(gt=0, le=1)
-    """Per turn of the same player. 1 for OpenSpiel games, whose evaluation is undiscounted."""
+    """Per turn of the same player.
+    Default: 1; 0.99 for environments"""
     optimizer: ByGame[Literal["soap", "adam"]] = by_game()
+    """SOAP (Vyas et al. 2024), or `adam`, which a stored run keeps if it began with it.
+    Default: `soap`"""
     average_learning_rate: float = Field(3e-3, gt=0, le=10)
+    """The average policy's rate."""
     moves_per_batch: ByGame[int] = by_game(ge=1, le=2**22)
-    """What a worker plays between two exchanges with the learner."""
+    """What a worker plays between two exchanges.
+    Default: by the game"""
     moves_per_update: ByGame[int] = by_game(ge=1, le=2**22)
-    """New moves that pay for one update."""
+    """New moves that pay for one update. With `stop.games`, few enough for 200 phases. `moves_per_batch`, if only that
+    is given.
+    Default: by the game and the budget"""
     window: ByGame[int] = by_game(ge=1, le=2**26)
-    """The newest moves, by which a phase judges its policy."""
+    """The newest moves, by which a phase judges its policy. By default under 128 MiB.
+    Default: two phases' moves; 200,000 or more in table games"""
 
 
 class PolicyGradient(Algorithm[PolicyGradientSettings]):

@@ -14,7 +14,7 @@ from learner.horizon import horizon
 from learner.losses import value_cross_entropy
 from learner.replay import Column, Columns
 from learner.schedule import anneal
-from learner.settings import AlgorithmSettings
+from learner.settings import AlgorithmSettings, ByGame, by_game
 from selfplay.acting.experience import Experience, PlayerSettings
 from selfplay.acting.league import Opponents
 from selfplay.acting.player import Player, Worker
@@ -42,15 +42,19 @@ _USUAL_OPTIONS = 20
 
 class TDSettings(AlgorithmSettings):
     kind: Literal["td"] = "td"
+    reuse: ByGame[float] = by_game(gt=0, le=1000)
+    """How often a sample is trained on. Batches come from the newest eighth of all samples.
+    Default: 4, or 8 in a slow game"""
     outcome_weight: float = Field(0.6, ge=0, le=1)
     """λ: 1 is the game's outcome alone, 0 the value of the next turn's best result alone."""
     final_outcome_weight: float | None = Field(None, ge=0, le=1)
     """λ at the end of the schedule. Outcomes teach a poor network fastest, and are mostly noise to a good one."""
     epsilon: float = Field(0.1, ge=0, le=1)
-    """The share of random moves. 0 leaves exploring to chance."""
+    """The share of random moves, whose consequences are left out of the targets. 0 leaves exploring to chance."""
     optimizer: Literal["adam", "muon"] = "adam"
     """`muon` learns more from each sample, and wants batches of thousands."""
     weight_decay: float = Field(0.01, ge=0, le=10)
+    """Decoupled, as in AdamW."""
 
 
 class TD(Algorithm[TDSettings]):

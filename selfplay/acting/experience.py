@@ -57,13 +57,14 @@ class Experience:
 
 class PlayerSettings(Settings):
     precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
-    """The arithmetic of the workers' network. `auto` takes the fastest on each node that stays close to fp32."""
+    """`fp32`, `bf16` or `int8`. `auto` [measures on each node](performance.md#precision)."""
     device: Literal["cpu", "cuda"] = "cpu"
-    """Where that network computes. Games and search stay on the CPU."""
+    """With `cuda`, each worker takes an eighth of a GPU for its network, and the learner half of one."""
     batch: int | None = Field(None, ge=1, le=1_000_000)
-    """Games that one worker plays at once. By default, what suits the game and fits `memory_mb`."""
+    """Games that a worker plays at once.
+    Default: by the game"""
     memory_mb: int = Field(512, ge=1, le=1_000_000)
-    """What one worker may spend on games, trees and unsent samples."""
+    """What a worker may spend on games, trees and unsent samples."""
 
     @model_validator(mode="after")
     def _int8_is_for_cpus(self) -> Self:

@@ -21,11 +21,14 @@ def module_of(name: str) -> str | None:
 
 class EnvironmentSettings(Settings):
     frames: int | None = Field(None, ge=1, le=64)
-    """The latest observations that the network sees together. By default 4 pictures, or 1 of anything else."""
+    """How many of a player's latest observations the network sees together.
+    Default: 4 for pictures, else 1"""
     reward_scale: float | None = Field(None, ge=1e-30, le=1e30)
-    """The size of a usual reward. By default it is measured in random play."""
+    """The size of a usual reward or, where many add up, of a usual return.
+    Default: measured"""
     files: list[str] = Field(default_factory=list)
-    """Files, folders or patterns that the environment reads. They are stored with the run."""
+    """Files, folders or patterns such as `maps/*.txt`, relative to the module's folder and inside it. Up to 64 MiB and
+    10,000 files."""
 
     @field_validator("files", mode="before")
     @classmethod

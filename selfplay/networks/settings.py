@@ -34,25 +34,27 @@ class OwnModule(Settings):
 
 class NetworkSettings(Settings):
     kind: Annotated[str, WithJsonSchema({"anyOf": [{"enum": _KINDS}, FILE_SCHEMA]})] = "auto"
-    """For planes of 9×9 and up, `auto` takes a ResNet, or in an environment a convnet. Otherwise it takes an MLP.
-
-    `./net.py:Net` is your own module.
-    """
+    """`mlp`, `resnet`, [`boardnet`](games.md#what-the-network-sees), `convnet`, or [your own](own-network.md)
+    `./net.py:Net`. For planes of 9×9 and up, `auto` takes a ResNet, or in an environment a convnet."""
     args: dict[str, JsonValue] = Field(default_factory=dict)
-    """Keyword arguments for your own module."""
+    """Keyword arguments for your own network."""
     width: int | None = Field(None, ge=1, le=8192)
-    """Units per hidden layer, or channels per convolution."""
+    """Units in a hidden layer, or channels in a convolution.
+    Default: by the game"""
     first_width: int | None = Field(None, ge=1, le=8192)
-    """Units in an MLP's first layer, if not `width`."""
+    """Units in an MLP's first layer.
+    Default: `network.width`"""
     depth: int | None = Field(None, ge=1, le=128)
-    """Hidden layers, residual blocks, or a convnet's dense layers."""
+    """Hidden layers, residual blocks, or a convnet's dense layers.
+    Default: by the game"""
     global_pooling: bool = False
     """In a boardnet, every second block is told the mean and the maximum of each plane."""
     inputs: Literal["plain", "lines"] = "plain"
-    """`lines`, for an MLP on Connect Four, adds who holds each line, and the cells that complete one."""
+    """`lines`, for an MLP on Connect Four, adds who holds each line, the cells that complete one, and the playable
+    cells."""
     dynamics: OwnModule | None = None
     prediction: OwnModule | None = None
-    """For a learned model, your own modules in place of these two. The other keys are its representation's."""
+    """[Your own modules](algorithms/muzero.md#your-own-modules) in MuZero's model, each a `kind` and its `args`."""
 
     @field_validator("kind")
     @classmethod

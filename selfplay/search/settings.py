@@ -9,29 +9,31 @@ from selfplay.settings import Settings
 
 class SearchSettings(Settings):
     kind: Literal["gumbel", "puct", "regularized"] = "gumbel"
-    """Danihelka et al. 2022, Silver et al. 2018, or Grill et al. 2020."""
+    """`gumbel` (Danihelka et al. 2022) learns from few simulations. Also `puct` (Silver et al. 2018) and `regularized`
+    (Grill et al. 2020)."""
     simulations: int = Field(32, ge=1, le=1_000_000)
     """Per move."""
     q_range: Literal["auto", "bounds", "tree"] = "auto"
-    """Q is scaled to [0, 1] by the game's utility bounds, or by the values met in each tree. `auto` takes the
-    tree for perfect-information games played for a score, whose bounds are far wider than a move's effect."""
+    """Q is scaled by the utility `bounds`, or by the values met in each `tree`. `auto` takes the tree for
+    perfect-information games played for a score, whose bounds are far wider than a move's effect."""
     proofs: bool = True
-    """A position whose result the tree has proved is searched no further. Used where nothing is hidden and all
-    rewards come at the end."""
+    """A position whose result the tree has proved is searched no further. Used where nothing is hidden and all rewards
+    come at the end."""
     look_ahead: bool = False
-    """With `proofs`: each move of a new position is tried for a win on the spot, however low its prior."""
+    """With `proofs`: each move of a new position is tried for a win on the spot, however low its prior. It costs a step
+    of the game per legal move, and no network call. Take it where a game can end suddenly."""
     afterstates: bool = False
-    """A move that meets chance is valued before the draw, so that luck does not blur its Q."""
+    """For [games with chance](algorithms/alphazero.md#chance): a move is valued before the draw."""
     exploration: float = Field(1.25, gt=0, le=1e6)
-    """puct and regularized: c, the weight of the prior against Q."""
+    """`puct` and `regularized`: the weight of the prior against Q."""
     first_play_reduction: float = Field(0.1, ge=0, le=1)
-    """puct: how far below its parent's value an untried action is assumed to be."""
+    """`puct`: how far below its parent's value an untried action starts."""
     noise_share: float = Field(0.25, ge=0, le=1)
-    """puct and regularized: the share of Dirichlet noise in the root's prior, during self-play."""
     noise_concentration: float = Field(10.0, gt=0, le=1e6)
-    """puct and regularized: Dirichlet's α times the number of legal actions."""
+    """`puct` and `regularized`: the share of Dirichlet noise at the root, and its α times the number of legal actions.
+    """
     considered_actions: int = Field(16, ge=1, le=4096)
-    """gumbel: m, the actions that sequential halving starts from."""
+    """`gumbel`: the actions that sequential halving starts from."""
     c_visit: float = Field(50.0, ge=0, le=1e6)
     c_scale: float = Field(0.3, gt=0, le=1e6)
-    """gumbel: σ(q) = (c_visit + the most visits of any action) × c_scale × q."""
+    """`gumbel`: σ(q) = (`c_visit` + the most visits of any action) × `c_scale` × q."""

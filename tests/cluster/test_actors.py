@@ -319,7 +319,7 @@ def test_many_workers_are_told_to_call_less_often_and_do(run, monkeypatch):
         bench = Bench(run)
         nothing = Experience(0, 0, 0, {})
         training = asyncio.create_task(bench.loop.train())
-        replies = [await bench.loop.exchange(worker, [nothing], None) for worker in range(1001)]
+        replies = [await bench.loop.exchange(worker, [nothing], None) for worker in range(1008)]
         training.cancel()
         return replies[-1]
 
