@@ -23,7 +23,7 @@ from tests.selfplay.networks import model_of, untrained
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
-# Of the `network` policy, which moves with any change to how weights or features are read.
+# Of the `network` policy where there is one, which moves with any change to how weights or features are read.
 NASH_CONV = {
     "format-1/alphazero": 1.919069,
     "format-1/alphazero-lines": 1.915458,
@@ -36,6 +36,8 @@ NASH_CONV = {
     "format-2/nfsp": 0.959713,
     "format-2/policy_gradient": 0.808542,
     "format-2/own-code": 1.921513,
+    "format-2/muzero": 1.921534,
+    "format-2/td": 0.000000,
 }
 # After these moves, the first legal actions' probabilities by release 5f5fdf8.
 PROBABILITIES = {
@@ -68,7 +70,8 @@ def test_it_opens_and_evaluates_as_it_did(name):
     assert (status.state, status.step) == ("finished", run.checkpoint().step)
     assert run.headline_results()[-1] == status.result
     assert run.events()["kind"].to_pylist()[-1] == "finished"
-    for policy, stored in ((run.record.headline, status.result["value"]), ("network", NASH_CONV[name])):
+    other = "greedy" if name.endswith("/td") else "network"
+    for policy, stored in ((run.record.headline, status.result["value"]), (other, NASH_CONV[name])):
         found = selfplay("nashconv", run.location, "--policy", policy, "--json").json
         assert found["nash_conv"] == pytest.approx(stored, abs=1e-5)
 
