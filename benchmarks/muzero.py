@@ -1,12 +1,14 @@
 """MuZero's whole self-play loop beside jitted mctx with pgx, in simulations per CPU second on one core.
 
-    python benchmarks/muzero.py
+    python benchmarks/muzero.py [CHECKPOINT]
 
-Both play Connect Four with untrained networks of the same shapes, and run 64 simulations a move. Ours also takes new
-weights and builds its training samples. mctx runs at the best of several batch sizes.
+Both play Connect Four with the same weights, and run 64 simulations a move. The weights matter, since mctx slows down as
+its trees deepen. They are `connect_four-muzero`'s: untrained, or a checkpoint's. Ours also takes new weights and builds its
+training samples. mctx runs at the best of several batch sizes.
 """
 
-import itertools
+import statistics
+import sys
 
 from timing import machine, per_cpu_second, spread, use_one_core
 
@@ -16,70 +18,81 @@ import jax
 import jax.numpy as jnp
 import mctx
 import pgx
-from self_play import MLP, PEER_BATCHES, ROUNDS, SECONDS, SIMULATIONS, dense, mctx_self_play, untrained
+from self_play import PEER_BATCHES, PRECISIONS, ROUNDS, SECONDS, SIMULATIONS, mctx_self_play
 
-from learner.algorithms.muzero import MuZero, MuZeroSettings
+import cluster
+from cluster.jobs.loading import load_job
 from learner.bench import WarmPlayer
-from selfplay.acting.experience import PlayerSettings
-from selfplay.games import load_game
+from learner.settings import LearnerSettings
+from learner.trainer import Trainer
+from selfplay.acting.experience import PlayerSettings, Weights
 
-LATENT, WIDTH, ACTIONS, PLAYERS, ATOMS = 64, 128, 7, 2, 3
-
-
-def mlp(*sizes):
-    return [untrained(*pair) for pair in itertools.pairwise(sizes)]
+ACTIONS, PLAYERS, ATOMS = 7, 2, 3
 
 
-def forward(layers, hidden):
-    for layer in layers[:-1]:
-        hidden = jax.nn.relu(dense(layer, hidden))
-    return 0.1 * dense(layers[-1], hidden)
+def mlp(weights, name, *inputs):
+    hidden, layer = jnp.concatenate(inputs, axis=1), 0
+    while f"{(prefix := f'{name}.trunk.layers.{layer}')}.weight" in weights:
+        hidden, layer = (
+            jax.nn.relu(hidden @ weights[f"{prefix}.weight"] + weights[f"{prefix}.bias"]),
+            layer + 1,
+        )
+    return hidden @ weights[f"{name}.head.weight"] + weights[f"{name}.head.bias"]
 
 
 def number(logits):
     return jax.nn.softmax(logits[:, :ATOMS]) @ jnp.linspace(-1, 1, ATOMS)
 
 
-def jitted_mctx(batch):
-    env, numbers = pgx.make("connect_four"), PLAYERS * ATOMS
-    weights = {
-        "representation": mlp(84, WIDTH, WIDTH, LATENT),
-        "linear": untrained(LATENT, LATENT),
-        "change": mlp(LATENT + ACTIONS, WIDTH, LATENT),
-        "outcome": mlp(LATENT, 2 * WIDTH, numbers + PLAYERS + 1),
-        "prediction": mlp(LATENT, 2 * WIDTH, WIDTH, ACTIONS + numbers),
-    }
+def predict(weights, latent, player):
+    latent = jax.nn.standardize(latent)
+    outputs = mlp(weights, "prediction.module", latent, player)
+    return {"prior_logits": outputs[:, :ACTIONS], "value": number(outputs[:, ACTIONS:])}, (latent, player)
 
-    def predict(weights, latent):
-        outputs = forward(weights["prediction"], latent)
-        return {"prior_logits": outputs[:, :ACTIONS], "value": number(outputs[:, ACTIONS:])}
 
-    def expand(weights, key, action, latent):
-        inputs = jnp.concatenate([latent, jax.nn.one_hot(action, ACTIONS)], axis=1)
-        latent += dense(weights["linear"], latent) + forward(weights["change"], inputs)
-        step = {"reward": number(forward(weights["outcome"], latent)), "discount": jnp.full(batch, -1.0)}
-        latent = jax.nn.standardize(latent)
-        return mctx.RecurrentFnOutput(**step, **predict(weights, latent)), latent
+def expand(weights, key, action, embedding):
+    latent, player = embedding
+    change = mlp(weights, "dynamics.module.change", latent, jax.nn.one_hot(action, ACTIONS), player)
+    latent += latent @ weights["dynamics.module.linear.weight"] + change
+    outcome = mlp(weights, "dynamics.module.outcome", latent, player)
+    goes_on = outcome[:, PLAYERS * ATOMS :].argmax(axis=1) < PLAYERS
+    predicted, embedding = predict(weights, latent, 1 - player)
+    return mctx.RecurrentFnOutput(reward=number(outcome), discount=-1.0 * goes_on, **predicted), embedding
 
-    def root(weights, state):
-        latent = jax.nn.standardize(forward(weights["representation"], state.observation.astype(jnp.float32)))
-        return mctx.RootFnOutput(embedding=latent, **predict(weights, latent))
 
-    return mctx_self_play(env, weights, root, expand, batch)
+def root(weights, state):
+    planes = state.observation[:, ::-1].transpose(0, 3, 1, 2)  # ours have the bottom row first
+    stones = planes.reshape(len(planes), -1).astype(jnp.float32)
+    player = jax.nn.one_hot(stones.sum(axis=1).astype(int) % 2, PLAYERS)
+    predicted, embedding = predict(weights, mlp(weights, "representation.module", stones, player), player)
+    return mctx.RootFnOutput(embedding=embedding, **predicted)
 
 
 def main():
     print(machine("numba", "onnxruntime", "jax", "pgx", "mctx"))
-    settings = MuZeroSettings(search={"simulations": SIMULATIONS}, latent_size=LATENT, model_width=WIDTH)
-    ours = WarmPlayer(MuZero(settings, MLP, load_game("connect_four")), PlayerSettings(precision="fp32"))
-    loops = {batch: jitted_mctx(batch) for batch in PEER_BATCHES["mlp"]}
+    algorithm = load_job("connect_four-muzero", [f"algorithm.search.simulations={SIMULATIONS}"]).algorithm
+    weights = Trainer(algorithm, LearnerSettings(device="cpu"), 0).weights()
+    if sys.argv[1:]:
+        weights = Weights(1, {"exported": cluster.open_checkpoint(sys.argv[1]).model().weights})
+    players = {name: WarmPlayer(algorithm, PlayerSettings(precision=name), 0, weights) for name in PRECISIONS}
+    theirs = {name: jnp.array(array.T) for name, array in weights.of("exported").items()}
+    env = pgx.make("connect_four")
+    loops = {batch: mctx_self_play(env, theirs, root, expand, batch) for batch in PEER_BATCHES["mlp"]}
     batch = max(loops, key=lambda batch: per_cpu_second(loops[batch], SECONDS))
-    rounds = [(ours.rates(SECONDS), per_cpu_second(loops[batch], SECONDS)) for _ in range(ROUNDS)]
-    # An untrained model may take a game for over, and such a simulation costs nothing. So count the network's calls.
-    rates = [(own["evaluations_per_cpu_second"], peer) for own, peer in rounds]
-    print("Ours, simulations that called the network:", spread([own for own, _ in rates]))
-    print(f"mctx, at batch {batch}:", spread([peer for _, peer in rates]))
-    print("Ratio:", spread([own / peer for own, peer in rates], 2))
+    rounds = [
+        ({name: each.rates(SECONDS) for name, each in players.items()}, per_cpu_second(loops[batch], SECONDS))
+        for _ in range(ROUNDS)
+    ]
+    print(f"mctx, at batch {batch}: {statistics.median(peer for _, peer in rounds):,.0f}")
+    for name, player in players.items():
+        # A simulation that ends where the model takes the game for over calls no network.
+        for work in ("simulations", "evaluations"):
+            rates = [(own[name][f"{work}_per_cpu_second"], peer) for own, peer in rounds]
+            print(
+                f"Our {work}, {name} ({player.player.network.precision}): "
+                f"{statistics.median(own for own, _ in rates):,.0f}, a ratio of",
+                spread([own / peer for own, peer in rates], 2),
+            )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from selfplay.games.base import TERMINAL, Game, GameSpec, Observation, States, Step
-from selfplay.kernels import kernel
+from selfplay.kernels import AHEAD, kernel, prefetch_row
 from selfplay.networks.definition import Arrays
 from selfplay.networks.inference import Inference, Prediction
 from selfplay.networks.model import Model
@@ -128,8 +128,10 @@ def _write_inputs(
 ) -> None:
     size = pool.latent.shape[1]
     for row, slot in enumerate(slots):
+        prefetch_row(pool.latent, slots[min(row + AHEAD, len(slots) - 1)], size // 16 + 1)
+        state, given = pool.latent[slot], inputs[row]
         for index in range(size):
-            inputs[row, index] = pool.latent[slot, index]
+            given[index] = state[index]
         inputs[row, size + actions[row]] = inputs[row, size + action_count + pool.player[slot]] = 1
 
 
@@ -158,9 +160,13 @@ def _store(
 ) -> None:
     actions = logits.shape[1]
     for row, slot in enumerate(slots):
-        pool.player[slot] = player[row]
-        for index in range(latent.shape[1]):
-            pool.latent[slot, index] = latent[row, index]
+        soon = slots[min(row + AHEAD, len(slots) - 1)]
+        prefetch_row(pool.latent, soon, latent.shape[1] // 16 + 1)
+        prefetch_row(pool.predicted, soon, 1)
+        prefetch_row(pool.player, soon, 1)
+        pool.player[slot], state, given = player[row], pool.latent[slot], latent[row]
+        for index in range(len(state)):
+            state[index] = given[index]
         for action in range(actions):
             pool.predicted[slot, action] = logits[row, action]
         for seat in range(values.shape[1]):

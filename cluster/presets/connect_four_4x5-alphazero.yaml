@@ -1,0 +1,13 @@
+# Trains until the evaluator proves, over all 3.9 million positions, that nothing can beat the bare network.
+game: connect_four(rows=4,columns=5)
+algorithm:
+  kind: alphazero
+  search: {simulations: 48}
+  optimizer: muon
+  batch_size: 2048
+  learning_rate: 0.02
+  anneal_steps: 20000
+  final_rate: 0.1
+  weight_decay: 0.02
+network: {kind: mlp, first_width: 256, width: 128, depth: 3, inputs: lines}
+stop: {nash_conv: 0, seconds: 1800}
