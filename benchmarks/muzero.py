@@ -2,9 +2,9 @@
 
     python benchmarks/muzero.py [CHECKPOINT]
 
-Both play Connect Four with the same weights, and run 64 simulations a move. The weights matter, since mctx slows down as
-its trees deepen. They are `connect_four-muzero`'s: untrained, or a checkpoint's. Ours also takes new weights and builds its
-training samples. mctx runs at the best of several batch sizes.
+Both play Connect Four with the same weights, and run 64 simulations a move. The weights matter, since mctx slows down
+as its trees deepen. They are `connect_four-muzero`'s: untrained, or a checkpoint's. Ours also takes new weights and
+builds its training samples. mctx runs at the best of several batch sizes.
 """
 
 import statistics

@@ -43,7 +43,7 @@ def layers_of(graph: Graph) -> tuple[Layer, ...]:
     """Empty, unless the graph is nothing but dense layers and ReLUs, whose result is split into the outputs."""
     nodes = [node for node in graph.model.graph.node if node.op_type != "Constant"]
     weights = {each.name for each in graph.model.graph.input} - {FEATURES}
-    layers, given, follows_relu = [], FEATURES, False
+    layers, given, follows_relu = list[Layer](), FEATURES, False
     for node in nodes:
         options = {each.name: each.i or each.f for each in node.attribute}
         if node.input[:1] != [given]:
