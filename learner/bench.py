@@ -15,6 +15,8 @@ from selfplay.acting.experience import Experience, PlayerSettings, Weights
 _SHORT_SEARCH = 256
 # About as many moves as warming up and one measurement take.
 _FEWEST_MOVES = 18
+# What one simulation of a batch costs in Python, however few its games.
+_CALLS_SECONDS = 80e-6
 
 
 class WarmPlayer:
@@ -52,7 +54,8 @@ def rates_within(
     if not isinstance(algorithm, AlphaZero | MuZero):
         return WarmPlayer(algorithm, workers, seed).rates(seconds), None
     games, search = algorithm.games_at_once(workers), algorithm.settings.search
-    fitting = max(_SHORT_SEARCH, int(seconds / (_FEWEST_MOVES * games * algorithm.step_seconds)))
+    simulation_seconds = _CALLS_SECONDS + games * algorithm.step_seconds
+    fitting = max(_SHORT_SEARCH, int(seconds / (_FEWEST_MOVES * simulation_seconds)))
     if search.simulations <= fitting:
         return WarmPlayer(algorithm, workers, seed).rates(seconds), None
     shorter = copy.copy(algorithm)

@@ -84,6 +84,8 @@ def _describe(problem: ErrorDetails, root: type[BaseModel], document: Document) 
     context, given = problem.get("ctx", {}), problem["input"]
     if problem["type"] == "union_tag_invalid":
         key, given = (*key, "kind"), context["tag"]
+    if problem["type"] == "union_tag_not_found" and isinstance(given, dict):
+        return f"{document.place((*key, 'kind'))}: {'.'.join(key)}.kind needs a name, or leave the key out."
     start = f"{document.place(key)}: {'.'.join(key)}" if key else document.place(("workers",))
     match problem["type"]:
         case "extra_forbidden":

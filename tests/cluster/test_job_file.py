@@ -228,3 +228,9 @@ def test_any_text_gives_a_job_or_a_refusal(tail, assignments):
         assert validate(document).game == "g"
     except InputError as refusal:
         assert str(refusal).startswith(("job", "--set"))
+
+
+def test_an_empty_kind_is_named_with_its_line(tmp_path):
+    (path := tmp_path / "job.yaml").write_text("game: kuhn_poker\nalgorithm:\n  kind:\n")
+    with pytest.raises(InputError, match=r"line 3: algorithm\.kind needs a name"):
+        load_job(path)
