@@ -27,6 +27,17 @@ def aligned_zeros(*shape: int) -> np.ndarray:
     return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(np.float32).reshape(shape)
 
 
+def tiled(weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A dense layer as [tiles, inputs, LANES], and the bias with as many units."""
+    tiles = aligned_zeros(-(-len(weight) // LANES), weight.shape[1], LANES)
+    for tile, first in zip(tiles, range(0, len(weight), LANES), strict=True):
+        units = weight[first : first + LANES]
+        tile[:, : len(units)] = units.T
+    padded = aligned_zeros(len(tiles) * LANES)
+    padded[: len(bias)] = bias
+    return tiles, padded
+
+
 class _Vector(types.Type):
     """LANES float32."""
 

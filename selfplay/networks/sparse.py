@@ -16,11 +16,11 @@ from selfplay.vectors import (
     LANES,
     SET_BITS,
     add_scaled,
-    aligned_zeros,
     append_set_bits,
     load,
     outside,
     store,
+    tiled,
     zeros,
 )
 
@@ -74,7 +74,7 @@ class SparseMLP:
 
     def __init__(self, layers: Sequence[Layer], weights: Arrays, sizes: dict[str, int]) -> None:
         self._layers = [
-            (*_tiled(weights[layer.weight], weights[layer.bias]), -np.inf if layer.follows_relu else 0.0)
+            (*tiled(weights[layer.weight], weights[layer.bias]), -np.inf if layer.follows_relu else 0.0)
             for layer in layers
         ]
         ends = np.cumsum(list(sizes.values()))
@@ -93,17 +93,6 @@ class SparseMLP:
             _sum_rows(hidden, low, tiles, bias, _TWO_SUMS, SET_BITS, listed, ends, sums)
             hidden = sums
         return {name: hidden[:, columns].copy() for name, columns in self._columns.items()}
-
-
-def _tiled(weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[tiles, inputs, LANES], and the bias with as many units."""
-    tiles = aligned_zeros(-(-len(weight) // LANES), weight.shape[1], LANES)
-    for tile, first in zip(tiles, range(0, len(weight), LANES), strict=True):
-        units = weight[first : first + LANES]
-        tile[:, : len(units)] = units.T
-    padded = aligned_zeros(len(tiles) * LANES)
-    padded[: len(bias)] = bias
-    return tiles, padded
 
 
 @kernel
