@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+from numpy.typing import DTypeLike
 
 LANES = 64
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_SHORTS = ir.VectorType(ir.IntType(16), LANES)
 _WORD = ir.IntType(32)
 _FUSED = ("contract",)
 _CACHE_LINE = 64
@@ -20,16 +23,17 @@ SET_BITS = np.argsort(-(np.arange(256)[:, None] >> np.arange(8) & 1), kind="stab
 """For each byte, the places of its ones come first."""
 
 
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """float32. A vector that straddles two cache lines takes twice as long to load."""
-    size = 4 * int(np.prod(shape))
+def aligned_zeros(*shape: int, dtype: DTypeLike = np.float32) -> np.ndarray:
+    """A vector that straddles two cache lines takes twice as long to load."""
+    size = np.dtype(dtype).itemsize * int(np.prod(shape))
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(np.float32).reshape(shape)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 def tiled(weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A dense layer as [tiles, inputs, LANES], and the bias with as many units."""
-    tiles = aligned_zeros(-(-len(weight) // LANES), weight.shape[1], LANES)
+    """A dense layer as [tiles, inputs, LANES], in float32 unless it is int16, and the bias with as many units."""
+    dtype = np.int16 if weight.dtype == np.int16 else np.float32
+    tiles = aligned_zeros(-(-len(weight) // LANES), weight.shape[1], LANES, dtype=dtype)
     for tile, first in zip(tiles, range(0, len(weight), LANES), strict=True):
         units = weight[first : first + LANES]
         tile[:, : len(units)] = units.T
@@ -90,6 +94,26 @@ def add_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
         return builder.fadd(given[0], product, flags=_FUSED)
 
     return _VECTOR(_VECTOR, types.float32, _VECTOR), emit
+
+
+@_intrinsic
+def sum_of_rows(_: Any, table: Any, listed: Any, start: Any, end: Any) -> Any:
+    """Of the rows `listed[start:end]` of a table [rows, LANES]. A table of int16 is summed in that type."""
+    is_whole = table.dtype == types.int16
+    lanes = _SHORTS if is_whole else _FLOATS
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        total, index = cgutils.alloca_once_value(builder, lanes(None)), given[2].type
+        with cgutils.for_range_slice(builder, given[2], given[3], index(1)) as (place, _):
+            row = builder.zext(
+                builder.load(_pointer(context, builder, listed, given[1], place, _WORD)), index
+            )
+            first = _pointer(context, builder, table, given[0], builder.mul(row, index(LANES)), lanes)
+            add = builder.add if is_whole else builder.fadd
+            builder.store(add(builder.load(total), builder.load(first, align=2)), total)
+        return builder.sitofp(builder.load(total), _FLOATS) if is_whole else builder.load(total)
+
+    return _VECTOR(table, listed, types.intp, types.intp), emit
 
 
 @_intrinsic

@@ -72,11 +72,11 @@ def _graph(exported: bytes, kind: str) -> Graph:
     return Graph(starting_after(whole, f"{kernel.LAYER}.weight") if kernel else whole)
 
 
-def _first_layer(model: Model) -> Callable[[np.ndarray], np.ndarray]:
+def _first_layer(model: Model, rounded: bool = False) -> Callable[[np.ndarray], np.ndarray]:
     """What comes before `graph_of(model)`."""
     definition = model.architecture.definition
     kernel = _FIRST_LAYERS.get(definition.kind)
-    return kernel.of(definition, model.weights) if kernel else np.asarray
+    return kernel.of(definition, model.weights, rounded) if kernel else np.asarray
 
 
 def _fp32_forward(model: Model) -> Forward:
@@ -89,9 +89,9 @@ def _fp32_forward(model: Model) -> Forward:
     return lambda features: rest(first_layer(features))
 
 
-def onnx_forward(model: Model, graph: Graph, weights: Arrays) -> Forward:
-    """`graph` is `graph_of(model)`, or one made from it, which takes these weights."""
-    first_layer = _first_layer(model)
+def onnx_forward(model: Model, graph: Graph, weights: Arrays, rounded: bool = False) -> Forward:
+    """`graph` is `graph_of(model)`, or one made from it, which takes these weights. `rounded` is for what comes before."""
+    first_layer = _first_layer(model, rounded)
     session, names = graph.session(weights), [name.removeprefix(OUTPUT_PREFIX) for name in graph.outputs]
     return lambda features: dict(
         zip(names, session.run(graph.outputs, {FEATURES: first_layer(features)}), strict=True)

@@ -51,7 +51,7 @@ def int8_forward(model: Model, sample: np.ndarray) -> Forward:
         values[f"mean/{name}"] = seen.mean(axis=(0, *range(2, seen.ndim)))
     for layer in plan.layers:
         values |= _rounded_weights(layer, values)
-    return onnx_forward(model, plan.rounded, values)
+    return onnx_forward(model, plan.rounded, values, rounded=True)
 
 
 def _rounded_weights(layer: _Layer, values: Arrays) -> Arrays:

@@ -1,10 +1,12 @@
 """A cache of a network's answers. A position comes again by another order of moves, in the next move's search,
 and in other games, so this also does the work of keeping the tree from move to move."""
 
+from typing import Any
+
 import numpy as np
 
 from selfplay.games.base import GameSpec
-from selfplay.kernels import kernel
+from selfplay.kernels import inlined, kernel
 from selfplay.networks.inference import Evaluate, Prediction
 
 
@@ -24,17 +26,68 @@ class PredictionCache:
         self._keys[:] = 0
 
     def __call__(self, features: np.ndarray) -> Prediction:
-        keys = np.empty(len(features), np.uint64)
+        keys, missing = np.empty(len(features), np.uint64), np.empty(len(features), np.int64)
         _hash_rows(features.view(np.uint32), self._salts, keys)
-        slots = (keys >> 1) % len(self._keys)
-        found = Prediction(*(part.take(slots, axis=0) for part in self._answers))
-        if len(new := np.flatnonzero(self._keys[slots] != keys)):
-            self._keys[slots[new]] = keys[new]
-            for stored, wanted, fresh in zip(
-                self._answers, found, self._evaluate(features[new]), strict=True
-            ):
-                stored[slots[new]] = wanted[new] = fresh
+        found = Prediction(*(np.empty((len(keys), part.shape[1]), np.float32) for part in self._answers))
+        if count := _look_up(self._keys, *self._answers, keys, *found, missing):
+            fresh = self._evaluate(features.take(missing[:count], axis=0))
+            _keep(self._keys, *self._answers, keys, *found, missing[:count], *fresh)
         return found
+
+
+@inlined
+def _slot(key: np.uint64, slots: int) -> np.uint64:
+    return (key >> np.uint64(32)) * np.uint64(slots) >> np.uint64(32)
+
+
+@inlined
+def _copy_row(into: np.ndarray, place: Any, source: np.ndarray, row: Any) -> None:
+    for column in range(into.shape[1]):
+        into[place, column] = source[row, column]
+
+
+@kernel
+def _look_up(
+    kept_keys: np.ndarray,
+    kept_scores: np.ndarray,
+    kept_values: np.ndarray,
+    keys: np.ndarray,
+    scores: np.ndarray,
+    values: np.ndarray,
+    missing: np.ndarray,
+) -> int:
+    """Copy the answers that are kept, list the other rows, and return their number."""
+    count = 0
+    for row, key in enumerate(keys):
+        slot = _slot(key, len(kept_keys))
+        if kept_keys[slot] == key:
+            _copy_row(scores, row, kept_scores, slot)
+            _copy_row(values, row, kept_values, slot)
+        else:
+            missing[count] = row
+            count += 1
+    return count
+
+
+@kernel
+def _keep(
+    kept_keys: np.ndarray,
+    kept_scores: np.ndarray,
+    kept_values: np.ndarray,
+    keys: np.ndarray,
+    scores: np.ndarray,
+    values: np.ndarray,
+    missing: np.ndarray,
+    new_scores: np.ndarray,
+    new_values: np.ndarray,
+) -> None:
+    for index, row in enumerate(missing):
+        slot = _slot(keys[row], len(kept_keys))
+        kept_keys[slot] = keys[row]
+        _copy_row(scores, row, new_scores, index)
+        _copy_row(values, row, new_values, index)
+        _copy_row(kept_scores, slot, new_scores, index)
+        _copy_row(kept_values, slot, new_values, index)
 
 
 @kernel
