@@ -5,7 +5,7 @@ Its `Optimizer` imports its compiler, which would double the time that PyTorch t
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 import torch
@@ -18,6 +18,8 @@ _ROUNDS = 4
 _A, _B, _C = 3.4445, -4.775, 2.0315
 # About the root mean square of Adam's steps, so that a rate means much the same for both (Liu et al. 2025).
 _STEP_SIZE = 0.2
+# Of the rate. Muon bears a higher one than Adam.
+_ADAM_SHARE = 0.3
 
 
 class Optimizer:
@@ -26,8 +28,9 @@ class Optimizer:
         self.state: dict[Tensor, dict[str, Tensor]] = defaultdict(dict)
 
     def zero_grad(self) -> None:
-        for weight in self.param_groups[0]["params"]:
-            weight.grad = None
+        for group in self.param_groups:
+            for weight in group["params"]:
+                weight.grad = None
 
     def _with_gradients(self) -> list[Any]:
         return [weight for weight in self.param_groups[0]["params"] if weight.grad is not None]
@@ -75,10 +78,14 @@ class Muon(Optimizer):
     """Each layer moves along its momentum, with the singular values evened out (Jordan et al. 2024).
 
     PyTorch's own computes in bf16, which most CPUs only emulate, and takes nothing but matrices.
+    With `block`, a layer whose units are a multiple of it is evened out in blocks of so many.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], rate: float, weight_decay: float) -> None:
+    def __init__(
+        self, parameters: Iterable[Tensor], rate: float, weight_decay: float, block: int | None = None
+    ) -> None:
         super().__init__(parameters, rate, weight_decay=weight_decay)
+        self._block = block
 
     @torch.no_grad()
     def step(self) -> None:
@@ -99,10 +106,38 @@ class Muon(Optimizer):
         )
         torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
         ahead, first = torch.stack(gradients).lerp_(torch.stack(momenta), _MOMENTUM), weights[0]
-        directions = orthogonalized(ahead.reshape(len(weights), len(first) if first.ndim else 1, -1))
+        units = len(first) if first.ndim else 1
+        rows = self._block if self._block and first.ndim > 1 and units % self._block == 0 else units
+        directions = orthogonalized(ahead.reshape(-1, rows, first.numel() // units))
         size = rate * _STEP_SIZE * math.sqrt(max(directions.shape[1:]))
         torch._foreach_mul_(weights, 1 - rate * decay)
         torch._foreach_add_(weights, directions.reshape(ahead.shape).unbind(), alpha=-size)
+
+
+class MuonAndAdam(Optimizer):
+    """Muon as published: Adam takes the biases, the norms and the heads, which are told by their numbers of units."""
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        rate: float,
+        weight_decay: float,
+        block: int | None,
+        head_sizes: Container[int],
+    ) -> None:
+        hidden, others = list[Tensor](), list[Tensor]()
+        for weight in parameters:
+            (hidden if weight.ndim > 1 and len(weight) not in head_sizes else others).append(weight)
+        self._parts = (
+            Muon(hidden, rate, weight_decay, block),
+            AdamW(others, _ADAM_SHARE * rate, betas=(0.9, 0.95)),
+        )
+        self.param_groups = [part.param_groups[0] for part in self._parts]
+        self.state = self._parts[1].state = self._parts[0].state
+
+    def step(self) -> None:
+        for part in self._parts:
+            part.step()
 
 
 def orthogonalized(matrices: Tensor) -> Tensor:

@@ -1,14 +1,18 @@
 game: connect_four
 algorithm:
   kind: alphazero
-  search: {kind: gumbel, simulations: 48}
-  optimizer: muon
-  batch_size: 4096
+  search: {kind: gumbel, simulations: 32, c_scale: 0.45, prior_temperature: 1.25}
+  opening_moves: 12
+  optimizer: muon_adam
+  muon_block: 64
+  batch_size: 2048
+  reuse: 3
   learning_rate: 0.02
-  final_rate: 0.1
-  weight_decay: 0.04
+  final_rate: 0.05
+  weight_decay: 0.03
   value_weight: 3
   weight_averaging: 0.02
+  replay_size: 4000000
 network: {kind: mlp, first_width: 384, width: 128, depth: 3, inputs: lines}
 workers: {count: 2}
 stop: {seconds: 600}

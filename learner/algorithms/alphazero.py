@@ -71,9 +71,12 @@ class AlphaZeroSettings(AlgorithmSettings):
     Default: up to 20; 0 with chance or hidden information"""
     sampled_moves: int = Field(10, ge=0)
     """`puct` and `regularized`: moves drawn from the search's policy before play turns greedy."""
-    optimizer: Literal["adam", "muon"] = "adam"
+    optimizer: Literal["adam", "muon", "muon_adam"] = "adam"
     """`muon` (Jordan et al. 2024) learns more from each sample. Its steps cost more, so give it batches of thousands
-    and a `learning_rate` near 0.01."""
+    and a `learning_rate` near 0.01. `muon_adam` leaves biases and heads to Adam, as its authors do."""
+    muon_block: int | None = Field(None, ge=1)
+    """Muon takes a layer in blocks of this many units, such as 64, if they divide it. On a CPU a step is then far
+    cheaper."""
     weight_decay: float = Field(0.05, ge=0, le=10)
     """Each update shrinks the weights by this times the learning rate."""
     value_weight: float = Field(1.0, gt=0, le=1000)
@@ -100,6 +103,8 @@ class AlphaZeroSettings(AlgorithmSettings):
         for key, rules in _RULES_THAT_READ.items():
             if key in changed and self.search.kind not in rules:
                 raise ValueError(f"{key} is for search.kind {' or '.join(rules)}, not {self.search.kind}")
+        if self.muon_block and self.optimizer == "adam":
+            raise ValueError("muon_block needs the optimizer muon or muon_adam")
         if self.search.look_ahead and not self.search.proofs:
             raise ValueError("search.look_ahead needs search.proofs")
         if "quick_simulations" in changed and self.full_search_share == 1:
@@ -216,10 +221,13 @@ class AlphaZero(Algorithm[AlphaZeroSettings]):
         return AlphaZeroPlayer(self, worker)
 
     def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
-        from learner.optimizers import AdamW, Muon
+        from learner.optimizers import AdamW, Muon, MuonAndAdam
 
-        kind = Muon if self.settings.optimizer == "muon" else AdamW
-        return kind(parameters, self.settings.learning_rate, self.settings.weight_decay)
+        settings, sizes = self.settings, self.heads().values()
+        given = parameters, settings.learning_rate, settings.weight_decay
+        if settings.optimizer == "muon_adam":
+            return MuonAndAdam(*given, settings.muon_block, head_sizes={*sizes, sum(sizes)})
+        return Muon(*given, settings.muon_block) if settings.optimizer == "muon" else AdamW(*given)
 
     def draw(self, state: TrainState) -> np.ndarray:
         """The window is the newer half of all positions so far: the first, poor games are soon left behind."""

@@ -73,7 +73,7 @@ def _graph(exported: bytes, kind: str) -> Graph:
 
 
 def _first_layer(model: Model, rounded: bool = False) -> Callable[[np.ndarray], np.ndarray]:
-    """What comes before `graph_of(model)`."""
+    """What comes before `graph_of(model)`. It may be `rounded` where the rest is."""
     definition = model.architecture.definition
     kernel = _FIRST_LAYERS.get(definition.kind)
     return kernel.of(definition, model.weights, rounded) if kernel else np.asarray
@@ -90,7 +90,7 @@ def _fp32_forward(model: Model) -> Forward:
 
 
 def onnx_forward(model: Model, graph: Graph, weights: Arrays, rounded: bool = False) -> Forward:
-    """`graph` is `graph_of(model)`, or one made from it, which takes these weights. `rounded` is for what comes before."""
+    """`graph` is `graph_of(model)`, or one made from it, which takes these weights."""
     first_layer = _first_layer(model, rounded)
     session, names = graph.session(weights), [name.removeprefix(OUTPUT_PREFIX) for name in graph.outputs]
     return lambda features: dict(

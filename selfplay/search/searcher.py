@@ -144,5 +144,8 @@ class Searcher:
         return step
 
     def _expand(self, rows: np.ndarray, seen: Observation, evaluate: Evaluate) -> None:
-        most_edges = simulation.expand(self.trees, rows, seen, *evaluate(seen.features))
+        logits, values = evaluate(seen.features)
+        if self.settings.prior_temperature != 1:
+            logits = logits / self.settings.prior_temperature
+        most_edges = simulation.expand(self.trees, rows, seen, logits, values)
         self.trees = tree.with_room(self.trees, most_edges + self.spec.actions)

@@ -24,6 +24,8 @@ class SearchSettings(Settings):
     of the game per legal move, and no network call. Take it where a game can end suddenly."""
     afterstates: bool = False
     """For [games with chance](algorithms/alphazero.md#chance): a move is valued before the draw."""
+    prior_temperature: float = Field(1.0, ge=0.01, le=100)
+    """The network's logits are divided by this. Above 1, search also tries moves that the network is sure are poor."""
     exploration: float = Field(1.25, gt=0, le=1e6)
     """`puct` and `regularized`: the weight of the prior against Q."""
     first_play_reduction: float = Field(0.1, ge=0, le=1)
