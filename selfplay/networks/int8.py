@@ -39,10 +39,14 @@ class _Plan(NamedTuple):
 
 def int8_forward(model: Model, sample: np.ndarray) -> Forward:
     """`sample` holds features like those to come."""
+    return onnx_forward(model, *int8_graph(model, sample), rounded=True)
+
+
+def int8_graph(model: Model, sample: np.ndarray) -> tuple[Graph, Arrays]:
     shapes = model.architecture.export.shapes
     plan, values = _plan(graph_of(model), tuple(shapes.items())), dict(model.weights)
     if not plan.layers:
-        return onnx_forward(model, graph_of(model), values)
+        return graph_of(model), values
     activations = onnx_forward(model, plan.calibration, values)(sample).values()
     for name, seen in zip(plan.calibration.outputs, activations, strict=True):
         low, high = _HEADROOM * float(seen.min(initial=0)), _HEADROOM * float(seen.max(initial=0))
@@ -51,7 +55,7 @@ def int8_forward(model: Model, sample: np.ndarray) -> Forward:
         values[f"mean/{name}"] = seen.mean(axis=(0, *range(2, seen.ndim)))
     for layer in plan.layers:
         values |= _rounded_weights(layer, values)
-    return onnx_forward(model, plan.rounded, values, rounded=True)
+    return plan.rounded, values
 
 
 def _rounded_weights(layer: _Layer, values: Arrays) -> Arrays:

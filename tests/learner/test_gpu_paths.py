@@ -44,7 +44,7 @@ def test_replay_on_the_device_gives_the_same_batches_as_it_wraps_around(kind):
     np.testing.assert_equal(on_device, on_host)
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+@pytest.mark.parametrize("optimizer", ["adam", "muon", "muon_adam"])
 def test_a_recorded_step_is_checked_and_then_replayed(optimizer):
     record = recorder()
     eager, _ = weights_after(10, lambda state: None, optimizer=optimizer)

@@ -36,7 +36,7 @@ def test_alphazero_solves_tic_tac_toe(rule):
     assert best_over(local, 4000, 200, nash_conv, 0) == 0
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+@pytest.mark.parametrize("optimizer", ["adam", "muon", "muon_adam"])
 def test_alphazero_catches_every_ball(optimizer):
     local = training("catch", "alphazero", search={"simulations": 8}, optimizer=optimizer)
     assert best_over(local, 2000, 100, lambda policy: -mean_return(policy, 100, 0).value, -1) == -1

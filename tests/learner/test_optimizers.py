@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from learner.optimizers import AdamW, Soap, orthogonalized
+from learner.optimizers import AdamW, Muon, MuonAndAdam, Soap, orthogonalized
 
 
 @pytest.mark.parametrize("shape", [(8, 30), (30, 8), (30, 1), (1, 30)])
@@ -44,6 +44,33 @@ def test_soap_fits_correlated_inputs_far_closer_than_adam():
             optimizer.step()
         losses.append(loss.item())
     assert losses[0] < losses[1] / 10
+
+
+def steps_of(make, gradients):
+    weights = [torch.zeros_like(gradient, requires_grad=True) for gradient in gradients]
+    optimizer = make(weights)
+    for weight, gradient in zip(weights, gradients, strict=True):
+        weight.grad = gradient.clone()
+    optimizer.step()
+    optimizer.zero_grad()
+    assert all(weight.grad is None for weight in weights)
+    return [weight.detach() for weight in weights]
+
+
+def test_muon_takes_blocks_as_layers_of_their_own_where_they_divide_a_layer():
+    torch.manual_seed(0)
+    even, uneven = torch.randn(8, 20), torch.randn(6, 20)
+    found = steps_of(lambda weights: Muon(weights, 0.1, 0, block=4), [even, uneven])
+    *halves, whole = steps_of(lambda weights: Muon(weights, 0.1, 0), [*even.split(4), uneven])
+    torch.testing.assert_close(found, [torch.cat(halves), whole])
+
+
+def test_muon_as_published_leaves_biases_and_heads_to_adam():
+    torch.manual_seed(0)
+    hidden, bias, head = torch.randn(8, 20), torch.randn(8), torch.randn(3, 8)
+    found = steps_of(lambda weights: MuonAndAdam(weights, 0.1, 0, None, {3}), [hidden, bias, head])
+    (by_muon,) = steps_of(lambda weights: Muon(weights, 0.1, 0), [hidden])
+    torch.testing.assert_close(found, [by_muon, -0.03 * bias.sign(), -0.03 * head.sign()])
 
 
 def test_no_gradient_gives_no_step():

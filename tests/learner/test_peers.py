@@ -34,7 +34,7 @@ def networks_of(trainer):
     return {key: array for key, array in trainer.state().items() if key.startswith("network/")}
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+@pytest.mark.parametrize("optimizer", ["adam", "muon", "muon_adam"])
 def test_two_learners_step_as_one_does_on_the_joined_batch(optimizer):
     one = training("tic_tac_toe", "alphazero", batch=64, optimizer=optimizer).train(5)
     two, before = group_of(one.algorithm, one.state()), networks_of(one)

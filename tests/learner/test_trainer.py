@@ -29,7 +29,11 @@ def feed(trainer, experience):
 
 
 @pytest.mark.parametrize(
-    ("kind", "settings"), [*((kind, {}) for kind in ALGORITHMS), ("alphazero", {"optimizer": "muon"})]
+    ("kind", "settings"),
+    [
+        *((kind, {}) for kind in ALGORITHMS),
+        *(("alphazero", {"optimizer": name}) for name in ("muon", "muon_adam")),
+    ],
 )
 def test_a_restored_trainer_goes_on_exactly_as_the_original(kind, settings):
     local = training(small_game(kind), kind, batch=64, **settings)

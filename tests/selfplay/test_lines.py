@@ -10,6 +10,8 @@ from selfplay.errors import InputError
 from selfplay.export import to_onnx
 from selfplay.games import load_game
 from selfplay.networks.inference import Inference
+from selfplay.networks.lines.layout import Layer
+from selfplay.networks.lines.sums import LineSums
 from selfplay.policy import NetworkPolicy
 from tests.selfplay.networks import model_of, untrained
 
@@ -44,7 +46,7 @@ def plain_inputs(features, rows, columns, length):
 @pytest.fixture(params=[(6, 7, 4), (4, 5, 3), (3, 8, 5), (2, 3, 2)])
 def board(request):
     rows, columns, length = request.param
-    game, slots = load_game(f"connect_four(rows={rows},columns={columns},x_in_row={length})"), np.arange(100)
+    game, slots = load_game(f"connect_four(rows={rows},columns={columns},x_in_row={length})"), np.arange(301)
     states = game.states(len(slots))
     start_games(states, slots, rows * columns, np.random.default_rng(0))
     features = states.observe(slots).features
@@ -69,6 +71,15 @@ def test_summed_weights_give_the_dense_product_and_its_gradient(board):
     torch.testing.assert_close(summed, dense)
     gradients = (torch.autograd.grad(each.square().mean(), first.parameters()) for each in (summed, dense))
     torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("mean", [-50, 0, 50])
+def test_rounded_weights_give_nearly_the_same_sums_and_do_not_overflow(board, mean):
+    network, features, inputs = board
+    weight = np.random.default_rng(0).normal(mean, size=(70, inputs.shape[1])).astype(np.float32)
+    found = LineSums(network.module.trunk.layout, Layer(weight, weight[:, 0]), rounded=True)(features)
+    exact = inputs @ weight.T + weight[:, 0]
+    np.testing.assert_allclose(found, exact, atol=0.01 * np.abs(exact).max())
 
 
 def test_workers_and_exported_graphs_agree_with_the_learner(board):

@@ -196,3 +196,18 @@ def test_a_game_played_for_score_scales_q_by_the_tree():
     searcher, _ = searched("2048", [0, 2], simulations=32)
     low, high = searcher.trees.q_range[0] * searcher.spec.utility_scale
     assert 0 < high - low < 100
+
+
+@pytest.mark.parametrize("kind", RULES)
+def test_a_prior_temperature_searches_as_smaller_logits_would(kind):
+    def found(divisor, temperature):
+        def evaluate(features):
+            logits = features @ np.random.default_rng(0).normal(size=(features.shape[1], 7))
+            return Prediction(np.float32(logits / divisor), np.zeros((len(features), 2), np.float32))
+
+        game = load_game("connect_four")
+        searcher = Searcher(game, SearchSettings(kind=kind, prior_temperature=temperature), 1)
+        return searcher.search(game.states(1), np.arange(1), evaluate, explore=False).policy
+
+    np.testing.assert_array_equal(found(1, 2), found(2, 1))
+    assert not np.allclose(found(1, 2), found(1, 1))
