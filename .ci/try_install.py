@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -73,8 +74,25 @@ def check_dashboard(run):
             server.terminate()
 
 
+def check_own_work():
+    """A user's game, network and algorithm in one job. The run then needs none of their files."""
+    shutil.copytree(SOURCE / "examples", "own work")
+    job = {
+        "name": "own",
+        "game": "./five_in_a_row.py:FiveInARow",
+        "network": {"kind": "./transformer.py:Transformer", "args": {"width": 8, "layers": 1}},
+        "algorithm": {"kind": "./ppo.py:PPO"},
+        "stop": {"steps": 3},
+    }
+    Path("own work/job.yaml").write_text(json.dumps(job))
+    subprocess.run([COMMAND, "train", "own work/job.yaml"], check=True)
+    shutil.rmtree("own work")
+    assert selfplay_json("match", "runs/own", "random", "--games", "4")["games"] == 4
+
+
 if __name__ == "__main__":
     check_files()
     check_test_packages_are_absent()
     check_read_only()
     check_dashboard(check_demo())
+    check_own_work()

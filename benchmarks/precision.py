@@ -1,6 +1,6 @@
 """Does a worker's arithmetic play as well as fp32? A match of one AlphaZero checkpoint against itself.
 
-python benchmarks/precision.py CHECKPOINT [--precision auto]
+python benchmarks/precision.py CHECKPOINT [--precision auto] [--games 2000]
 """
 
 import argparse
@@ -12,13 +12,12 @@ from evaluation.matches import play_match
 from selfplay.acting.experience import PlayerSettings, Weights
 from selfplay.search import SearchPolicy
 
-GAMES = 2000
-
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint")
     parser.add_argument("--precision", default="auto")
+    parser.add_argument("--games", type=int, default=2000)
     options = parser.parse_args()
     checkpoint = cluster.open_checkpoint(options.checkpoint)
     job, game, model = checkpoint.run.job(), checkpoint.run.game, checkpoint.model()
@@ -29,7 +28,7 @@ def main():
         player.load(Weights(0, {"exported": model.weights}))
         player.play()
     worker = SearchPolicy(game, model, settings.search, evaluate=player.network)
-    match = play_match(worker, SearchPolicy(game, model, settings.search), GAMES)
+    match = play_match(worker, SearchPolicy(game, model, settings.search), options.games)
     low, high = match.interval
     print(
         f"{player.network.precision} scores {match.score.value:.3f} ({low:.3f} to {high:.3f}) against fp32 "

@@ -25,7 +25,7 @@ from selfplay.search import SearchPolicy
 SIMULATIONS = 600
 SETTINGS = {
     "everything": "",
-    "Muon": "algorithm.optimizer=adam algorithm.batch_size=512 algorithm.learning_rate=0.003",
+    "Muon": "algorithm.optimizer=adam algorithm.muon_block=null algorithm.batch_size=512 algorithm.learning_rate=0.003",
     "line inputs": "network.inputs=plain",
     "random openings": "algorithm.opening_moves=0",
     "blended value target": "algorithm.outcome_weight=1",

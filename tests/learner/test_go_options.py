@@ -81,6 +81,7 @@ def test_resigning_shortens_games():
         (GO, {"final_targets": {"owner": 1}}, "supplies ownership and score"),
         ("tic_tac_toe", {"final_targets": {"score": 1}}, "supplies none"),
         ("kuhn_poker", {"resign_at": 0.9}, "nothing hidden"),
+        (GO, {"muon_block": 64}, "needs the optimizer muon"),
         (GO, {"quick_simulations": 2}, "full_search_share below 1"),
         (GO, {"full_search_share": 0.5, "quick_simulations": 32}, "fewer than"),
         ("connect_four", {"network": {"kind": "boardnet"}}, "an action for each cell"),
