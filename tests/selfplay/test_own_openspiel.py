@@ -54,6 +54,8 @@ def test_simultaneous_moves_are_made_turn_based(tmp_path):
         ("def _legal_actions", "def moves", "_legal_actions"),
     ],
 )
-def test_a_fault_is_named(tmp_path, old, new, message, backend):
+def test_a_fault_is_named(tmp_path, old, new, message, backend, monkeypatch):
+    # A broken game would stay registered, and fail later tests that list every game.
+    monkeypatch.setattr("pyspiel.register_game", lambda *_: None)
     with pytest.raises(InputError, match=message):
         check_game(load_game(f"{copied(tmp_path, 'kuhn_poker', old, new)}:KuhnPokerGame", backend), 10)
