@@ -21,7 +21,7 @@ import pyspiel
 import evaluation
 from selfplay.errors import InputError
 from selfplay.games.enumeration import estimate_histories
-from selfplay.games.game_strings import game_types
+from selfplay.games.openspiel.game_strings import game_types
 
 MEMORY_BYTES = 3 * 2**30
 # pyspiel holds every history at once, at hundreds of bytes each.

@@ -15,7 +15,7 @@ use_one_core()
 
 import numpy as np
 
-from learner.algorithms.alphazero import AlphaZero, AlphaZeroSettings
+from learner.algorithms.alphazero.algorithm import AlphaZero, AlphaZeroSettings
 from learner.bench import WarmPlayer
 from selfplay.acting.experience import PlayerSettings
 from selfplay.games import load_game

@@ -10,12 +10,12 @@ from concurrent.futures import Future
 
 from timing import machine
 
-from cluster.actors.messages import Location
 from cluster.jobs.loading import load_job
 from cluster.runs.control import RunLease
 from cluster.runs.status import LiveActor, Status
-from cluster.service.placement import Node
-from cluster.service.supervisor import Supervisor
+from cluster.training.actors.messages import Location
+from cluster.training.coordination.placement import Node
+from cluster.training.coordination.supervisor import Supervisor
 
 TICKS_A_SECOND = 5
 

@@ -15,7 +15,7 @@ from open_spiel.python import rl_environment
 from open_spiel.python.pytorch import dqn
 
 from learner.algorithms.dqn import DQN, DQNSettings
-from learner.local import LocalTraining
+from learner.training.local import LocalTraining
 from selfplay.games import load_game
 from selfplay.networks.settings import NetworkSettings
 

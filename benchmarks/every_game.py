@@ -23,9 +23,9 @@ from cluster.jobs.loading import load_job
 from cluster.runs.reader import open_run
 from cluster.runs.status import Progress
 from learner.algorithms import build_algorithm
-from learner.local import LocalTraining
+from learner.training.local import LocalTraining
 from selfplay.errors import InputError
-from selfplay.policy import NetworkPolicy
+from selfplay.policies.policy import NetworkPolicy
 
 PATIENCE = 180
 FIRST_UPDATE_SECONDS = 30

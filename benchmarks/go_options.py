@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import cluster
-from evaluation.matches import play_match
+from evaluation.sampled.matches import play_match
 from selfplay.search import SearchPolicy, SearchSettings
 
 GAMES, SIMULATIONS = 400, 8

@@ -22,7 +22,7 @@ import boto3
 
 import cluster
 from benchmarks.namespaces import Network
-from cluster.service.ray_settings import BOOTSTRAP_FILE, LEAN_PROCESSES, LOOPBACK_ONLY
+from cluster.ray.settings import BOOTSTRAP_FILE, LEAN_PROCESSES, LOOPBACK_ONLY
 from selfplay.cache import cache_folder
 from tests.cluster.helpers import selfplay, sets, wait_until
 from tests.cluster.local_cluster import BIN, wait_for

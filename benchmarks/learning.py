@@ -12,14 +12,14 @@ import numpy as np
 import torch
 
 from benchmarks.timing import machine, spread
-from learner.captured import EAGER_STEPS
-from learner.losses import policy_cross_entropy, value_cross_entropy
-from learner.observations import ObservationFormat
-from learner.optimizers import AdamW
-from learner.replay import Buffer, Column
-from learner.train_state import TrainState
+from learner.algorithms.shared.losses import policy_cross_entropy, value_cross_entropy
+from learner.gpu.captured import EAGER_STEPS
+from learner.replay.buffers import Buffer, Column
+from learner.replay.observations import ObservationFormat
+from learner.training.optimizers import AdamW
+from learner.training.train_state import TrainState
 from selfplay.networks.definition import Definition, NetworkSpec
-from selfplay.networks.network import Network, has_bf16
+from selfplay.networks.modules.network import Network, has_bf16
 
 ROWS, COLUMNS, POSITIONS, ROUNDS, SECONDS = 6, 7, 100_000, 3, 1.0
 SPEC = NetworkSpec((2, ROWS, COLUMNS), players=2, actions=COLUMNS, binary_features=True)

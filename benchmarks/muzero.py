@@ -24,7 +24,7 @@ import cluster
 from cluster.jobs.loading import load_job
 from learner.bench import WarmPlayer
 from learner.settings import LearnerSettings
-from learner.trainer import Trainer
+from learner.training.trainer import Trainer
 from selfplay.acting.experience import PlayerSettings, Weights
 
 ACTIONS, PLAYERS, ATOMS = 7, 2, 3

@@ -18,7 +18,7 @@ import numpy as np
 import pyspiel
 
 import evaluation
-from evaluation.policy_files import mapping_of_table
+from evaluation.exact.policy_files import mapping_of_table
 
 GAMES = ["leduc_poker", "liars_dice", "leduc_poker(players=3)"]
 LARGE_BOARD = "connect_four(rows=4,columns=5)"

@@ -8,7 +8,7 @@ import argparse
 import cluster
 from cluster.jobs.job import Job
 from cluster.jobs.stored import algorithm_of
-from evaluation.matches import play_match
+from evaluation.sampled.matches import play_match
 from selfplay.acting.experience import PlayerSettings, Weights
 from selfplay.search import SearchPolicy
 

@@ -20,9 +20,9 @@ import openvino
 import cluster
 from selfplay.acting.openings import sample_features
 from selfplay.kernels import cpu_has_bf16
-from selfplay.networks.inference import Inference, graph_of
-from selfplay.networks.int8 import int8_forward, int8_graph
-from selfplay.networks.torch_inference import TorchForward
+from selfplay.networks.runtimes.inference import Inference, graph_of
+from selfplay.networks.runtimes.int8 import int8_forward, int8_graph
+from selfplay.networks.runtimes.torch_inference import TorchForward
 
 ROWS, ROUNDS, SECONDS = 32, 5, 0.5
 

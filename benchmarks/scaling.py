@@ -23,13 +23,13 @@ from timing import machine, spread
 
 import cluster
 from cluster import operations
-from cluster.actors.learner_loop import MOST_EXCHANGES_PER_SECOND
-from cluster.actors.messages import Assignment
-from cluster.actors.worker_loop import run_worker
 from cluster.jobs.loading import load_job
-from cluster.service.connection import ray_session
+from cluster.ray.connection import ray_session
+from cluster.training.actors.learner_loop import MOST_EXCHANGES_PER_SECOND
+from cluster.training.actors.messages import Assignment
+from cluster.training.actors.worker_loop import run_worker
 from learner.bench import WarmPlayer
-from learner.replay import length
+from learner.replay.buffers import length
 
 JOB = """\
 game: connect_four
@@ -93,7 +93,7 @@ def measure(loaded, recorded, count, offered, seconds=SECONDS):
     import ray
     from ray.exceptions import RayActorError
 
-    from cluster.actors.ray_actors import ACTORS, CALLS_AT_ONCE
+    from cluster.ray.actors import ACTORS, CALLS_AT_ONCE
 
     learner = ACTORS["learner"].options(max_concurrency=CALLS_AT_ONCE["learner"]).remote()
     ray.get(learner.start.remote(Assignment(operations.create(loaded), loaded.job, 0)))

@@ -26,12 +26,12 @@ from open_spiel.python.algorithms import mcts
 from pgx.experimental import auto_reset
 
 import cluster
-from learner.algorithms.alphazero import AlphaZero, AlphaZeroSettings
+from learner.algorithms.alphazero.algorithm import AlphaZero, AlphaZeroSettings
 from learner.bench import WarmPlayer
 from selfplay.acting.experience import PlayerSettings, Weights
 from selfplay.games import load_game
-from selfplay.networks.built_in import HEAD_CHANNELS
-from selfplay.networks.network import Network
+from selfplay.networks.modules.built_in import HEAD_CHANNELS
+from selfplay.networks.modules.network import Network
 from selfplay.networks.settings import NetworkSettings
 
 SIMULATIONS, ROUNDS, SECONDS = 64, 5, 2.0

@@ -17,7 +17,7 @@ from timing import machine, spread
 
 import cluster
 
-BARE_RAY = "from cluster.service.connection import ray_session\nwith ray_session(None): pass"
+BARE_RAY = "from cluster.ray.connection import ray_session\nwith ray_session(None): pass"
 
 
 def seconds_of(*command):

@@ -15,11 +15,11 @@ from unittest.mock import patch
 import torch
 
 from cluster.jobs.loading import load_job
-from evaluation.positions import SolvedPositions
-from learner.local import LocalTraining
-from learner.replay import Buffer
-from learner.schedule import Limits
-from selfplay.policy import NetworkPolicy
+from evaluation.sampled.positions import SolvedPositions
+from learner.replay.buffers import Buffer
+from learner.training.local import LocalTraining
+from learner.training.schedule import Limits
+from selfplay.policies.policy import NetworkPolicy
 from selfplay.search import SearchPolicy
 
 SIMULATIONS = 600
@@ -34,9 +34,9 @@ SETTINGS = {
 }
 _draw = Buffer.draw
 PATCHES = {
-    "symmetries": patch("learner.algorithms.alphazero.AlphaZero.augment", False),
+    "symmetries": patch("learner.algorithms.alphazero.algorithm.AlphaZero.augment", False),
     "growing window": patch.object(Buffer, "draw", lambda self, count, newest: _draw(self, count)),
-    "prediction cache": patch("learner.algorithms.alphazero.CHEAPEST_CACHED", math.inf),
+    "prediction cache": patch("learner.algorithms.alphazero.algorithm.CHEAPEST_CACHED", math.inf),
 }
 
 

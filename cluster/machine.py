@@ -10,7 +10,7 @@ import psutil
 
 from cluster.jobs.job import Job
 from cluster.jobs.loading import LoadedJob
-from cluster.service.placement import Node, actor_counts, refuse_what_cannot_fit, request_for
+from cluster.training.coordination.placement import Node, actor_counts, refuse_what_cannot_fit, request_for
 from cluster.wording import counted
 from selfplay.errors import InputError
 

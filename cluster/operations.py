@@ -17,17 +17,17 @@ from cluster.jobs.changes import LIVE_KEYS, RESUME_KEYS, Change, differences, re
 from cluster.jobs.job import Job, Stop
 from cluster.jobs.loading import LoadedJob, load_job
 from cluster.jobs.stored import algorithm_of, network_of
+from cluster.ray import driver
+from cluster.ray.connection import check_reachable
+from cluster.ray.submission import jobs_api
 from cluster.runs import control, files
 from cluster.runs.checkpoints import encode
 from cluster.runs.control import RunLease, RunsOn
 from cluster.runs.exports import encode_exports
 from cluster.runs.reader import RECORD_FILE, Run, RunRecord, open_run
 from cluster.runs.status import Process, Status
-from cluster.service import driver
-from cluster.service.connection import check_reachable
-from cluster.service.submission import jobs_api
 from cluster.storage import Folder, StorageError
-from evaluation.matches import is_cooperative
+from evaluation.sampled.matches import is_cooperative
 from selfplay.errors import InputError
 from selfplay.games.encodings import encoding_of
 
@@ -292,7 +292,7 @@ def _give_name_back(lease: RunLease, status: Status) -> None:
 
 
 def run_locally(lease: RunLease) -> Run:
-    from cluster.local import train_locally
+    from cluster.training.local import train_locally
 
     try:
         status = train_locally(lease)
@@ -313,7 +313,7 @@ def train(
     """
     runs_on = choose_place(address, local)
     if local:
-        from cluster.local import (
+        from cluster.training.local import (
             users_own_errors,  # with PyTorch, so a user's network is tried in this process
         )
 

@@ -7,12 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from evaluation.engines import Engine, engine_for
-from evaluation.exact import expected_returns, nash_conv
-from evaluation.matches import is_cooperative, mean_return, play_match, sample_returns
-from evaluation.phantom import is_phantom
-from evaluation.positions import SolvedPositions, error_rate_results
-from evaluation.ratings import (
+from evaluation.exact.figures import expected_returns, nash_conv
+from evaluation.exact.forms.phantom import is_phantom
+from evaluation.exact.tree import GameTree, NoExactValue
+from evaluation.players.engines import Engine, engine_for
+from evaluation.results import Result
+from evaluation.sampled.matches import is_cooperative, mean_return, play_match, sample_returns
+from evaluation.sampled.positions import SolvedPositions, error_rate_results
+from evaluation.sampled.ratings import (
     INFORMATIVE_ELO_GAP,
     Rated,
     choose_opponents,
@@ -20,12 +22,10 @@ from evaluation.ratings import (
     fit_stakes,
     play_opponents,
 )
-from evaluation.results import Result
 from evaluation.settings import EvaluationSettings
-from evaluation.tree import GameTree, NoExactValue
 from selfplay.games.base import Game
 from selfplay.networks.model import Model
-from selfplay.policy import NetworkPolicy, Policy, UniformPolicy
+from selfplay.policies.policy import NetworkPolicy, Policy, UniformPolicy
 from selfplay.search import SearchPolicy, SearchSettings
 from selfplay.search.policy import network_policy
 

@@ -5,13 +5,13 @@ from typing import Any
 
 _MODULES = {
     "learner.algorithm": ["Algorithm"],
-    "learner.algorithms.alphazero": ["AlphaZero", "AlphaZeroSettings"],
+    "learner.algorithms.alphazero.algorithm": ["AlphaZero", "AlphaZeroSettings"],
     "learner.algorithms.dqn": ["DQN", "DQNSettings"],
-    "learner.algorithms.muzero": ["MuZero", "MuZeroSettings"],
+    "learner.algorithms.muzero.algorithm": ["MuZero", "MuZeroSettings"],
     "learner.algorithms.nfsp": ["NFSP", "NFSPSettings"],
-    "learner.algorithms.policy_gradient": ["PolicyGradient", "PolicyGradientSettings"],
-    "learner.replay": ["Column"],
-    "learner.schedule": ["anneal"],
+    "learner.algorithms.policy_gradient.algorithm": ["PolicyGradient", "PolicyGradientSettings"],
+    "learner.replay.buffers": ["Column"],
+    "learner.training.schedule": ["anneal"],
     "learner.settings": ["AlgorithmSettings"],
     "selfplay.acting.episodes": ["END"],
     "selfplay.acting.experience": ["Experience"],

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 
-from learner.costs import is_compiled, step_seconds
-from learner.observations import ObservationFormat
-from learner.replay import Buffer, Columns, length, sample_bytes
+from learner.algorithms.shared.costs import is_compiled, step_seconds
+from learner.replay.buffers import Buffer, Columns, length, sample_bytes
+from learner.replay.observations import ObservationFormat
 from learner.settings import AlgorithmSettings, CommonSettings
 from selfplay.acting.experience import Experience, PlayerSettings, Weights, step_name
 from selfplay.acting.league import League
@@ -25,20 +25,20 @@ from selfplay.acting.rollouts import bytes_per_move, tabulated
 from selfplay.errors import InputError
 from selfplay.games.base import Game
 from selfplay.networks.definition import Arrays, Heads
-from selfplay.networks.exports import StoredExports, architecture_of, exports_of
+from selfplay.networks.export.exports import StoredExports, architecture_of, exports_of
 from selfplay.networks.latent import ModelShape
 from selfplay.networks.model import Architecture
+from selfplay.networks.runtimes.worker_network import WorkerNetwork
 from selfplay.networks.settings import NetworkSettings
-from selfplay.networks.worker_network import WorkerNetwork
 from selfplay.user_code import blaming_users_lines
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from learner.batch import Batch
-    from learner.train_state import TrainState
+    from learner.replay.batch import Batch
+    from learner.training.train_state import TrainState
     from selfplay.games.table import Table
-    from selfplay.policy import Policy
+    from selfplay.policies.policy import Policy
     from selfplay.records.decisions import RecordedDecisions
 
 DEFAULT_BUFFER_BYTES = 512 * 2**20
@@ -165,7 +165,7 @@ class Algorithm(ABC, Generic[S]):
 
     def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
         """For the network of this name. Any of `torch.optim` will do."""
-        from learner.optimizers import AdamW
+        from learner.training.optimizers import AdamW
 
         return AdamW(parameters, self.settings.learning_rate)
 

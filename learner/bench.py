@@ -5,10 +5,10 @@ import time
 from collections import Counter
 
 from learner.algorithm import Algorithm
-from learner.algorithms.alphazero import AlphaZero
-from learner.algorithms.muzero import MuZero
+from learner.algorithms.alphazero.algorithm import AlphaZero
+from learner.algorithms.muzero.algorithm import MuZero
 from learner.settings import LearnerSettings
-from learner.trainer import Trainer
+from learner.training.trainer import Trainer
 from selfplay.acting.experience import Experience, PlayerSettings, Weights
 
 # Searches up to this long are never cut.

@@ -10,7 +10,7 @@ import pyspiel
 from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL, Step
 from selfplay.masks import sample_actions
-from selfplay.policy import NetworkPolicy, Policy
+from selfplay.policies.policy import NetworkPolicy, Policy
 from selfplay.search import SearchPolicy, SearchSettings
 
 _SLOT = np.arange(1)

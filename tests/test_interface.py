@@ -14,14 +14,14 @@ import learner
 from cluster.cli import build_app
 from cluster.jobs.job import json_schema
 from cluster.jobs.presets import preset_files
-from learner.batch import Batch
-from learner.observations import ObservationFormat
-from learner.train_state import TrainState
+from learner.replay.batch import Batch
+from learner.replay.observations import ObservationFormat
+from learner.training.train_state import TrainState
 from selfplay.acting.episodes import Episodes
 from selfplay.acting.player import Worker
-from selfplay.networks.worker_network import WorkerNetwork
+from selfplay.networks.runtimes.worker_network import WorkerNetwork
 from selfplay.opponents import OpponentEnv, PolicyBot
-from selfplay.policy import Policy
+from selfplay.policies.policy import Policy
 from tests.cluster.dashboard.stored import client
 from tests.cluster.helpers import STORED_RUNS, selfplay
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from evaluation import GameTree
-    from evaluation.explanation import Decision, Line
+    from evaluation.exact.explanation import Decision, Line
 
 commands = typer.Typer()
 
@@ -53,8 +53,8 @@ def nashconv(
     """Compute exactly how much a policy can be exploited."""
     from cluster.commands.subjects import Subject
     from evaluation import Explanation, GameTree, gains
-    from evaluation.policy_files import check_fits_a_file, write_policy_file
-    from evaluation.tree import tree_and_table
+    from evaluation.exact.policy_files import check_fits_a_file, write_policy_file
+    from evaluation.exact.tree import tree_and_table
 
     named = None if simulations or (policy and Path(policy).is_file()) else policy
     solves = named == "cfr"

@@ -45,7 +45,7 @@ def sweep(
     from cluster.experiments.places import open_place
     from cluster.experiments.queue import checked_entries, run_queue
     from cluster.experiments.sweep import read_sweep
-    from cluster.service.terminal import StopSignals, survive_closed_output
+    from cluster.training.terminal import StopSignals, survive_closed_output
 
     survive_closed_output()
     entries = checked_entries(read_sweep(job, settings), address, local)

@@ -17,7 +17,7 @@ def games(
     as_json: JsonOption = False,
 ) -> None:
     """List the games, each with its kind, back end and algorithms at its default parameters."""
-    from selfplay.games.game_strings import game_types
+    from selfplay.games.openspiel.game_strings import game_types
 
     rows = [_describe(name) for name in sorted(game_types()) if containing.lower() in name.lower()]
     if as_json:
@@ -43,10 +43,10 @@ def games(
 def _describe(name: str) -> dict[str, Any]:
     from learner.algorithms import ALGORITHMS, suitable_algorithms
     from selfplay.games.enumeration import looks_enumerable
-    from selfplay.games.game_strings import game_types
     from selfplay.games.native import native_game
-    from selfplay.games.openspiel import OpenSpielGame
-    from selfplay.games.openspiel_names import load_rules
+    from selfplay.games.openspiel.game import OpenSpielGame
+    from selfplay.games.openspiel.game_strings import game_types
+    from selfplay.games.openspiel.names import load_rules
 
     row: dict[str, Any] = {"name": name, "players": None, "kind": None, "backend": None}
     row |= {"algorithms": [], "reason": None}

@@ -21,9 +21,9 @@ from cluster.imports import rare_collections
 
 if TYPE_CHECKING:
     from cluster.jobs.changes import Change
+    from cluster.ray.submission import JobsApi
     from cluster.runs.control import RunLease
     from cluster.runs.reader import Run
-    from cluster.service.submission import JobsApi
 
 commands = typer.Typer()
 
@@ -38,9 +38,9 @@ def train(
     with rare_collections():
         from cluster import operations
         from cluster.jobs.loading import load_job
-        from cluster.service.driver import drive
-        from cluster.service.submission import jobs_api
-        from cluster.service.terminal import survive_closed_output
+        from cluster.ray.driver import drive
+        from cluster.ray.submission import jobs_api
+        from cluster.training.terminal import survive_closed_output
 
     survive_closed_output()
     if local:
@@ -65,7 +65,7 @@ def submit(
     """Start a job on a cluster through the Ray Jobs API, and return."""
     from cluster import operations
     from cluster.jobs.loading import load_job
-    from cluster.service.submission import JobsApi
+    from cluster.ray.submission import JobsApi
 
     loaded = load_job(job, settings)
     api = JobsApi(address)
@@ -78,15 +78,15 @@ def resume(
 ) -> None:
     """Go on with a run that has ended: on an embedded Ray, on --address, or --local."""
     from cluster import operations
+    from cluster.ray.driver import drive
+    from cluster.ray.submission import jobs_api
     from cluster.runs.reader import open_run
-    from cluster.service.driver import drive
-    from cluster.service.submission import jobs_api
-    from cluster.service.terminal import survive_closed_output
+    from cluster.training.terminal import survive_closed_output
 
     survive_closed_output()
     opened = open_run(run)
     if local:
-        from cluster.local import users_own_errors
+        from cluster.training.local import users_own_errors
 
         with users_own_errors(), operations.resuming(opened, settings or (), address, local=True) as lease:
             _say_where(operations.run_locally(lease))
@@ -175,7 +175,7 @@ def _submit(api: JobsApi, lease: RunLease, as_json: bool) -> None:
 
 
 def _follow(run: Run, once: bool = False) -> None:
-    from cluster.service.progress import ProgressView
+    from cluster.training.progress import ProgressView
 
     printed = 0
     with ProgressView() as view:

@@ -30,7 +30,7 @@ def analyze(
     import numpy as np
 
     from cluster.commands.subjects import Subject
-    from selfplay.games.custom import picture
+    from selfplay.games.custom.game import picture
     from selfplay.games.history import decision_after
     from selfplay.search import SearchPolicy
     from selfplay.search.policy import AfterstatePolicy

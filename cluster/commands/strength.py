@@ -15,8 +15,8 @@ from selfplay.errors import InputError
 
 if TYPE_CHECKING:
     from cluster.commands.subjects import Subject
-    from evaluation.matches import Match
     from evaluation.results import Interval
+    from evaluation.sampled.matches import Match
 
 commands = typer.Typer()
 
@@ -58,12 +58,12 @@ def match(
     """Play A against B, with varied openings and seats swapped."""
     from cluster.commands.subjects import Subject
     from cluster.runs.reader import names_checkpoint, names_policy_file
-    from evaluation.bots import MctsBot
-    from evaluation.engines import engine_for, names_engine
-    from evaluation.file_policy import FilePolicy
-    from evaluation.matches import play_match
-    from evaluation.untrainable import load_any_game
-    from selfplay.policy import Policy, UniformPolicy
+    from evaluation.exact.untrainable import load_any_game
+    from evaluation.players.bots import MctsBot
+    from evaluation.players.engines import engine_for, names_engine
+    from evaluation.players.file_policy import FilePolicy
+    from evaluation.sampled.matches import play_match
+    from selfplay.policies.policy import Policy, UniformPolicy
     from selfplay.records.files import writing_records
     from selfplay.records.record import Record
 
@@ -195,7 +195,7 @@ def evaluate(
 def _test_on_positions(
     subjects: list[Subject], file: str, simulations: int, as_json: bool, every: bool
 ) -> None:
-    from evaluation.positions import SolvedPositions, error_rate_results
+    from evaluation.sampled.positions import SolvedPositions, error_rate_results
 
     solved, reports, rows = SolvedPositions.read(subjects[0].game, file), [], []
     for subject in subjects:
@@ -216,8 +216,8 @@ def _test_on_positions(
 
 
 def _evaluate_as_in_training(subjects: list[Subject], as_json: bool) -> None:
-    from cluster.actors.checkpoint_evaluator import CheckpointEvaluator
     from cluster.jobs.job import Job
+    from cluster.training.actors.checkpoint_evaluator import CheckpointEvaluator
 
     checkpoints = [subject.checkpoint for subject in subjects if subject.checkpoint]
     run = checkpoints[0].run

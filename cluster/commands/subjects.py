@@ -12,13 +12,13 @@ from cluster.jobs.stored import search_settings
 from cluster.runs.pool import Pool
 from cluster.runs.reader import Checkpoint, names_checkpoint, open_checkpoint
 from cluster.runs.tables import TableWriter
-from evaluation.league import mixture
+from evaluation.exact.tree import GameTree
+from evaluation.exact.untrainable import load_any_game
 from evaluation.results import Result
-from evaluation.tree import GameTree
-from evaluation.untrainable import load_any_game
+from evaluation.sampled.league import mixture
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Game
-from selfplay.policy import Policy, UniformPolicy
+from selfplay.policies.policy import Policy, UniformPolicy
 from selfplay.search import SearchPolicy, SearchSettings
 
 KINDS = ("greedy", "network", "search", "uniform")

@@ -15,9 +15,9 @@ from cluster.commands.output import check_can_write, print_json, print_table
 from selfplay.errors import InputError
 
 if TYPE_CHECKING:
-    from cluster.dashboard.play_session import PositionAnalysis, View
+    from cluster.dashboard.games.play_session import PositionAnalysis, View
     from selfplay.games import Game
-    from selfplay.policy import Policy
+    from selfplay.policies.policy import Policy
 
 commands = typer.Typer()
 
@@ -37,7 +37,7 @@ def play(
     seed: Annotated[int | None, typer.Option(min=0, help="For a repeatable deal.")] = None,
 ) -> None:
     """Play a game against a checkpoint in the terminal."""
-    from cluster.dashboard.play_session import PlaySession
+    from cluster.dashboard.games.play_session import PlaySession
     from cluster.runs.reader import open_checkpoint
 
     policy = open_checkpoint(checkpoint).policy()
@@ -111,7 +111,7 @@ def gtp(
     """Be a Go engine: speak the Go Text Protocol on standard input and output."""
     from cluster.commands.subjects import Subject
     from cluster.runs.reader import open_checkpoint
-    from evaluation.engines.gtp_server import GtpServer
+    from evaluation.players.engines.gtp_server import GtpServer
 
     opened = open_checkpoint(checkpoint)
     run, game = opened.run, opened.run.game
@@ -138,9 +138,9 @@ def records(
     force: ForceOption = False,
 ) -> None:
     """Write a checkpoint's games of self-play, with the search's policy and value at each move."""
-    from cluster.actors.checkpoint_evaluator import games_of
     from cluster.jobs.job import Job
     from cluster.runs.reader import open_checkpoint
+    from cluster.training.actors.checkpoint_evaluator import games_of
     from cluster.wording import counted
     from selfplay.records.files import format_of, writing_records
     from selfplay.records.record import Record
@@ -174,7 +174,7 @@ def export(
 ) -> None:
     """Write a checkpoint as ONNX or safetensors, with a description of its inputs inside it and beside it."""
     from cluster.runs.reader import open_checkpoint
-    from selfplay.export import describe, step_to_onnx, to_onnx, to_safetensors
+    from selfplay.policies.export import describe, step_to_onnx, to_onnx, to_safetensors
 
     encode = {".onnx": to_onnx, ".safetensors": to_safetensors}.get(output.suffix.lower())
     if encode is None:

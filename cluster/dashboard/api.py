@@ -16,12 +16,12 @@ from pydantic import BaseModel
 from cluster.dashboard.charts import Axis, Window, charts, event_marks
 from cluster.dashboard.comparison import group_runs
 from cluster.dashboard.context import CurrentContext
-from cluster.dashboard.play_session import PlaySession, View
-from cluster.dashboard.recorded import Moment, moment_of
+from cluster.dashboard.games.play_session import PlaySession, View
+from cluster.dashboard.games.recorded import Moment, moment_of
 from cluster.dashboard.sql import Limits, QueryResult, run_query
 from cluster.runs.reader import Row
-from selfplay import export
 from selfplay.errors import InputError
+from selfplay.policies import export
 from selfplay.records import json_lines
 
 router = APIRouter(prefix="/api")

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from cluster.dashboard import api, pages
 from cluster.dashboard.access import Access
 from cluster.dashboard.context import Context
-from cluster.dashboard.linked_games import Deals
+from cluster.dashboard.games.linked_games import Deals
 from cluster.dashboard.models import Models, Untrusted
 from cluster.runs.catalog import DAMAGE, Catalog, NoSuchRun
 from selfplay.errors import InputError

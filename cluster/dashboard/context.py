@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from cluster.dashboard.linked_games import Deals
+from cluster.dashboard.games.linked_games import Deals
 from cluster.dashboard.models import Models
 from cluster.runs.catalog import DAMAGE, Catalog, Damaged
 from cluster.runs.reader import Run

@@ -6,12 +6,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
-from cluster.dashboard.play_session import DEFAULT_SIMULATIONS, PlaySession, can_search
+from cluster.dashboard.games.play_session import DEFAULT_SIMULATIONS, PlaySession, can_search
 from cluster.dashboard.strategy import Strategy
 from cluster.runs.reader import Checkpoint, Run
-from selfplay.environments.settings import module_of
 from selfplay.errors import InputError
-from selfplay.policy import NetworkPolicy
+from selfplay.games.environments.settings import module_of
+from selfplay.policies.policy import NetworkPolicy
 from selfplay.user_code import FILE_NAME
 
 T = TypeVar("T")

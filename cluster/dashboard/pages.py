@@ -20,7 +20,7 @@ from cluster.commands.output import cell
 from cluster.dashboard import run_list, sql
 from cluster.dashboard.comparison import Group, differences, group_runs
 from cluster.dashboard.context import CurrentContext
-from cluster.dashboard.play_session import DEFAULT_SIMULATIONS, MOST_SIMULATIONS, can_search
+from cluster.dashboard.games.play_session import DEFAULT_SIMULATIONS, MOST_SIMULATIONS, can_search
 from cluster.runs.reader import Row, best_result
 from selfplay.errors import InputError
 

@@ -5,14 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from evaluation import Explanation, GameTree
-from evaluation.explanation import Decision
+from evaluation.exact.explanation import Decision
 from selfplay.errors import InputError
 from selfplay.games import Game
-from selfplay.games.compiled.enumeration import seems_larger
-from selfplay.games.compiled.game import CompiledClassGame
+from selfplay.games.custom.compiled.enumeration import seems_larger
+from selfplay.games.custom.compiled.game import CompiledClassGame
 from selfplay.games.encodings import STONES, TRIES, encoding_of
 from selfplay.games.enumeration import MAX_ROW_BYTES
-from selfplay.policy import NetworkPolicy
+from selfplay.policies.policy import NetworkPolicy
 
 # The evaluator solves larger games, but in more memory than a dashboard should take.
 _MOST_CELLS = 16

@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from cluster import machine
 from cluster.errors import RunFailed
 from cluster.jobs.job import Job
+from cluster.ray.connection import ray_session
+from cluster.ray.submission import JobsApi, jobs_api
 from cluster.runs.control import RunLease, RunsOn
-from cluster.service.connection import ray_session
-from cluster.service.coordinator import Coordinator
-from cluster.service.ending import explain
-from cluster.service.journal import Journal
-from cluster.service.placement import have_room_for
-from cluster.service.submission import JobsApi, jobs_api
-from cluster.service.terminal import StopSignals
+from cluster.training.coordination.coordinator import Coordinator
+from cluster.training.coordination.placement import have_room_for
+from cluster.training.ending import explain
+from cluster.training.journal import Journal
+from cluster.training.terminal import StopSignals
 
 
 class Place(ABC):
@@ -40,7 +40,7 @@ class _ThisProcess(Place):
         self._signals = signals
 
     def start(self, lease: RunLease) -> None:
-        from cluster.local import train_locally
+        from cluster.training.local import train_locally
 
         try:
             with contextlib.redirect_stdout(sys.stderr):
@@ -60,7 +60,7 @@ class _AttachedRay(Place):
         self._fault, self._signals = fault, signals
 
     def start(self, lease: RunLease) -> None:
-        from cluster.service.ray_runtime import RayRuntime
+        from cluster.ray.runtime import RayRuntime
 
         run = lease.open()
         journal = Journal(run, lease.attempt, show=lambda status: None, say=lambda message: None)
@@ -79,7 +79,7 @@ class _AttachedRay(Place):
         threading.Thread(target=coordinate, daemon=True).start()
 
     def fits(self, jobs: Sequence[Job], memory_bytes: int) -> bool:
-        from cluster.service.ray_runtime import RayRuntime
+        from cluster.ray.runtime import RayRuntime
 
         nodes = RayRuntime("", self._fault).nodes()
         if self.address is None:  # an embedded Ray counts more CPUs than there are

@@ -11,12 +11,12 @@ from cluster.runs.reader import Row, figures
 from cluster.runs.status import Progress, Status
 from evaluation.settings import EvaluationSettings, LeagueSettings
 from learner.algorithms import ALGORITHMS, AlgorithmSection
-from learner.records import RecordSettings
-from learner.schedule import Limits
+from learner.replay.records import RecordSettings
 from learner.settings import LearnerSettings
+from learner.training.schedule import Limits
 from selfplay.acting.experience import PlayerSettings
-from selfplay.environments.settings import EnvironmentSettings
 from selfplay.games import Backend
+from selfplay.games.environments.settings import EnvironmentSettings
 from selfplay.networks.settings import NetworkSettings
 from selfplay.settings import Settings
 

@@ -20,23 +20,23 @@ from cluster.jobs.opponents import read_opponent
 from cluster.jobs.presets import preset_files
 from cluster.jobs.records import GivenRecords, gather_records
 from cluster.jobs.validation import validate, validate_environment, validate_own_algorithm
+from cluster.runs.code.user_code import UserCode
 from cluster.runs.reader import SweepMember, open_checkpoint
-from cluster.runs.user_code import UserCode
 from cluster.storage import absolute_location
-from evaluation.engines import engine_for
 from evaluation.evaluator import Evaluator, Plan
-from evaluation.league import check_league
-from evaluation.positions import MAX_FILE_BYTES
+from evaluation.players.engines import engine_for
+from evaluation.sampled.league import check_league
+from evaluation.sampled.positions import MAX_FILE_BYTES
 from learner.algorithm import Algorithm
 from learner.algorithms import ALGORITHMS, algorithm_class, build_algorithm, default_algorithm
-from learner.initial_weights import InitialWeights, fitting_weights
-from learner.records import USUAL_PASSES
-from selfplay.environments.settings import Calibration, is_environment
+from learner.replay.records import USUAL_PASSES
+from learner.training.initial_weights import InitialWeights, fitting_weights
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Backend, Game
 from selfplay.games.conformance import check_game
-from selfplay.games.custom_checks import advice, check_class
-from selfplay.policy import UniformPolicy
+from selfplay.games.custom.checks import advice, check_class
+from selfplay.games.environments.settings import Calibration, is_environment
+from selfplay.policies.policy import UniformPolicy
 from selfplay.records.files import find_files
 from selfplay.user_code import read_source
 
@@ -109,7 +109,7 @@ class LoadedJob:
     def check_training(self) -> None:
         """Take a user's own network or algorithm through a few moves and one update."""
         if self.code.network is not None or self.code.algorithm is not None:
-            from learner.local import try_an_update
+            from learner.training.local import try_an_update
 
             try_an_update(self.algorithm, self.job.workers)
         if self.code.algorithm is not None and self.job.league:

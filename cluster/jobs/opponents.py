@@ -4,7 +4,7 @@ import os
 
 from cluster.runs.pool import encode_opponent
 from cluster.runs.reader import names_policy_file, open_checkpoint
-from evaluation.league import LookupPolicy
+from evaluation.sampled.league import LookupPolicy
 from selfplay.errors import InputError
 from selfplay.games import Game
 from selfplay.games.encodings import encoding_of

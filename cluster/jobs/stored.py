@@ -9,7 +9,7 @@ import safetensors.numpy
 from pydantic import ValidationError
 
 from cluster.jobs.job import Job
-from cluster.runs import format_1
+from cluster.runs import upgrade
 from cluster.runs.files import INITIAL_WEIGHTS_FILE, RECORDS_FILE
 from cluster.runs.pool import Pool
 from cluster.runs.reader import Run
@@ -17,16 +17,16 @@ from learner.algorithm import Algorithm
 from learner.algorithms import build_algorithm
 from selfplay.acting.player import Player
 from selfplay.errors import InputError
+from selfplay.networks.runtimes.worker_network import WorkerNetwork
 from selfplay.networks.settings import NetworkSettings
-from selfplay.networks.worker_network import WorkerNetwork
 from selfplay.search import SearchSettings
 
 if TYPE_CHECKING:
-    from learner.trainer import Trainer
+    from learner.training.trainer import Trainer
 
 
 def network_of(run: Run, job: Job) -> NetworkSettings:
-    return format_1.network(job.network, run.game.spec) if run.record.format == 1 else job.network
+    return upgrade.network(job.network, run.game.spec) if run.record.format == 1 else job.network
 
 
 def algorithm_of(run: Run, job: Job) -> Algorithm:
@@ -49,7 +49,7 @@ def new_player(
 
 def new_trainer(run: Run, job: Job, seed: int, learners: int = 1) -> Trainer:
     """As at the start of the run. Restoring it from a checkpoint is the next step."""
-    from learner.trainer import Trainer
+    from learner.training.trainer import Trainer
 
     trainer = Trainer(algorithm_of(run, job), job.learner, seed, learners)
     if job.start_from and not run.checkpoints.steps():

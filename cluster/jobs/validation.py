@@ -9,8 +9,8 @@ from pydantic_core import ErrorDetails
 from cluster.jobs.document import Document, Key
 from cluster.jobs.job import Job
 from learner.algorithms import OWN, OwnAlgorithmSettings
-from selfplay.environments.settings import EnvironmentSettings, is_environment
 from selfplay.errors import InputError, did_you_mean
+from selfplay.games.environments.settings import EnvironmentSettings, is_environment
 from selfplay.user_code import names_file
 
 _MOST_PROBLEMS_SHOWN = 10

@@ -13,14 +13,14 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, field_validator
 
-from cluster.runs import format_1
+from cluster.runs import upgrade
 from cluster.runs.damage import is_whole, note_damage
 from cluster.runs.exports import RunExports
 from cluster.runs.status import Progress
 from cluster.runs.tables import Table
 from cluster.storage import S3_READERS, Folder
 from selfplay.networks.definition import Arrays, Definition, Heads, NetworkSpec
-from selfplay.networks.exports import StoredExports, architecture_of, exports_of
+from selfplay.networks.export.exports import StoredExports, architecture_of, exports_of
 from selfplay.networks.model import Architecture, Model
 
 _MANIFEST_NAME = re.compile(r"(\d+)\.json")
@@ -52,7 +52,7 @@ class Manifest(Progress):
     @field_validator("architecture", mode="before")
     @classmethod
     def _from_format_1(cls, stored: Any) -> Any:
-        return format_1.architecture(stored) if isinstance(stored, dict) and "head" in stored else stored
+        return upgrade.architecture(stored) if isinstance(stored, dict) and "head" in stored else stored
 
 
 def _file(step: int, kind: str) -> str:

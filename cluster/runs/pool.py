@@ -7,14 +7,14 @@ from pydantic import BaseModel
 from cluster.runs.checkpoints import StoredArchitecture, encode
 from cluster.runs.files import opponent_file
 from cluster.runs.reader import Run
-from evaluation.league import LookupPolicy
+from evaluation.sampled.league import LookupPolicy
 from evaluation.settings import LeagueSettings
 from selfplay.acting.experience import Lineup
 from selfplay.errors import InputError
 from selfplay.games import Game
 from selfplay.networks.definition import nested, within
 from selfplay.networks.model import Export, export_key
-from selfplay.policy import NetworkPolicy, Policy
+from selfplay.policies.policy import NetworkPolicy, Policy
 from selfplay.search.policy import network_policy
 
 

@@ -13,19 +13,19 @@ from typing import TYPE_CHECKING, Any, Literal
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
+from cluster.runs.code.user_code import UserCode
 from cluster.runs.damage import note_damage
 from cluster.runs.status import Status
 from cluster.runs.tables import Table, TableName
-from cluster.runs.user_code import UserCode
 from cluster.storage import Folder, split_checkpoint
-from selfplay.environments.settings import Calibration, is_environment
 from selfplay.errors import InputError, did_you_mean
+from selfplay.games.environments.settings import Calibration, is_environment
 
 if TYPE_CHECKING:
     from cluster.runs.checkpoints import Checkpoints, Manifest
     from selfplay.games.base import Game
     from selfplay.networks.model import Model
-    from selfplay.policy import NetworkPolicy
+    from selfplay.policies.policy import NetworkPolicy
 
 FORMAT = 2
 RECORD_FILE = "run.json"
@@ -216,10 +216,10 @@ class Run:
     @cached_property
     def game(self) -> Game:
         """Runs the user's stored code when there is some for the game."""
-        from cluster.runs import format_1
+        from cluster.runs import upgrade
 
         job, record = self.job(), self.record
-        encoding = format_1.encoding(job["game"]) if record.format == 1 else record.encoding
+        encoding = upgrade.encoding(job["game"]) if record.format == 1 else record.encoding
         return record.code.load_game(
             job["game"], job["backend"], encoding=encoding, environment=record.calibration
         )

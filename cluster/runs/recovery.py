@@ -13,7 +13,7 @@ from cluster.runs.replay import SavedReplay, damaged_replays, read_replay, store
 from cluster.runs.status import Progress
 
 if TYPE_CHECKING:
-    from learner.trainer import Trainer
+    from learner.training.trainer import Trainer
 
 
 class Restored(NamedTuple):
@@ -76,7 +76,7 @@ def restore_latest(run: Run, trainer: Trainer) -> Restored:
 
 def restore_shard(run: Run, trainer: Trainer, rank: int, own: SavedReplay | None = None) -> None:
     """This learner's buffers: its own shard, or its share of all shards if the number of learners has changed."""
-    from learner.shards import deal_out
+    from learner.replay.shards import deal_out
 
     own = own or read_replay(run.folder, rank)
     if own and own.learners == trainer.learners:

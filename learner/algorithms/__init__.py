@@ -8,17 +8,17 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Discriminator, Tag, ValidationError, WithJsonSchema
 
 from learner.algorithm import Algorithm
-from learner.algorithms.alphazero import AlphaZero
+from learner.algorithms.alphazero.algorithm import AlphaZero
 from learner.algorithms.dqn import DQN
-from learner.algorithms.muzero import MuZero
+from learner.algorithms.muzero.algorithm import MuZero
 from learner.algorithms.nfsp import NFSP
-from learner.algorithms.policy_gradient import PolicyGradient
+from learner.algorithms.policy_gradient.algorithm import PolicyGradient
 from learner.algorithms.td import TD
 from learner.settings import CommonSettings
 from selfplay.errors import InputError
 from selfplay.games.base import Game
 from selfplay.games.chance import length_without_chance
-from selfplay.networks.exports import StoredExports
+from selfplay.networks.export.exports import StoredExports
 from selfplay.networks.settings import NetworkSettings
 from selfplay.user_code import FILE_SCHEMA, blaming_users_lines, load_class, names_file
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import numpy as np
 
 from learner.algorithm import Algorithm
-from learner.costs import is_compiled
-from learner.observations import ObservationFormat
-from learner.replay import Buffer, Column, Columns, PrioritizedBuffer
-from learner.schedule import anneal
+from learner.algorithms.shared.costs import is_compiled
+from learner.replay.buffers import Buffer, Column, Columns, PrioritizedBuffer
+from learner.replay.observations import ObservationFormat
 from learner.settings import AlgorithmSettings, ByGame, by_game
+from learner.training.schedule import anneal
 from selfplay.acting.episodes import END, Agent, Episodes, Pairing
 from selfplay.acting.experience import Experience
 from selfplay.acting.player import Player, Worker
@@ -24,10 +24,10 @@ from selfplay.networks.definition import Arrays, Heads
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from learner.batch import Batch, ObservationBatch
-    from learner.train_state import TrainState
+    from learner.replay.batch import Batch, ObservationBatch
+    from learner.training.train_state import TrainState
     from selfplay.games.table import Table
-    from selfplay.networks.network import Network
+    from selfplay.networks.modules.network import Network
 
 PRIORITY_EXPONENT = 0.6
 FIRST_CORRECTION = 0.4  # β of prioritised replay, annealed to 1

@@ -10,17 +10,17 @@ from pydantic import Field
 
 from learner.algorithm import EXPORTED
 from learner.algorithms.dqn import QLearning, QSettings, usable_turns
-from learner.average_policy import (
+from learner.algorithms.shared.average_policy import (
     AVERAGE_NETWORK,
     average_columns,
     average_reservoir,
     average_samples,
     update_average,
 )
-from learner.costs import is_compiled
-from learner.replay import Buffer, sample_bytes
-from learner.schedule import anneal
+from learner.algorithms.shared.costs import is_compiled
+from learner.replay.buffers import Buffer, sample_bytes
 from learner.settings import ByGame, by_game
+from learner.training.schedule import anneal
 from selfplay.acting.episodes import NO_ROLE, Agent, Pairing
 from selfplay.acting.experience import Experience, Weights
 from selfplay.acting.player import Player, Worker
@@ -30,7 +30,7 @@ from selfplay.networks.definition import Heads
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from learner.train_state import TrainState
+    from learner.training.train_state import TrainState
     from selfplay.games.table import Table
 
 BEST_RESPONSE, AVERAGE = range(2)  # behaviours
@@ -116,7 +116,7 @@ class NFSP(QLearning[NFSPSettings]):
         return super().buffers(rng) | {"reservoir": reservoir}
 
     def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
-        from learner.optimizers import AdamW
+        from learner.training.optimizers import AdamW
 
         settings = self.settings
         return AdamW(parameters, settings.learning_rate if network == "q" else settings.average_learning_rate)

@@ -9,20 +9,20 @@ import numpy as np
 from pydantic import Field
 
 from learner.algorithm import Algorithm
-from learner.costs import count_within, is_compiled
-from learner.horizon import horizon
-from learner.losses import value_cross_entropy
-from learner.replay import Column, Columns
-from learner.schedule import anneal
+from learner.algorithms.shared.costs import count_within, is_compiled
+from learner.algorithms.shared.horizon import horizon
+from learner.algorithms.shared.losses import value_cross_entropy
+from learner.replay.buffers import Column, Columns
 from learner.settings import AlgorithmSettings, ByGame, by_game
+from learner.training.schedule import anneal
 from selfplay.acting.experience import Experience, PlayerSettings
 from selfplay.acting.league import Opponents
 from selfplay.acting.player import Player, Worker
 from selfplay.games.base import TERMINAL, Game
 from selfplay.games.nodes import nodes_of
 from selfplay.networks.definition import Arrays, Heads
-from selfplay.search.afterstate_check import check_afterstates
-from selfplay.search.afterstates import (
+from selfplay.search.planners.afterstate_check import check_afterstates
+from selfplay.search.planners.afterstates import (
     Afterstates,
     afterstate_obstacle,
     best_of_each,
@@ -33,8 +33,8 @@ from selfplay.search.afterstates import (
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from learner.batch import Batch
-    from learner.train_state import TrainState
+    from learner.replay.batch import Batch
+    from learner.training.train_state import TrainState
 
 ROUNDS_PER_PLAY = 16
 _USUAL_OPTIONS = 20
@@ -95,7 +95,7 @@ class TD(Algorithm[TDSettings]):
         return TDPlayer(self, worker)
 
     def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
-        from learner.optimizers import AdamW, Muon
+        from learner.training.optimizers import AdamW, Muon
 
         kind = Muon if self.settings.optimizer == "muon" else AdamW
         return kind(parameters, self.settings.learning_rate, self.settings.weight_decay)

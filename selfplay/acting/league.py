@@ -13,7 +13,7 @@ from selfplay.games.base import TERMINAL, States, Step
 from selfplay.masks import sample_actions
 
 if TYPE_CHECKING:
-    from selfplay.policy import Policy
+    from selfplay.policies.policy import Policy
 
 EVERY_SEAT = -1
 

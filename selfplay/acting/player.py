@@ -8,7 +8,7 @@ from selfplay.acting.experience import Experience, PlayerSettings, Weights
 from selfplay.acting.league import League
 from selfplay.acting.rollouts import make_rollout
 from selfplay.games.base import Game
-from selfplay.networks.worker_network import WorkerNetwork
+from selfplay.networks.runtimes.worker_network import WorkerNetwork
 
 
 @dataclass(frozen=True)

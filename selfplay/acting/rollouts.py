@@ -28,7 +28,7 @@ from selfplay.kernels import inlined, kernel, random_streams, uniform
 from selfplay.masks import pick, sample_actions
 
 if TYPE_CHECKING:
-    from selfplay.policy import Policy
+    from selfplay.policies.policy import Policy
 
 # Up to this many information states, running the network on all of them is cheaper than on each move.
 MOST_TABULATED_ROWS = 50_000

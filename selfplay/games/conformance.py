@@ -6,8 +6,8 @@ import numpy as np
 
 from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL, Game, Observation, Step
-from selfplay.games.custom import CustomState
-from selfplay.games.openspiel import OpenSpielStates
+from selfplay.games.custom.game import CustomState
+from selfplay.games.openspiel.game import OpenSpielStates
 
 PLAYED, BRANCH, SAMPLE = np.array([0]), np.array([1]), np.array([2])
 MOST_MOVES = 20_000

@@ -1,7 +1,7 @@
 """How a game's states become a network's inputs. A run stores its encoding's name, so a name's meaning is fixed."""
 
 from selfplay.games.base import Encoding, Game
-from selfplay.games.custom import CustomRules
+from selfplay.games.custom.game import CustomRules
 
 FIRST_GYMNASIUM, GYMNASIUM = "gymnasium-1", "gymnasium-2"
 OBSERVE, OPENSPIEL, STONES = "observe-1", "openspiel-1", "stones-1"

@@ -13,10 +13,10 @@ import pyspiel
 from selfplay.cache import Refusal, TensorRefusal, cached
 from selfplay.errors import InputError
 from selfplay.games.base import CHANCE, TERMINAL, OpenSpielForm
-from selfplay.games.compiled import enumeration as compiled
-from selfplay.games.compiled.game import CompiledClassGame
-from selfplay.games.custom import CustomRules
-from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
+from selfplay.games.custom.compiled import enumeration as compiled
+from selfplay.games.custom.compiled.game import CompiledClassGame
+from selfplay.games.custom.game import CustomRules
+from selfplay.games.openspiel.names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
 from selfplay.games.well_formed import CHANCE_TOLERANCE, checked_actions, checked_outcomes, checked_returns
 from selfplay.user_code import blaming_users_lines
 

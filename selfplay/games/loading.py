@@ -5,24 +5,24 @@ import hashlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal, cast
 
-from selfplay.environments.settings import Calibration, EnvironmentSettings, is_environment
 from selfplay.errors import InputError
 from selfplay.games.base import Game
-from selfplay.games.compiled.game import CompiledClassGame
-from selfplay.games.custom import CustomRules, load_custom
+from selfplay.games.custom.compiled.game import CompiledClassGame
+from selfplay.games.custom.game import CustomRules, load_custom
+from selfplay.games.custom.symmetries import read_symmetries
 from selfplay.games.encodings import ENCODINGS
-from selfplay.games.game_files import read_game_files
-from selfplay.games.game_strings import parse_game
+from selfplay.games.environments.settings import Calibration, EnvironmentSettings, is_environment
 from selfplay.games.native import NativeGame, native_game
-from selfplay.games.openspiel import OpenSpielGame
-from selfplay.games.openspiel_names import load_rules
-from selfplay.games.symmetries import read_symmetries
+from selfplay.games.openspiel.game import OpenSpielGame
+from selfplay.games.openspiel.game_files import read_game_files
+from selfplay.games.openspiel.game_strings import parse_game
+from selfplay.games.openspiel.names import load_rules
 from selfplay.games.table import table_game
 from selfplay.games.well_formed import MalformedGame
 from selfplay.user_code import read_source
 
 if TYPE_CHECKING:
-    from selfplay.environments.game import EnvironmentGame
+    from selfplay.games.environments.game import EnvironmentGame
 
 Backend = Literal["auto", "native", "table", "openspiel"]
 
@@ -95,13 +95,13 @@ def _load_class(name: str, source: str, strict: bool) -> tuple[OpenSpielGame, Na
 def _load_environment(
     name: str, encoding: str | None, setup: EnvironmentSettings | Calibration, folder: str | None
 ) -> Game:
-    from selfplay.games.gym import GymGame
+    from selfplay.games.environments.gym import GymGame
 
     game: EnvironmentGame
     if name.startswith("gym:"):
         game = GymGame(name, folder, encoding)
     else:
-        from selfplay.games.petting_zoo import PettingZooGame
+        from selfplay.games.environments.petting_zoo import PettingZooGame
 
         game = PettingZooGame(name, folder)
     game.use(setup if isinstance(setup, Calibration) else game.calibrated(setup))

@@ -12,7 +12,7 @@ from selfplay.games.base import CHANCE, TERMINAL, OpenSpielForm, States
 from selfplay.games.native.batch import NO_ACTION
 from selfplay.games.native.game import NativeGame, NativeStates
 from selfplay.games.native.keys import hashes
-from selfplay.games.openspiel import OpenSpielStates
+from selfplay.games.openspiel.game import OpenSpielStates
 from selfplay.games.table import TableGame, TableStates
 
 _VIEW_BYTES = 256 * 2**20

@@ -8,9 +8,10 @@ from pydantic import Field, JsonValue, WithJsonSchema, field_validator, model_va
 
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games.base import GameSpec
-from selfplay.networks import latent, lines
+from selfplay.networks import latent
 from selfplay.networks.definition import Definition, Heads, NetworkSpec
 from selfplay.networks.latent import ModelShape
+from selfplay.networks.modules import lines
 from selfplay.settings import Settings
 from selfplay.user_code import FILE_SCHEMA, names_file
 

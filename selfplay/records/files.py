@@ -11,7 +11,7 @@ from typing import Any, Protocol, cast
 
 from selfplay.errors import InputError
 from selfplay.games.base import Game, OpenSpielForm
-from selfplay.games.go_notation import GoNotation
+from selfplay.games.notation.go_notation import GoNotation
 from selfplay.records.record import BadRecord, Record
 
 MOST_BYTES = 128 * 2**20

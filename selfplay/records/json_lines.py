@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from selfplay.errors import InputError
 from selfplay.games.base import OpenSpielForm
-from selfplay.games.openspiel_names import OPENSPIEL_ERRORS, load_rules, quiet_openspiel
+from selfplay.games.openspiel.names import OPENSPIEL_ERRORS, load_rules, quiet_openspiel
 from selfplay.records.record import BadRecord, Record, as_text
 
 

@@ -8,7 +8,7 @@ import chess
 import chess.pgn
 
 from selfplay.games.base import OpenSpielForm
-from selfplay.games.chess_notation import uci_action, uci_move
+from selfplay.games.notation.chess_notation import uci_action, uci_move
 from selfplay.records.record import BadRecord, Record, as_text
 
 _RETURNS = {"1-0": [-1.0, 1.0], "0-1": [1.0, -1.0], "1/2-1/2": [0.0, 0.0]}

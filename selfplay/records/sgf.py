@@ -9,7 +9,7 @@ from sgfmill import sgf, sgf_grammar
 from sgfmill.boards import Board
 
 from selfplay.games.base import OpenSpielForm
-from selfplay.games.go_notation import COLOURS, GoNotation, Point, result_text
+from selfplay.games.notation.go_notation import COLOURS, GoNotation, Point, result_text
 from selfplay.records.record import BadRecord, Record, as_text
 
 _CHARSET = re.compile(rb"(?<![A-Za-z])CA\s*\[([\w-]{1,20})\]")

@@ -9,13 +9,13 @@ from selfplay.errors import InputError
 from selfplay.games.base import Game, States
 from selfplay.games.nodes import nodes_of
 from selfplay.masks import masked_softmax
-from selfplay.networks.inference import Evaluate, Inference, Prediction
 from selfplay.networks.model import Model
-from selfplay.policy import NetworkPolicy, Policy
-from selfplay.search.afterstates import Afterstates
-from selfplay.search.model import LearnedModel, ModelGame, ModelSearcher
-from selfplay.search.searcher import Searcher, bytes_per_tree
+from selfplay.networks.runtimes.inference import Evaluate, Inference, Prediction
+from selfplay.policies.policy import NetworkPolicy, Policy
+from selfplay.search.planners.afterstates import Afterstates
+from selfplay.search.planners.model import LearnedModel, ModelGame, ModelSearcher
 from selfplay.search.settings import SearchSettings
+from selfplay.search.tree.searcher import Searcher, bytes_per_tree
 
 _MEMORY = 512 * 2**20
 _MOST_TREES = 256

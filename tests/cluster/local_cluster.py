@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from cluster.service.ray_settings import BOOTSTRAP_FILE, LEAN_PROCESSES, LOOPBACK_ONLY
+from cluster.ray.settings import BOOTSTRAP_FILE, LEAN_PROCESSES, LOOPBACK_ONLY
 from selfplay.cache import cache_folder
 
 BIN = Path(sys.executable).parent

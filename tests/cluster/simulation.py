@@ -6,13 +6,13 @@ from concurrent.futures import Future
 import pyarrow as pa
 import pytest
 
-from cluster.actors.messages import LearnerReport, Location
 from cluster.errors import RunFailed
 from cluster.runs.reader import Run
 from cluster.runs.status import LiveActor, Progress
 from cluster.runs.tables import SCHEMAS
-from cluster.service.failures import ActorFailure
-from cluster.service.placement import Node
+from cluster.training.actors.messages import LearnerReport, Location
+from cluster.training.coordination.failures import ActorFailure
+from cluster.training.coordination.placement import Node
 
 GAMES_PER_SECOND, GAMES_PER_STEP, WARM_UP_GAMES = 40, 4, 20
 LONGEST_SECONDS = 3000

@@ -7,8 +7,8 @@ import torch
 from open_spiel.python import policy as openspiel_policy
 
 from evaluation import GameTree
-from selfplay.policy import Policy
-from tests.selfplay.networks import model_of, untrained
+from selfplay.policies.policy import Policy
+from tests.selfplay.networks.random_weights import model_of, untrained
 
 tree_of = functools.cache(GameTree.from_game)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from evaluation.engines.process import DEBIAN_GAMES
+from evaluation.players.engines.process import DEBIAN_GAMES
 
 GNU_GO = "gtp:gnugo --mode gtp --level 1 --chinese-rules --seed 1"
 

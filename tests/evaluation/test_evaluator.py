@@ -6,10 +6,10 @@ from evaluation.evaluator import Earlier, Evaluator
 from evaluation.results import Result
 from evaluation.settings import EvaluationSettings
 from selfplay.games import load_game
-from selfplay.policy import NetworkPolicy
+from selfplay.policies.policy import NetworkPolicy
 from tests.evaluation.policies import tree_of, untrained_model
-from tests.evaluation.test_positions import CLEAN
-from tests.selfplay.test_custom import race
+from tests.evaluation.sampled.test_positions import CLEAN
+from tests.selfplay.games.test_custom import race
 
 
 @pytest.mark.parametrize(

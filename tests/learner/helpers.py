@@ -1,7 +1,7 @@
 from pydantic import TypeAdapter
 
 from learner.algorithms import AlgorithmSection, build_algorithm
-from learner.local import LocalTraining
+from learner.training.local import LocalTraining
 from selfplay.acting.experience import PlayerSettings
 from selfplay.games import load_game
 from selfplay.networks.settings import NetworkSettings

@@ -3,7 +3,7 @@
 import numpy as np
 
 from selfplay.games import TERMINAL, Game, GameSpec, Observation, States, Step
-from selfplay.networks.inference import Prediction
+from selfplay.networks.runtimes.inference import Prediction
 from selfplay.search import Searcher, SearchSettings
 
 RULES = ["puct", "gumbel", "regularized"]

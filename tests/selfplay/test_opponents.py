@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.opponents import OpponentEnv, PolicyBot
-from selfplay.policy import UniformPolicy
+from selfplay.policies.policy import UniformPolicy
 from tests.evaluation.policies import FirstLegal
 
 

@@ -28,7 +28,7 @@ from selfplay.games.encodings import OBSERVE, OPENSPIEL
 from selfplay.games.native import batch
 from selfplay.games.native.keys import hashes
 from selfplay.games.native.rules import Function, Rules, compiled_for
-from selfplay.games.openspiel import OpenSpielGame
+from selfplay.games.openspiel.game import OpenSpielGame
 from selfplay.kernels import random_streams
 
 # Seeding real dice takes longer than a small batch's moves.

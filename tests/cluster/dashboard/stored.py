@@ -10,11 +10,11 @@ from fastapi.testclient import TestClient
 
 from cluster.dashboard.access import Access
 from cluster.dashboard.app import create_app
+from cluster.runs.code.user_code import UserCode
 from cluster.runs.control import create_run, write_status
 from cluster.runs.reader import Run, RunRecord
 from cluster.runs.status import Progress, Status
 from cluster.runs.tables import TableWriter
-from cluster.runs.user_code import UserCode
 from cluster.storage import Folder
 from tests.cluster.local_cluster import wait_for
 from tests.evaluation.policies import untrained_model

@@ -13,7 +13,7 @@ from cluster.storage import Folder
 from tests.cluster.dashboard.stored import StoredRun, client
 from tests.cluster.helpers import assert_refused, selfplay
 from tests.cluster.local_cluster import BIN
-from tests.selfplay.test_compiled_classes import BANK
+from tests.selfplay.games.test_compiled_classes import BANK
 
 TOKEN = "a-token-of-some-length"
 EXAMPLE = (Path(__file__).parents[3] / "examples" / "high_roll.py").read_text()

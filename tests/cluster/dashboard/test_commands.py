@@ -8,7 +8,7 @@ import torch
 
 from selfplay.games import load_game
 from selfplay.masks import sample_actions
-from selfplay.networks.network import Network
+from selfplay.networks.modules.network import Network
 from tests.cluster.dashboard.stored import StoredRun
 from tests.cluster.helpers import assert_refused, selfplay
 

@@ -3,14 +3,14 @@ import io
 import numpy as np
 import pytest
 
-from cluster.dashboard.play_session import PlaySession
+from cluster.dashboard.games.play_session import PlaySession
 from selfplay.errors import InputError
 from selfplay.games import load_game
-from selfplay.policy import NetworkPolicy
+from selfplay.policies.policy import NetworkPolicy
 from tests.cluster.dashboard.stored import StoredRun
 from tests.cluster.helpers import assert_refused, selfplay
 from tests.evaluation.policies import untrained_model
-from tests.selfplay.test_custom import RACE
+from tests.selfplay.games.test_custom import RACE
 
 
 def policy_for(name, head="policy_value", backend="auto"):

@@ -38,12 +38,12 @@ def await_order(order):
     order.unlink()
     fault = {"raise": fail, "exit": leave, "hang": hang}[how]
     if role == "worker":
-        loaded("cluster.actors.worker_loop", "run_worker").time = SimpleNamespace(monotonic=fault)
+        loaded("cluster.training.actors.worker_loop", "run_worker").time = SimpleNamespace(monotonic=fault)
     elif role == "learner":
-        loop = loaded("cluster.actors.learner_loop", "LearnerLoop").LearnerLoop
+        loop = loaded("cluster.training.actors.learner_loop", "LearnerLoop").LearnerLoop
         loop.save = hang_and_stay_responsive if how == "hang" else fault
     else:
-        module = loaded("cluster.actors.checkpoint_evaluator", "CheckpointEvaluator")
+        module = loaded("cluster.training.actors.checkpoint_evaluator", "CheckpointEvaluator")
         module.CheckpointEvaluator.evaluate = fault
 
 

@@ -1,0 +1,1 @@
+"""Games in the browser: playing them, and stepping through recorded ones."""

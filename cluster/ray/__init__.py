@@ -1,0 +1,1 @@
+"""Running a job on Ray. Only this folder imports it."""

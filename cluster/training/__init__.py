@@ -1,0 +1,1 @@
+"""Training a run, with no import of Ray."""

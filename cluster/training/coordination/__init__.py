@@ -1,0 +1,1 @@
+"""Placing, watching and replacing a run's actors."""

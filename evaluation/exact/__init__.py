@@ -1,0 +1,1 @@
+"""Exact figures, for games that are small enough."""

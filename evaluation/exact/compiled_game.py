@@ -1,0 +1,107 @@
+"""The rows of a policy's table for one game: what each stands for, and what it may hold."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import pyspiel
+from numba import njit
+
+from evaluation.exact.forms.form import Form
+from selfplay.errors import InputError
+from selfplay.games import Game, States
+
+SUM_TOLERANCE = 1e-5
+"""Wide enough for a softmax in single precision."""
+
+
+class NoExactValue(InputError):
+    def __init__(self, game: str | Game, cause: str) -> None:
+        name = game if isinstance(game, str) else game.spec.name
+        self.cause = f"{cause}."
+        super().__init__(
+            f"{name} has no exact NashConv: {cause}. What can be had: a lower bound from"
+            " `selfplay exploit`, and strength from `selfplay match` or `selfplay evaluate --positions`."
+        )
+
+
+class CompiledGame(ABC):
+    """A policy is a table over it, with a row for each information state and a column for each action."""
+
+    game: Game
+    form: Form
+    mask: np.ndarray
+    """bool [rows, actions]: the legal actions."""
+    player: np.ndarray
+    """[rows]: who moves."""
+    merged: bool
+    """A row is a position, however it was reached."""
+    size: str
+    """In words."""
+    network_obstacle: str | None = None
+    """Why a network cannot be judged over this tree, if it cannot."""
+
+    def __len__(self) -> int:
+        return len(self.mask)
+
+    @abstractmethod
+    def history(self, row: int) -> list[int]:
+        """Actions, chance's included, that lead from the start to this row."""
+
+    @abstractmethod
+    def states(self, rows: np.ndarray) -> States:
+        """A pool of `self.game` whose slots 0, 1, ... hold a state of each row."""
+
+    def state(self, row: int) -> pyspiel.State:
+        state = self.game.openspiel.rules.new_initial_state()
+        for action in self.history(row):
+            state.apply_action(action)
+        return state
+
+    def name(self, row: int) -> str:
+        """OpenSpiel's information-state string; in a game without those, the actions that lead there."""
+        if self.game.openspiel.has_information_strings:
+            return self.state(row).information_state_string()
+        return ", ".join(map(str, self.history(row)))
+
+    def key(self, name: str) -> str:
+        """Equal for all the names of one row."""
+        return name
+
+    def describe(self, row: int) -> str:
+        """What the mover knows, for people."""
+        return self.name(row)
+
+    def uniform_policy(self) -> np.ndarray:
+        return self.mask / self.mask.sum(axis=1, keepdims=True)
+
+    def validate(self, shape: tuple[int, ...], table: np.ndarray | None) -> None:
+        """Refuse a wrong shape and, given the numbers, the first row that is not a distribution over legal moves."""
+        if shape != self.mask.shape:
+            raise InputError(f"A policy for {self.game.spec.name} has shape {self.mask.shape}, not {shape}.")
+        if table is None or (row := _first_bad_row(np.ascontiguousarray(table), self.mask)) < 0:
+            return
+        values, illegal = table[row], np.flatnonzero(~self.mask[row] & (table[row] != 0))
+        if not np.isfinite(values).all():
+            fault = "holds NaN or infinity"
+        elif len(illegal):
+            fault = f"puts {values[illegal[0]]:g} on action {illegal[0]}, which is illegal there"
+        elif values.min() < 0:
+            fault = f"gives action {values.argmin()} the negative probability {values.min():g}"
+        else:
+            fault = f"sums to {values.sum():.7g}, not 1"
+        raise InputError(f"Row {row} of the policy, for information state {self.name(row)!r}, {fault}.")
+
+
+@njit(cache=True)
+def _first_bad_row(table: np.ndarray, mask: np.ndarray) -> int:
+    for row in range(len(table)):
+        total, misplaced = 0.0, False
+        for action in range(table.shape[1]):
+            value = table[row, action]
+            total += value
+            misplaced |= (value < 0) | ((value != 0) & ~mask[row, action])
+        if misplaced or not abs(total - 1) <= SUM_TOLERANCE:
+            return row
+    return -1

@@ -1,0 +1,1 @@
+"""The forms that a game is compiled into for exact evaluation."""

@@ -1,0 +1,69 @@
+"""Anyone's policy as a table over a game tree."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyspiel
+from open_spiel.python import policy as openspiel_policy
+
+from evaluation.exact.compiled_game import CompiledGame, NoExactValue
+from evaluation.exact.forms.position_graph import PositionGraph
+from evaluation.exact.policy_files import DependsOnHistory, as_row, read_policy_file, table_of_mapping
+from selfplay.errors import InputError
+from selfplay.policies.policy import Policy, UniformPolicy
+
+StateFunction = Callable[[pyspiel.State], Any]
+"""Gives `{action: probability}`, or a probability for every action."""
+
+AnyPolicy: TypeAlias = (
+    Policy | openspiel_policy.Policy | pyspiel.Policy | StateFunction | Mapping | str | os.PathLike
+)
+
+BATCH = 8192
+
+
+def tabulate(tree: CompiledGame, policy: AnyPolicy) -> np.ndarray:
+    if isinstance(policy, Policy):
+        return _table_of_policy(tree, policy)
+    if isinstance(policy, str | os.PathLike):
+        return table_of_mapping(tree, read_policy_file(policy))
+    if isinstance(policy, Mapping):
+        return table_of_mapping(tree, policy)
+    if tree.game.spec.simultaneous and isinstance(policy, openspiel_policy.TabularPolicy):
+        return table_of_mapping(tree, policy.to_dict())  # it may not know the states of the turn-based form
+    if tree.game.spec.simultaneous and isinstance(policy, pyspiel.TabularPolicy):
+        return table_of_mapping(tree, policy.policy_table())
+    return _table_of_function(tree, getattr(policy, "action_probabilities", policy))
+
+
+def _table_of_policy(tree: CompiledGame, policy: Policy) -> np.ndarray:
+    if policy.game.spec.name != tree.game.spec.name:
+        raise InputError(f"The policy plays {policy.game.spec.name}, not {tree.game.spec.name}.")
+    policy.game.spec.check_same_files(tree.game.spec)
+    if isinstance(policy, UniformPolicy):
+        return tree.uniform_policy()
+    if tree.network_obstacle:
+        raise NoExactValue(tree.game, tree.network_obstacle)
+    table = np.empty(tree.mask.shape)
+    for start in range(0, len(tree), BATCH):
+        rows = np.arange(start, min(start + BATCH, len(tree)))
+        table[start : start + BATCH] = policy.probabilities(tree.states(rows), np.arange(len(rows)))
+    return table
+
+
+def _table_of_function(tree: CompiledGame, function: StateFunction) -> np.ndarray:
+    def row_at(state: pyspiel.State) -> np.ndarray:
+        return as_row(function(state), tree.mask.shape[1], f"The policy after '{state.history_str()}'")
+
+    table = np.array([row_at(tree.state(row)) for row in range(len(tree))])
+    if tree.merged and isinstance(tree.form, PositionGraph):
+        tree.validate(table.shape, table)
+        # One history stood for each position, so try the function on every other last move into it.
+        for state in map(tree.state, range(len(tree))):
+            for child in map(state.child, state.legal_actions()):
+                row = tree.form.row_after(child.history())
+                if row is not None and not np.allclose(row_at(child), table[row], rtol=0, atol=1e-6):
+                    raise DependsOnHistory(tree, row, child.history_str())
+    return table

@@ -1,0 +1,1 @@
+"""Opponents that are not our networks."""

@@ -1,0 +1,48 @@
+"""OpenSpiel's Monte Carlo tree search as an opponent that owes nothing to our networks or our search."""
+
+import numpy as np
+import pyspiel
+from open_spiel.python.algorithms import mcts
+
+from selfplay.errors import InputError
+from selfplay.games import Game, States
+from selfplay.games.openspiel.game import OpenSpielStates
+from selfplay.policies.policy import Policy
+
+MEMORY_MB = 1000
+
+
+class MctsBot(Policy):
+    """UCT with one random playout per simulation, which also proves wins and losses."""
+
+    def __init__(self, game: Game, simulations: int = 1000, seed: int = 0) -> None:
+        self.game = game = game.openspiel
+        if game.spec.hidden:
+            raise InputError(f"OpenSpiel's MCTS bot would see what {game.spec.name} hides from the players.")
+        if game.rewards_along_the_way or game.sampled_chance:
+            raise InputError(
+                f"OpenSpiel's MCTS bot needs listed chance events and rewards only at the end, unlike {game.spec.name}."
+            )
+        exploration = 2.0 * game.spec.utility_scale
+        simulations = max(simulations, 2)  # it needs one to visit the root before it can choose a child
+        if _is_written_in_python(game.rules):
+            # The C++ bot crashes the process when it calls rules that are written in Python.
+            rng = np.random.RandomState(seed)
+            playouts = mcts.RandomRolloutEvaluator(1, rng)
+            self._bot = mcts.MCTSBot(game.rules, exploration, simulations, playouts, random_state=rng)
+        else:
+            playouts = pyspiel.RandomRolloutEvaluator(1, seed)
+            self._bot = pyspiel.MCTSBot(
+                game.rules, playouts, exploration, simulations, MEMORY_MB, True, seed, False
+            )
+
+    def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
+        if not isinstance(states, OpenSpielStates):
+            raise InputError("OpenSpiel's MCTS bot plays only on the openspiel back end.")
+        actions = np.array([self._bot.step(states.held[slot]) for slot in slots])
+        return (np.arange(self.game.spec.actions) == actions[:, None]).astype(np.float64)
+
+
+def _is_written_in_python(rules: pyspiel.Game) -> bool:
+    """Also inside a C++ wrapper, as in `misere(game=python_tic_tac_toe())`."""
+    return not type(rules).__module__.startswith("pyspiel") or "=python_" in str(rules)

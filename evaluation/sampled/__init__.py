@@ -1,0 +1,1 @@
+"""Figures estimated from games and test positions."""

@@ -1,0 +1,328 @@
+"""A regularised policy gradient: optimistic magnetic mirror descent (after Sokota et al. 2023), with networks.
+
+Training goes in phases, each of which judges one frozen policy, softmax(L + ηQ). The critic learns that policy's Q, and
+the policy network learns the next logits, L' = (L + ηQ) / (1 + ηα): a natural-gradient step, pulled towards uniform
+play. Adding ηQ once more is the optimism, which damps the circles that self-play turns. Importance weights let any
+recent game serve any phase, so no worker's games are dropped.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from learner.algorithm import Algorithm
+from learner.algorithms.policy_gradient.trajectories import (
+    Estimates,
+    estimate,
+    trajectory_columns,
+    trajectory_samples,
+)
+from learner.algorithms.shared.average_policy import AVERAGE_NETWORK, average_columns, update_average
+from learner.algorithms.shared.costs import count_within, is_compiled, moves_per_game
+from learner.replay.buffers import Buffer, Column, Columns, Reservoir, draw_by_weight, length, sample_bytes
+from learner.settings import ByGame, CommonSettings, by_game
+from learner.training.schedule import anneal
+from selfplay.acting.episodes import Agent, Pairing
+from selfplay.acting.experience import Experience, Weights
+from selfplay.acting.player import Player, Worker
+from selfplay.acting.rollouts import precomputed, tabulated
+from selfplay.networks.definition import Arrays, Heads
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from learner.replay.batch import ObservationBatch
+    from learner.training.train_state import TrainState
+    from selfplay.games.table import Table
+
+LOWEST_LOGIT = -7.0  # below the best: an action that has been poor for long can still come back soon
+CRITIC_TRUST = 1.0  # the critic's Q counts as this many sampled returns
+STATES_AT_ONCE = 2048
+FEWEST_PHASES = 200  # a small budget of games is spread over this many
+MOST_WINDOW_BYTES = 128 * 2**20
+
+
+class PolicyGradientSettings(CommonSettings):
+    """`replay_size` is that of the average policy's reservoir, and `warm_up` counts moves."""
+
+    kind: Literal["policy_gradient"] = "policy_gradient"
+    step_size: float = Field(1.0, gt=0, le=1000)
+    """The change in a logit, per phase, for an advantage as large as the game's largest utility."""
+    regularization: float = Field(0.02, ge=0, le=100)
+    final_regularization: float = Field(0.002, ge=0, le=100)
+    """α, first and last: the weight of the divergence from uniform play, in units of the largest utility."""
+    phase_steps: int = Field(8, ge=1)
+    """Updates for which the policy that is judged stays frozen."""
+    epsilon: float = Field(0.2, ge=0, le=1)
+    """One seat's chance of a random move."""
+    shared_epsilon: ByGame[float] = by_game(ge=0, le=1)
+    """Every seat's chance of a random move, besides. Weights multiply along a game, so a long one bears little.
+    Default: up to 0.5 for short table games, else 0"""
+    outcome_weight: ByGame[float] = by_game(ge=0, le=1)
+    """λ of the returns: 1 trusts what happened, 0 the critic.
+    Default: 1 for table games, else 0.9"""
+    discount: ByGame[float] = by_game(gt=0, le=1)
+    """Per turn of the same player.
+    Default: 1; 0.99 for environments"""
+    optimizer: ByGame[Literal["soap", "adam"]] = by_game()
+    """SOAP (Vyas et al. 2024), or `adam`, which a stored run keeps if it began with it.
+    Default: `soap`"""
+    average_learning_rate: float = Field(3e-3, gt=0, le=10)
+    """The average policy's rate."""
+    moves_per_batch: ByGame[int] = by_game(ge=1, le=2**22)
+    """What a worker plays between two exchanges.
+    Default: by the game"""
+    moves_per_update: ByGame[int] = by_game(ge=1, le=2**22)
+    """New moves that pay for one update. With `stop.games`, few enough for 200 phases. `moves_per_batch`, if only that
+    is given.
+    Default: by the game and the budget"""
+    window: ByGame[int] = by_game(ge=1, le=2**26)
+    """The newest moves, by which a phase judges its policy. By default under 128 MiB.
+    Default: two phases' moves; 200,000 or more in table games"""
+
+
+class PolicyGradient(Algorithm[PolicyGradientSettings]):
+    settings_type = PolicyGradientSettings
+    policies = ("network", "greedy")
+    main_network = AVERAGE_NETWORK
+    published = ("frozen_policy",)
+    layer_norm = True
+    smallest_replay = 10_000
+    shared_out = (*Algorithm.shared_out, "moves_per_update", "window")
+    ordered_buffers = ("games", "phase")
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "losses" in vars(cls):
+            raise TypeError("PolicyGradient never calls losses. Override critic_loss, policy_loss or update.")
+
+    def heads(self) -> Heads:
+        return {"policy": self.game.spec.actions}
+
+    def other_networks(self) -> dict[str, Heads]:
+        actions = self.game.spec.actions
+        return {"policy": {"policy": actions}, "critic": {"advantage": actions, "baseline": 1}}
+
+    def copies(self) -> dict[str, tuple[str, int]]:
+        return {f"frozen_{name}": (name, self.settings.phase_steps) for name in ("policy", "critic")}
+
+    def table(self) -> Table | None:
+        return tabulated(self.game)
+
+    def defaults(self) -> dict[str, Any]:
+        game, is_table, moves = self.game, bool(self.observations.table), self._moves_per_update()
+        fitting = MOST_WINDOW_BYTES // sample_bytes(trajectory_columns(self.observations))
+        return {
+            "optimizer": "soap",
+            "learning_rate": 6e-3 if is_table else 2e-3,
+            "final_rate": 0.2,
+            "anneal_steps": 5000,
+            "batch_size": 4096 if is_table else 1024 if is_compiled(game) else 256,
+            "replay_size": 2_000_000,
+            "warm_up": 1,
+            "weight_averaging": 0.02,
+            "outcome_weight": 1.0 if is_table else 0.9,
+            "discount": 0.99 if game.spec.environment else 1.0,
+            # Importance weights multiply along a game, so only a short one can bear much.
+            "shared_epsilon": round(min(0.5, 2 / moves_per_game(game)), 2) if is_table else 0.0,
+            "moves_per_update": moves,
+            "moves_per_batch": min(8 * moves, 16_384 if is_compiled(game) else 1024),
+            "window": max(1, min(fitting, max(200_000 * is_table, 2 * self.settings.phase_steps * moves))),
+        }
+
+    def _moves_per_update(self) -> int:
+        """As many as are played in about the time of an update, or fewer if the run has few games to spend."""
+        settings = self.settings
+        if given := settings.moves_per_update or settings.moves_per_batch:
+            return given
+        moves = 16_384 if self.observations.table else count_within(0.01, self.step_seconds, 128, 1024)
+        if self.most_games:
+            budget = self.most_games * moves_per_game(self.game)
+            return max(1, min(moves, int(budget / (FEWEST_PHASES * settings.phase_steps))))
+        return moves
+
+    def columns(self) -> Columns:
+        return average_columns(self.observations, self.game.spec.actions)
+
+    def _phase_buffers(self) -> dict[str, tuple[int, Columns]]:
+        settings, table = self.settings, self.observations.table
+        per_action = Column.per_action(self.game.spec.actions)
+        states = self.observations.columns() | {"return": per_action, "count": per_action, "weight": Column()}
+        return {
+            "games": (max(settings.window, settings.warm_up), trajectory_columns(self.observations)),
+            "phase": (min(settings.window, len(table.mask)) if table else settings.window, states),
+        }
+
+    @property
+    def buffer_bytes(self) -> int:
+        others = self._phase_buffers().values()
+        return super().buffer_bytes + sum(size * sample_bytes(columns) for size, columns in others)
+
+    def make_player(self, worker: Worker) -> PolicyGradientPlayer:
+        return PolicyGradientPlayer(self, worker)
+
+    def buffers(self, rng: np.random.Generator) -> dict[str, Buffer]:
+        buffers = {
+            name: Buffer(size, columns, rng) for name, (size, columns) in self._phase_buffers().items()
+        }
+        return buffers | {"reservoir": Reservoir(self.settings.replay_size, self.columns(), rng)}
+
+    def upgrade_buffers(self, stored: Arrays, step: int) -> Arrays:
+        """Format 1 kept only the reservoir, whose weights grew with the visits and not with their root."""
+        if "games/added" in stored:
+            return stored
+        stored = dict(stored)
+        totals = stored.pop("reservoir/totals", None)
+        # Either way, about what today's phases would have added for the same states.
+        scale = 20 if totals is None else (step + 1) / np.sqrt(totals[stored["reservoir/row"]])
+        return stored | {"reservoir/weight": stored["reservoir/weight"] * scale}
+
+    def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
+        from learner.training.optimizers import AdamW, Soap
+
+        settings, kind = self.settings, Soap if self.settings.optimizer == "soap" else AdamW
+        if network == AVERAGE_NETWORK:
+            return kind(parameters, settings.average_learning_rate, betas=(0.9, 0.99))
+        # Targets move every phase, so momentum is kept shorter than one.
+        return kind(parameters, settings.learning_rate, betas=(0.6, 0.99))
+
+    def store(self, state: TrainState, experience: Experience) -> float:
+        state.buffers["games"].add(experience.samples["games"])
+        return experience.moves / self.settings.moves_per_update
+
+    def update(self, state: TrainState) -> dict[str, Tensor]:
+        import torch
+
+        phase = state.buffers["phase"]
+        if state.step % self.settings.phase_steps == 0 or not len(phase):
+            self._start_phase(state)
+        if not len(phase):  # no move has yet been followed to its reward
+            for network in ("critic", "policy", AVERAGE_NETWORK):
+                state.optimize(network, None)
+            return {"loss": torch.zeros((), device=state.device)}
+        places, times = draw_by_weight(
+            phase.arrays["weight"][: len(phase)], self.settings.batch_size, state.rng
+        )
+        batch = state.batch(phase.take(places) | {"share": (times / times.sum()).astype(np.float32)})
+        observations, count, share = batch.observations(), batch["count"], batch["share"]
+
+        q = observations.outputs(state.networks["critic"])["q"]
+        errors = (batch["return"] - q).where(count > 0, 0)
+        critic_loss = share @ self.critic_loss(errors, count)
+        corrected = (q + errors * count / (count + CRITIC_TRUST)).detach()
+
+        target = self.next_logits(observations, corrected, state)
+        logits = observations.outputs(state.networks["policy"])["policy"]
+        policy_loss = share @ self.policy_loss(logits, target, observations.mask)
+
+        state.optimize("critic", critic_loss)
+        state.optimize("policy", policy_loss)
+        average_loss = update_average(state, self.settings.batch_size)
+        policy = _softmax(target, observations.mask)
+        return {
+            "loss": critic_loss + policy_loss + average_loss,
+            "critic_loss": critic_loss,
+            "policy_loss": policy_loss,
+            "average_loss": average_loss,
+            "entropy": -share @ policy.xlogy(policy).sum(dim=1),
+        }
+
+    def _start_phase(self, state: TrainState) -> None:
+        """Judge the frozen policy by the newest games, and merge what they say of each state into one sample."""
+        settings, games = self.settings, state.buffers["games"]
+        # The first games were played worst, so the window is at most the later half.
+        wanted = max(games.added // 2, settings.phase_steps * settings.moves_per_update)
+        samples = games.take(games.newest_places(min(wanted, settings.window)))
+        states, index = self.observations.merge(samples)
+        policy, q = self._frozen_outputs(state, states)
+        found = estimate(samples, index, policy, q, settings.discount, settings.outcome_weight)
+        state.buffers["phase"].clear()
+        state.buffers["phase"].add(_phase_samples(states, found))
+
+        # Later phases weigh more. Heavy samples are split and light ones thinned, which steadies the batches.
+        weight = found.reach / np.sqrt(np.maximum(found.visits.sum(axis=1), 1))
+        if weight.any():
+            chance = np.sqrt(weight) / np.sqrt(weight).sum()
+            kept = np.repeat(*draw_by_weight(chance, len(weight), state.rng))
+            weight = weight[kept] / (len(weight) * chance[kept]) * (state.step + 1)
+            columns = {name: column[kept] for name, column in states.items()}
+            state.buffers["reservoir"].add(columns | {"policy": policy[kept], "weight": weight})
+
+    def _frozen_outputs(self, state: TrainState, states: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """The policy that is judged, and the last phase's Q."""
+        policies, values = [], []
+        for first in range(0, length(states), STATES_AT_ONCE):
+            part = {name: column[first : first + STATES_AT_ONCE] for name, column in states.items()}
+            seen = state.batch(part).observations()
+            q = seen.outputs(state.networks["frozen_critic"])["q"]
+            logits = seen.outputs(state.networks["frozen_policy"])["policy"]
+            policies.append(_softmax(logits + self.settings.step_size * q, seen.mask).cpu().numpy())
+            values.append(q.cpu().numpy())
+        return np.concatenate(policies), np.concatenate(values)
+
+    def critic_loss(self, errors: Tensor, count: Tensor) -> Tensor:
+        """For each state. Both are [states, actions], and `count` is of the returns behind each error."""
+        return (count * errors**2).sum(dim=1) / count.sum(dim=1)
+
+    def next_logits(self, observations: ObservationBatch, q: Tensor, state: TrainState) -> Tensor:
+        settings = self.settings
+        pull = anneal(settings.regularization, settings.final_regularization, state.progress)
+        logits = observations.outputs(state.networks["frozen_policy"])["policy"]
+        target = (logits + settings.step_size * q) / (1 + settings.step_size * pull)
+        return (target - target.amax(dim=1, keepdim=True)).clamp(min=LOWEST_LOGIT)
+
+    def policy_loss(self, logits: Tensor, target: Tensor, mask: Tensor) -> Tensor:
+        """For each state, the squared distance to the next logits. Cross-entropy would neglect rare actions."""
+        weight = (_softmax(target, mask).sqrt() + 0.1) * mask
+        weight = weight / weight.sum(dim=1, keepdim=True)
+        gap = (logits - target).where(mask, 0)
+        gap = gap - (weight * gap).sum(dim=1, keepdim=True)  # logits mean the same when shifted together
+        return (weight * gap**2).sum(dim=1)
+
+
+def _softmax(logits: Tensor, mask: Tensor) -> Tensor:
+    return logits.where(mask, -math.inf).softmax(dim=1)
+
+
+def _phase_samples(states: Arrays, found: Estimates) -> Arrays:
+    met = np.flatnonzero(found.weight.sum(axis=1) > 1e-9)
+    weight, total = found.weight[met], found.weight[met].sum(axis=1)
+    return {name: column[met] for name, column in states.items()} | {
+        "return": found.returns[met] / np.maximum(weight, 1e-300),
+        "count": weight * (found.visits[met].sum(axis=1) / total)[:, None],
+        # Common states count by the root, so that rare ones are learned too. Single visits keep their weights.
+        "weight": total / np.sqrt(total + 1),
+    }
+
+
+class PolicyGradientPlayer(Player):
+    def __init__(self, algorithm: PolicyGradient, worker: Worker) -> None:
+        super().__init__(worker)
+        self.algorithm, self.settings = algorithm, algorithm.settings
+        self._rollout = worker.rollout(self.settings.moves_per_batch)
+        self._phase: int | None = None
+
+    def load(self, weights: Weights) -> None:
+        self.version = weights.version
+        if (phase := weights.version // self.settings.phase_steps) != self._phase:
+            super().load(weights)
+            self._phase, self._behaviour = (
+                phase,
+                precomputed(self._exploring, self.algorithm.observations.table),
+            )
+
+    def _exploring(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        policy = self.networks["frozen_policy"].policy(features, mask)
+        return policy + self.settings.shared_epsilon * (mask / mask.sum(axis=1, keepdims=True) - policy)
+
+    def play(self) -> Experience:
+        episodes = self._rollout.play(
+            [self._behaviour], [Pairing(1, Agent(0, self.settings.epsilon), Agent(0))]
+        )
+        samples = trajectory_samples(episodes, self.algorithm.observations)
+        return episodes.experience(self.version, {"games": samples})

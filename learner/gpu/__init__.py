@@ -1,0 +1,1 @@
+"""What makes training on a GPU fast."""

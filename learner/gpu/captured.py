@@ -1,0 +1,92 @@
+"""A gradient step as one CUDA graph. Launched one by one, its operations take far longer than their arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from learner.replay.batch import Batch
+
+Metrics = dict[str, Tensor]
+Step = Callable[["Batch"], Metrics]
+Recorder = Callable[[Callable[[], Metrics]], tuple[Callable[[], None], Metrics]]
+"""Records work without doing it. Gives what does it, and the tensors that then hold its results."""
+
+EAGER_STEPS = 3  # which make the optimiser's state, and let the libraries choose their kernels
+# A graph holds the rates of the time when it was recorded, so it is recorded again this far along the schedule.
+_PROGRESS_PER_GRAPH = 0.02
+_MOST_ERROR = 0.05  # of the length of a step; sums on a GPU come in any order
+
+
+def record_cuda_graph(work: Callable[[], Metrics]) -> tuple[Callable[[], None], Metrics]:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        results = work()
+    return graph.replay, results
+
+
+class CapturedStep:
+    """For batches of one shape. The first graph is checked against the eager step, which it otherwise falls back to."""
+
+    def __init__(
+        self, changed: Callable[[], list[list[Tensor]]], record: Recorder = record_cuda_graph
+    ) -> None:
+        """`changed` lists the tensors that a step writes: the weights, and then all others."""
+        self.note: str | None = None
+        """Why steps stay eager, if they do."""
+        self._changed, self._record = changed, record
+        self._steps, self._recorded_at = 0, 0.0
+
+    def __call__(self, step: Step, batch: Batch, progress: float) -> Metrics:
+        self._steps += 1
+        if self.note or self._steps <= EAGER_STEPS:
+            return step(batch)
+        if self._steps == EAGER_STEPS + 1:
+            return self._check(step, batch, progress)
+        if abs(progress - self._recorded_at) >= _PROGRESS_PER_GRAPH:
+            self._capture(step, batch, progress)
+        return self._replay(batch)
+
+    def _capture(self, step: Step, batch: Batch, progress: float) -> None:
+        self._inputs = {name: torch.zeros_like(column) for name, column in batch.columns().items()}
+        self._run, self._results = self._record(lambda: step(batch.with_columns(self._inputs)))
+        self._recorded_at = progress
+
+    def _replay(self, batch: Batch) -> Metrics:
+        for name, column in batch.columns().items():
+            self._inputs[name].copy_(column)
+        self._run()
+        return self._results
+
+    def _check(self, step: Step, batch: Batch, progress: float) -> Metrics:
+        """Takes the same step both ways, and leaves the eager one's result."""
+        weights, others = self._changed()
+        tensors = [tensor.detach() for tensor in (*weights, *others)]
+        before = [tensor.clone() for tensor in tensors]
+        metrics = step(batch)
+        expected = [tensor.clone() for tensor in tensors]
+        _assign(tensors, before)
+        try:
+            self._capture(step, batch, progress)
+            self._replay(batch)
+        except RuntimeError as error:
+            self.note = f"it cannot be recorded as a CUDA graph: {str(error).strip().splitlines()[0]}"
+        else:
+            wanted = expected[: len(weights)]
+            if not _distance(tensors, wanted) <= _MOST_ERROR * _distance(before, wanted):
+                self.note = "its CUDA graph gave other weights, as it does with dropout"
+        _assign(tensors, expected)
+        return metrics
+
+
+def _assign(tensors: list[Tensor], values: list[Tensor]) -> None:
+    for tensor, value in zip(tensors, values, strict=True):
+        tensor.copy_(value)
+
+
+def _distance(tensors: list[Tensor], weights: list[Tensor]) -> float:
+    return sum(float((a - b).square().sum()) for a, b in zip(tensors, weights, strict=False)) ** 0.5

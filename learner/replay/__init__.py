@@ -1,0 +1,1 @@
+"""Storing samples, and drawing batches of them."""

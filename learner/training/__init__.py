@@ -1,0 +1,1 @@
+"""The trainer, with its optimisers, schedule and pace."""

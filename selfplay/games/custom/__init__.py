@@ -1,0 +1,1 @@
+"""A user's own game, written as a plain Python class."""

@@ -1,0 +1,159 @@
+"""A class's translation as Numba functions, and what to tell the user when they do not compile."""
+
+import ast
+import functools
+import hashlib
+import re
+import sys
+import warnings
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+
+from selfplay import kernels
+from selfplay.cache import cache_folder
+from selfplay.errors import InputError
+from selfplay.games.custom.compiled import library, protocol
+from selfplay.games.custom.compiled.compiler import RulesCompiler
+from selfplay.games.custom.compiled.record import Layout, WrongAttribute
+from selfplay.games.custom.compiled.translation import Translation, Untranslatable
+from selfplay.games.custom.game import REQUIRED_METHODS, CustomRules
+from selfplay.games.native.rules import Function, named_for
+
+_LARGEST_CACHED_CONSTANT = 10**6
+"""Numba refers to a larger array by its address."""
+_REMEDIES = {
+    r"Can(not|'t) unify": "Give each variable, list and result one type throughout.",
+    r"readonly array|setitem\((Uni)?Tuple": "A constant or a tuple cannot change. Use an array, set in __init__.",
+    r"Cannot infer the type|imprecise type": "Nothing is ever put in this list. Leave it out.",
+    r"Unknown attribute '(\w+)'": r"Numba does not have .\1 here. Write it as a loop.",
+    r"Untyped global name '(\w+?)(_\d+_)?'": r"Numba does not know \1. Write it with numbers, arrays and loops.",
+    r"function [gs]etitem>": "Index with whole numbers, slices or a flat array. Or use a loop.",
+    r"Variable '(\w+)' is not defined": r"Give \1 a value before this line.",
+    r"function (?:npy?_)?([a-z]\w*?)(?<!_)(?: at|>)": r"Numba does not have \1 for these arguments. Use a loop.",
+}
+
+
+class Program:
+    def __init__(self, rules: CustomRules) -> None:
+        self._file, self._lines = rules.file.name, rules.source.split("\n")
+        tree = ast.parse(rules.source)
+        try:
+            self.layout = Layout(rules.new_initial_state().position, rules.facts.players)
+            translation = Translation(tree, rules.file.module, self.layout)
+            names = [*REQUIRED_METHODS, *["chance_outcomes"] * rules.has_chance]
+            entries = {name: translation.entry(name) for name in names}
+        except WrongAttribute as error:
+            raise self._refusal(_line_that_sets(tree, error.name), f"{error}.") from None
+        except Untranslatable as error:
+            raise self._refusal(error.line, str(error)) from None
+
+        name = f"{rules.position_class.__name__}_{_digest(rules, translation)}"
+        self._module = sys.modules.get(f"selfplay_compiled_{name}") or _build(
+            name, translation, entries, rules
+        )
+        self.rules_class = self._module.rules_class
+
+    def kernel(self, function: Function) -> Function:
+        return _kernel(self._module, function)
+
+    def refuse_what_does_not_compile(self) -> None:
+        """Method by method, since a kernel's error buries the cause."""
+        state, number = numba.from_dtype(self.layout.first_state.dtype), numba.int64
+        arguments = {
+            "to_move": (state,),
+            "play": (state, number),
+            "legal_actions": (numba.boolean[::1], state),
+            "returns": (numba.float64[::1], state),
+            "observe": (numba.float32[::1], state, number),
+            "chance_outcomes": (numba.types.Tuple((number[::1], numba.float64[::1])), state),
+        }
+        for name, method in self._module.methods.items():
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    method.compile(arguments[name])
+            except Exception as error:
+                place = re.search(r'<compiled>(?:", line | \()(\d+)', str(error))
+                line = int(place[1]) if place else method.py_func.__code__.co_firstlineno
+                raise self._refusal(line, _remedy(str(error))) from error
+
+    def _refusal(self, line: int, remedy: str) -> InputError:
+        place = f", line {line} cannot be compiled:\n    {self._lines[line - 1].strip()}\n" if line else ": "
+        return InputError(f"{self._file}{place}{remedy} Without compiled = True, the class runs as it is.")
+
+
+def _remedy(message: str) -> str:
+    if ours := re.search(f"{re.escape(library.REMEDY)}(.*)", message):
+        return ours[1]
+    for pattern, remedy in _REMEDIES.items():
+        if found := re.search(pattern, message):
+            return found.expand(remedy)
+    return "Write it with numbers, NumPy arrays, lists of one type and loops."
+
+
+def _line_that_sets(tree: ast.Module, attribute: str) -> int:
+    """In `__init__`, or as a dataclass's field."""
+    starts = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and "init__" in node.name]
+    for node in (each for start in [*starts, tree] for each in ast.walk(start)):
+        name = getattr(node, "attr", getattr(node, "id", None))
+        if (
+            name == attribute
+            and isinstance(node, ast.Attribute | ast.Name)
+            and isinstance(node.ctx, ast.Store)
+        ):
+            return node.lineno
+    return 0
+
+
+def _digest(rules: CustomRules, translation: Translation) -> str:
+    """Of all that is compiled in. A constant may have been read from a file, so the text is not enough."""
+    constants = [
+        (value.dtype, value.shape, value.tobytes())
+        if isinstance(value, np.ndarray)
+        else getattr(value, "__qualname__", value)
+        for value in translation.constants.values()
+    ]
+    code = [ast.dump(function) for function in translation.functions]
+    parts = (rules.file.digest, rules.facts, translation.layout.first_state.dtype, constants, code)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _build(name: str, translation: Translation, entries: dict[str, str], rules: CustomRules) -> ModuleType:
+    module = ModuleType(f"selfplay_compiled_{name}")
+    names = vars(module)
+    names |= translation.constants | {"selfplay": library}
+    tree = ast.fix_missing_locations(ast.Module(list(translation.functions), []))
+    exec(compile(tree, "<compiled>", "exec", dont_inherit=True), names)
+    options = library.OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    for function in translation.functions:
+        names[function.name] = numba.njit(pipeline_class=RulesCompiler, **options)(names[function.name])
+    names["methods"] = {method: names[function] for method, function in entries.items()}
+    # Numba's cache finds the class again by its module and name.
+    names[name] = names["rules_class"] = protocol.rules_class(name, names["methods"], rules.facts)
+    names[name].__module__ = module.__name__
+    largest = max((getattr(value, "nbytes", 0) for value in _arrays(translation.constants)), default=0)
+    # Numba cannot load recursive functions from its cache.
+    names["cacheable"] = not translation.recurses and largest <= _LARGEST_CACHED_CONSTANT
+    sys.modules[module.__name__] = module
+    return module
+
+
+def _arrays(constants: dict[str, Any]) -> list[np.ndarray]:
+    return [value for value in constants.values() if isinstance(value, np.ndarray)]
+
+
+@functools.cache
+def _kernel(module: ModuleType, function: Function) -> Function:
+    twin = named_for(module.rules_class, function)
+    # Numba keeps its cache beside a function's file, and a user's game belongs in the user's folder.
+    anchor = Path(cache_folder(), module.__name__.replace("selfplay_compiled_", "rules-"), "kernels.py")
+    try:
+        anchor.parent.mkdir(parents=True, exist_ok=True)
+        anchor.open("a").close()
+    except OSError:
+        return numba.njit(**kernels.OPTIONS)(twin)
+    twin.__code__ = twin.__code__.replace(co_filename=str(anchor))
+    return numba.njit(cache=module.cacheable, **kernels.OPTIONS)(twin)

@@ -1,0 +1,90 @@
+"""The interface for compiled rules, around a user's translated methods. It checks each of their answers."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from selfplay.games.base import CHANCE, TERMINAL
+from selfplay.games.custom.compiled.library import CHANCE_MOVES, NOBODY_MOVES, Fault
+from selfplay.games.custom.game import Facts
+from selfplay.games.native.batch import NO_ACTION
+from selfplay.games.native.rules import State, copy_record
+from selfplay.games.well_formed import CHANCE_TOLERANCE
+from selfplay.kernels import inlined
+
+
+class Scratch(NamedTuple):
+    """The last call's state and action are kept, so that one that fails can be made again in Python."""
+
+    last_state: np.ndarray  # record [1]
+    last_action: np.ndarray  # int64 [1]
+    returns: np.ndarray  # float64 [players]
+
+
+@inlined
+def _are_finite(numbers: np.ndarray) -> bool:
+    finite = True
+    for index in range(len(numbers)):
+        finite &= math.isfinite(numbers[index])
+    return finite
+
+
+def rules_class(name: str, methods: dict[str, Any], facts: Facts) -> type:
+    """A subclass of `Scratch`. `methods` has the compiled functions by their names in the user's class."""
+    ask_player, make_move, write_actions = methods["to_move"], methods["play"], methods["legal_actions"]
+    write_returns, write_tensor = methods["returns"], methods["observe"]
+    write_outcomes = methods.get("chance_outcomes")
+    players, max_moves, rewards_at_end = facts.players, facts.max_moves, facts.rewards_at_end
+    has_chance = write_outcomes is not None
+
+    def to_move(self: Scratch, state: State) -> int:
+        return state.selfplay_player
+
+    def play(self: Scratch, state: State, action: int, rewards: np.ndarray) -> None:
+        copy_record(state, self.last_state[0])
+        self.last_action[0] = action
+        state.selfplay_moves += state.selfplay_player >= 0
+        make_move(state, action)
+        player = ask_player(state)
+        over, draws = player == NOBODY_MOVES, player == CHANCE_MOVES and has_chance
+        if not (over or draws or (0 <= player < players and state.selfplay_moves < max_moves)):
+            raise Fault
+        state.selfplay_player = TERMINAL if over else CHANCE if draws else player
+        # Rewards are counted from the first decision, as they are in Python.
+        if over or (state.selfplay_moves and not rewards_at_end):
+            if write_returns(self.returns, state) != players or not _are_finite(self.returns):
+                raise Fault
+            for seat in range(players):
+                rewards[seat] += self.returns[seat] - state.selfplay_paid[seat]
+                state.selfplay_paid[seat] = self.returns[seat]
+
+    def legal_actions(self: Scratch, state: State, mask: np.ndarray) -> None:
+        copy_record(state, self.last_state[0])
+        self.last_action[0] = NO_ACTION
+        mask[:] = False
+        if write_actions(mask, state) < 1:
+            raise Fault
+
+    def observe(self: Scratch, state: State, player: int, tensor: np.ndarray) -> None:
+        copy_record(state, self.last_state[0])
+        self.last_action[0] = NO_ACTION
+        if write_tensor(tensor, state, player) != len(tensor) or not _are_finite(tensor):
+            raise Fault
+
+    def chance_outcomes(self: Scratch, state: State, outcomes: np.ndarray, probabilities: np.ndarray) -> int:
+        copy_record(state, self.last_state[0])
+        self.last_action[0] = NO_ACTION
+        count, total = 0, 0.0
+        for index in range(write_outcomes((outcomes, probabilities), state)):  # type: ignore[misc]
+            if not probabilities[index] >= 0:
+                raise Fault
+            if probabilities[index]:
+                outcomes[count], probabilities[count] = outcomes[index], probabilities[index]
+                count, total = count + 1, total + probabilities[index]
+        if not abs(total - 1) <= CHANCE_TOLERANCE:
+            raise Fault
+        return count
+
+    chosen = [to_move, play, legal_actions, observe, *[chance_outcomes] * has_chance]
+    return type(name, (Scratch,), {method.__name__: method for method in chosen})

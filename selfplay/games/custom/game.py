@@ -1,0 +1,312 @@
+"""A user's plain Python rules for one state, dressed as an OpenSpiel game. `docs/own-game.md` has the protocol."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import math
+from collections.abc import Callable
+from enum import Enum
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pyspiel
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from selfplay.errors import InputError
+from selfplay.games.base import MAX_OUTCOMES
+from selfplay.games.openspiel.game import OpenSpielGame
+from selfplay.games.openspiel.own_class import own_openspiel_game
+from selfplay.user_code import UserFile, load_class
+
+CHANCE = "chance"
+REQUIRED_METHODS = ("to_move", "legal_actions", "play", "returns", "observe")
+OPTIONAL_METHODS = ("chance_outcomes", "describe", "action_name", "symmetries")
+_STARTS_COMPARED = 20
+
+T = TypeVar("T")
+
+
+def load_custom(name: str, source: str) -> OpenSpielGame:
+    """The game that `path.py:Class` names, from the file's text."""
+    file, position_class = load_class(name, source)
+    if issubclass(position_class, pyspiel.Game):
+        return own_openspiel_game(file, position_class)
+    return OpenSpielGame(
+        CustomRules(file, position_class, source), f"{position_class.__name__}#{file.digest}"
+    )
+
+
+class Facts(BaseModel, allow_inf_nan=False):
+    """The class attributes that a user's game declares."""
+
+    players: int = Field(ge=1, le=64)
+    actions: int = Field(ge=1, le=1_000_000)
+    max_moves: int = Field(ge=1, le=1_000_000)
+    return_range: tuple[float, float]
+    hidden_information: bool
+    zero_sum: bool = False
+    one_team: bool = False
+    rewards_at_end: bool = False
+    compiled: bool = False
+
+    @model_validator(mode="after")
+    def _are_consistent(self) -> Self:
+        if self.return_range[0] >= self.return_range[1]:
+            raise ValueError("return_range must be (lowest, highest)")
+        if self.zero_sum and self.one_team:
+            raise ValueError("zero_sum and one_team cannot both be true")
+        return self
+
+
+def _read_facts(file: UserFile, position_class: type) -> Facts:
+    owner = f"{file.name}: {position_class.__name__}"
+    libraries = {base.__module__.partition(".")[0] for base in position_class.__mro__}
+    missing = [name for name in REQUIRED_METHODS if not callable(getattr(position_class, name, None))]
+    if missing and libraries & {"gymnasium", "pettingzoo"}:
+        raise InputError(f"{owner} is an environment. Name it as gym:module:Id or as pettingzoo:module.")
+    if missing:
+        raise InputError(f"{owner} needs these methods: {', '.join(missing)}.")
+    try:
+        return Facts.model_validate(dict(inspect.getmembers(position_class)))
+    except ValidationError as error:
+        problems = [": ".join([*map(str, problem["loc"][:1]), problem["msg"]]) for problem in error.errors()]
+        raise InputError(f"{owner} has missing or wrong class attributes. {'; '.join(problems)}.") from error
+
+
+class CustomRules(pyspiel.Game):
+    def __init__(self, file: UserFile, position_class: type, source: str) -> None:
+        self.file, self.source = file, source
+        self.position_class = position_class
+        self.facts = facts = _read_facts(file, position_class)
+        self.has_chance = hasattr(position_class, "chance_outcomes")
+        kinds = pyspiel.GameType
+        hidden = facts.hidden_information
+        unless_zero_sum = kinds.Utility.IDENTICAL if facts.one_team else kinds.Utility.GENERAL_SUM
+        game_type = kinds(
+            short_name=f"{position_class.__name__}_{file.digest}",
+            long_name=position_class.__name__,
+            dynamics=kinds.Dynamics.SEQUENTIAL,
+            chance_mode=kinds.ChanceMode.EXPLICIT_STOCHASTIC
+            if self.has_chance
+            else kinds.ChanceMode.DETERMINISTIC,
+            information=kinds.Information.IMPERFECT_INFORMATION
+            if hidden
+            else kinds.Information.PERFECT_INFORMATION,
+            utility=kinds.Utility.ZERO_SUM if facts.zero_sum else unless_zero_sum,
+            reward_model=kinds.RewardModel.TERMINAL if facts.rewards_at_end else kinds.RewardModel.REWARDS,
+            max_num_players=facts.players,
+            min_num_players=facts.players,
+            provides_information_state_string=True,
+            provides_information_state_tensor=hidden,
+            provides_observation_string=True,
+            provides_observation_tensor=True,
+        )
+        info = pyspiel.GameInfo(
+            num_distinct_actions=facts.actions,
+            max_chance_outcomes=MAX_OUTCOMES if self.has_chance else 0,
+            num_players=facts.players,
+            min_utility=facts.return_range[0],
+            max_utility=facts.return_range[1],
+            utility_sum=0.0 if facts.zero_sum else None,
+            max_game_length=facts.max_moves,
+        )
+        super().__init__(game_type, info, {})
+        self.tensor_shape = self.new_initial_state().tensor(0).shape
+        if not self.tensor_shape or 0 in self.tensor_shape:
+            raise InputError(f"{file.name}: observe() must give a list or array of at least one number.")
+        starts = {str(self.new_initial_state()) for _ in range(_STARTS_COMPARED)}
+        if len(starts) > 1 and not any(" at 0x" in start for start in starts):  # addresses always differ
+            raise InputError(
+                f"{file.name}: a new game does not start as the first did. Randomness must come from chance's moves."
+            )
+
+    def new_initial_state(self) -> CustomState:
+        return CustomState(self)
+
+    def make_py_observer(self, kind: Any = None, params: Any = None) -> CustomObserver:
+        return CustomObserver(self.tensor_shape, as_key=bool(kind and kind.perfect_recall))
+
+
+class CustomState(pyspiel.State):
+    """Every answer from the user's code is checked here, where the history that led to it is known."""
+
+    restored: str | None = None
+    """The position, where the history is not known."""
+
+    def __init__(self, rules: CustomRules) -> None:
+        super().__init__(rules)
+        self.position = self.guard(rules.position_class)
+        self.moves = 0
+        self.returns_before_move = [0.0] * rules.facts.players
+        self.player = self._ask_player(())
+
+    def restore(self, position: object, moves: int) -> None:
+        self.position, self.moves = position, moves
+        self.restored = str(self)
+        self.player = self._ask_player(())
+
+    def current_player(self) -> int:
+        return self.player
+
+    def is_terminal(self) -> bool:
+        return self.player == pyspiel.PlayerId.TERMINAL
+
+    def _legal_actions(self, player: int) -> list[int]:
+        actions = self.guard(lambda: sorted(set(self.position.legal_actions())))
+        limit = self.num_distinct_actions()
+        if not actions or not all(_is_index(action, limit) for action in actions):
+            raise self.fault(
+                f"legal_actions() gave {actions}, not one or more whole numbers from 0 to {limit - 1}"
+            )
+        return actions
+
+    def chance_outcomes(self) -> list[tuple[int, float]]:
+        odds = self.guard(lambda: {key: float(p) for key, p in dict(self.position.chance_outcomes()).items()})
+        if not all(_is_index(outcome, MAX_OUTCOMES) for outcome in odds):
+            raise self.fault(
+                f"chance_outcomes() gave {list(odds)}, not whole numbers from 0 to {MAX_OUTCOMES - 1}"
+            )
+        if not math.isclose(sum(odds.values()), 1.0, abs_tol=1e-6) or min(odds.values()) < 0:
+            raise self.fault(f"chance_outcomes() gave {odds}, not probabilities that sum to 1")
+        return sorted((int(outcome), p) for outcome, p in odds.items() if p > 0)
+
+    def _apply_action(self, action: int) -> None:
+        if self.player >= 0:
+            self.returns_before_move = self.returns()
+            self.moves += 1
+        # pyspiel adds the action to the history only after this method.
+        pending = (action,)
+        self.guard(lambda: self.position.play(action), pending)
+        self.player = self._ask_player(pending)
+        limit = self.get_game().facts.max_moves
+        if self.player >= 0 and self.moves >= limit:
+            raise self.fault(f"the game is not over after max_moves = {limit} moves", pending)
+
+    def returns(self) -> list[float]:
+        # Rewards are counted from the first decision, so an ante arrives with the first move's.
+        if not self.is_terminal() and (not self.moves or self.get_game().facts.rewards_at_end):
+            return [0.0] * self.num_players()
+        returns = self.guard(lambda: [float(value) for value in self.position.returns()])
+        if len(returns) != self.num_players() or not all(map(math.isfinite, returns)):
+            raise self.fault(f"returns() gave {returns}, not a finite number for each player")
+        return returns
+
+    def rewards(self) -> list[float]:
+        return [now - before for now, before in zip(self.returns(), self.returns_before_move, strict=True)]
+
+    def _action_to_string(self, player: int, action: int) -> str:
+        if player < 0 or not hasattr(self.position, "action_name"):
+            return str(action)
+        return self.guard(lambda: str(self.position.action_name(action)))
+
+    def __str__(self) -> str:
+        """Everything that the position holds, so that equal texts have equal futures."""
+        return self.guard(lambda: repr(_plain(self.position)))
+
+    def tensor(self, player: int, shape: tuple[int, ...] | None = None) -> np.ndarray:
+        seen = self.guard(lambda: np.asarray(self.position.observe(player), dtype=np.float32))
+        if shape is not None and seen.shape != shape:
+            raise self.fault(f"observe({player}) has shape {seen.shape}, but had {shape} at the start")
+        if not np.isfinite(seen).all():
+            raise self.fault(f"observe({player}) holds something that is not a finite number")
+        return seen
+
+    def description(self, player: int) -> str:
+        if hasattr(self.position, "describe"):
+            return self.guard(lambda: str(self.position.describe(player)))
+        return " ".join(f"{value:g}" for value in self.tensor(player).flat)
+
+    def check_answers(self) -> None:
+        self.returns()
+        if self.is_chance_node():
+            self.chance_outcomes()
+        else:
+            self.legal_actions()
+        for player in range(self.num_players()):
+            self.tensor(player, self.get_game().tensor_shape)
+
+    def check_texts(self) -> None:
+        """These may first be asked for after training, when a run's rules can no longer be mended."""
+        for player in range(self.num_players()):
+            self.description(player)
+        for action in self.legal_actions():
+            self._action_to_string(self.player, action)
+
+    def _ask_player(self, pending: tuple[int, ...]) -> int:
+        player = self.guard(lambda: self.position.to_move(), pending)
+        if player is None:
+            return int(pyspiel.PlayerId.TERMINAL)
+        if isinstance(player, str) and player == CHANCE:
+            if not self.get_game().has_chance:
+                raise self.fault(f"to_move() gave '{CHANCE}', but there is no chance_outcomes()", pending)
+            return int(pyspiel.PlayerId.CHANCE)
+        if not _is_index(player, self.num_players()):
+            allowed = f"a player from 0 to {self.num_players() - 1}, '{CHANCE}' or None"
+            raise self.fault(f"to_move() gave {player!r}, not {allowed}", pending)
+        return int(player)
+
+    def guard(self, call: Callable[[], T], pending: tuple[int, ...] = ()) -> T:
+        try:
+            return call()
+        except (Exception, SystemExit) as error:
+            raise InputError(self.get_game().file.blame(error) + self._history_line(pending)) from error
+
+    def fault(self, problem: str, pending: tuple[int, ...] = ()) -> InputError:
+        return InputError(f"{self.get_game().file.name}: {problem}.{self._history_line(pending)}")
+
+    def _history_line(self, pending: tuple[int, ...]) -> str:
+        history = " ".join(map(str, [*self.history(), *pending]))
+        if self.restored:
+            return f"\nThe position: {self.restored:.1000}" + (f"\nThe move: {history}" if history else "")
+        return f"\nThe moves that lead there: {history}" if history else "\nThis is at the start of a game."
+
+
+class CustomObserver:
+    """What pyspiel reads tensors and strings from."""
+
+    def __init__(self, shape: tuple[int, ...], as_key: bool) -> None:
+        self.tensor = np.zeros(math.prod(shape), np.float32)
+        self.dict = {"observation": self.tensor.reshape(shape)}
+        self.shape = shape
+        self.as_key = as_key
+
+    def set_from(self, state: CustomState, player: int) -> None:
+        self.tensor[:] = state.tensor(player, self.shape).ravel()
+
+    def string_from(self, state: CustomState, player: int) -> str:
+        if not self.as_key:
+            return state.description(player)
+        # A description may leave things out, so a digest tells apart what the network can.
+        digest = hashlib.blake2b(state.tensor(player, self.shape).tobytes(), digest_size=6).hexdigest()
+        return f"{state.description(player)} [p{player} {digest}]"
+
+
+def picture(state: pyspiel.State) -> str:
+    """The position for a person. The `str` of a user's game is a key, and not meant to be read."""
+    if isinstance(state, CustomState) and hasattr(state.position, "describe"):
+        return state.description(max(state.player, 0))
+    return str(state)
+
+
+def _is_index(value: object, limit: int) -> bool:
+    return isinstance(value, int | np.integer) and 0 <= int(value) < limit
+
+
+def _plain(value: Any) -> Any:
+    """Nested lists and dictionaries whose `repr` is whole, and holds no memory address."""
+    if value is None or isinstance(value, int | float | str | bytes):
+        return value
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(_plain, value), key=repr)
+    is_users = type(value).__module__.startswith(UserFile.MODULE_PREFIX)
+    if isinstance(value, list | tuple):
+        items = [_plain(item) for item in value]
+        return {type(value).__qualname__: items} if is_users else items
+    if is_users and not isinstance(value, Enum):
+        return {type(value).__qualname__: _plain(value.__getstate__())}
+    return repr(value)

@@ -1,0 +1,242 @@
+"""Environments as a batched game. Their states cannot be copied, so each slot holds an environment of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import math
+import os
+import sys
+import traceback
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from selfplay.errors import InputError
+from selfplay.games.base import TERMINAL, EnvironmentFailure, Game, GameSpec, Observation, States, Step
+from selfplay.games.environments.actions import Actions
+from selfplay.games.environments.calibration import calibrate
+from selfplay.games.environments.names import Name
+from selfplay.games.environments.settings import Calibration, EnvironmentSettings
+from selfplay.games.environments.tensors import Tensors
+
+DEFAULT_TIME_LIMIT = 10_000
+"""For environments that set none: a policy that walks in circles must not hold its slot for ever."""
+
+_NOT_TO_BLAME = {"selfplay", "cluster", "gymnasium", "pettingzoo", "numpy", *sys.stdlib_module_names}
+
+
+class Turn(NamedTuple):
+    player: int
+    """Who moves, or TERMINAL."""
+    observation: Any = None
+    mask: Any = None
+    truncated: bool = False
+
+
+class Driver(ABC):
+    """One environment, played one move at a time."""
+
+    environment: Any
+    max_length: int
+    simultaneous = False
+
+    @abstractmethod
+    def spaces(self) -> Sequence[tuple[Any, Any]]:
+        """Each player's observation space and action space."""
+
+    @abstractmethod
+    def reset(self, seed: int | None) -> Turn: ...
+
+    @abstractmethod
+    def step(self, action: Any, rewards: np.ndarray) -> Turn:
+        """Adds to `rewards` [players]."""
+
+
+class EnvironmentGame(Game):
+    """`folder` is the current one whenever the environment's code runs."""
+
+    tensor_type = Tensors
+
+    def __init__(self, name: Name, folder: str | None) -> None:
+        self.name, self._folder = name, folder if folder and os.path.isdir(folder) else None
+        with self.running():
+            driver = self.make()
+            with contextlib.closing(driver.environment):
+                spaces = driver.spaces()
+                self.actions = [Actions(str(name), space) for _, space in spaces]
+                self.tensors = [self.tensor_type(str(name), space) for space, _ in spaces]
+        self._max_length, self._simultaneous = driver.max_length, driver.simultaneous
+        self.encoding = self.tensor_type.encoding
+        self.use(Calibration())
+
+    @abstractmethod
+    def make(self) -> Driver: ...
+
+    def calibrated(self, settings: EnvironmentSettings) -> Calibration:
+        frames = settings.frames or min(tensors.usual_frames for tensors in self.tensors)
+        return calibrate(self, frames, settings.reward_scale)
+
+    def use(self, calibration: Calibration) -> None:
+        shapes = {tensors.shape for tensors in self.tensors}
+        # Where players see different things, the smaller tensors are filled up with zeros.
+        first, *rest = shapes.pop() if len(shapes) == 1 else (max(map(math.prod, shapes)),)
+        self.calibration = calibration
+        self.spec = GameSpec(
+            name=str(self.name),
+            players=len(self.tensors),
+            actions=max(actions.count for actions in self.actions),
+            tensor_shape=(calibration.frames * first, *rest),
+            min_utility=-math.inf,
+            max_utility=math.inf,
+            max_length=self._max_length,
+            chance=True,
+            hidden=len(self.tensors) > 1,  # no environment says what its players cannot see
+            simultaneous=self._simultaneous,
+            binary_features=all(tensors.binary for tensors in self.tensors),
+            byte_features=all(tensors.bytes for tensors in self.tensors),
+            environment=True,
+            frames=calibration.frames,
+            reward_scale=calibration.reward_scale or 1.0,
+            input_scale=calibration.input_scale,
+            shared_rewards=calibration.shared_rewards,
+        )
+        self.state_bytes = 4096 + 4 * (1 + self.spec.players) * self.spec.features
+
+    def states(self, count: int, seed: int = 0) -> EnvironmentStates:
+        return EnvironmentStates(self, count, seed)
+
+    def search_obstacle(self) -> str:
+        return f"{self.spec.name} is an environment, whose states cannot be copied to search from."
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Around the environment's code. `sys.exit` counts as an error too: it would end the command as a success."""
+        try:
+            with contextlib.chdir(self._folder) if self._folder else contextlib.nullcontext():
+                yield
+        except InputError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise EnvironmentFailure(f"{self.name}: {self.blame(error)}") from error
+
+    def blame(self, error: BaseException) -> str:
+        """The error, after the environment's last line that led to it."""
+        places = [
+            f"{Path(frame.f_code.co_filename).name}, line {line}: "
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_TO_BLAME
+        ]
+        is_missing = isinstance(error, FileNotFoundError | ModuleNotFoundError) and places
+        hint = ". Files of your own travel with a run if environment.files lists them." if is_missing else ""
+        return f"{''.join(places[-1:])}{type(error).__name__}: {error}{hint}"
+
+
+class _History(NamedTuple):
+    seed: int
+    actions: list[int]
+
+
+class EnvironmentStates(States):
+    game: EnvironmentGame
+
+    def __init__(self, game: EnvironmentGame, count: int, seed: int) -> None:
+        self.game, spec = game, game.spec
+        with game.running():
+            self._drivers = [game.make() for _ in range(count)]
+        for driver in self._drivers:
+            weakref.finalize(self, driver.environment.close)
+        self._seeds = np.random.default_rng(seed).integers(2**31, size=count).tolist()
+        self._histories: list[_History | None] = [None] * count
+        # Each player's own latest observations, the oldest first.
+        frame_size = math.prod(spec.tensor_shape) // spec.frames
+        self._frames = np.zeros((count, spec.players, spec.frames, frame_size), np.float32)
+        self._has_seen = np.zeros((count, spec.players), np.bool_)
+        self._mask = np.zeros((count, spec.actions), np.bool_)
+        self._players = [0] * count
+
+    def reset(self, slots: np.ndarray) -> None:
+        with self.game.running():
+            for slot in slots.tolist():
+                # Only the first reset is seeded: later episodes go on with the environment's own generator.
+                seed, self._seeds[slot] = self._seeds[slot], None
+                self._start(slot, seed)
+
+    def step(self, slots: np.ndarray, actions: np.ndarray, into: np.ndarray | None = None) -> Step:
+        if into is not None:
+            self.copy(into, self, slots)
+            slots = into
+        rewards = np.zeros((len(slots), self.game.spec.players), np.float32)
+        players, truncated = [], []
+        with self.game.running():
+            for slot, action, reward in zip(slots.tolist(), actions.tolist(), rewards, strict=True):
+                turn = self._drivers[slot].step(self.game.actions[self._players[slot]].value(action), reward)
+                if history := self._histories[slot]:
+                    history.actions.append(action)
+                players.append(turn.player)
+                truncated.append(turn.truncated)
+                if turn.player != TERMINAL:
+                    self._record(slot, turn)
+        return Step(
+            rewards,
+            np.array(players, np.int64),
+            np.zeros(len(slots), np.int64),
+            np.array(truncated, np.bool_),
+        )
+
+    def observe(self, slots: np.ndarray) -> Observation:
+        spec = self.game.spec
+        player, size = np.array(self._players, np.int64)[slots], spec.features - spec.players
+        features = np.empty((len(slots), spec.features), np.float32)
+        features[:, :size] = self._frames[slots, player].reshape(len(slots), size)
+        features[:, size:] = player[:, None] == np.arange(spec.players)
+        return Observation(features, self._mask[slots], player)
+
+    def copy(self, slots: np.ndarray, source: Self, source_slots: np.ndarray) -> None:
+        """Plays a slot's first episode again from its seed: enough for a match, and too slow for a search."""
+        originals = [copy.deepcopy(source._histories[slot]) for slot in source_slots.tolist()]
+        for slot, history in zip(slots[:, None], originals, strict=True):
+            if history is None:
+                raise InputError(self.game.search_obstacle())
+            with self.game.running():
+                self._start(slot.item(), history.seed)
+            for action in history.actions:
+                if not self._mask[slot, action] or self.step(slot, np.array([action])).player == TERMINAL:
+                    raise InputError(
+                        f"{self.game.name} does not follow the seed that reset is given, so it can have no openings."
+                    )
+
+    def _start(self, slot: int, seed: int | None) -> None:
+        self._has_seen[slot] = False
+        self._histories[slot] = None if seed is None else _History(seed, [])
+        if (turn := self._drivers[slot].reset(seed)).player == TERMINAL:
+            raise InputError(f"{self.game.name} ends before any player has a move.")
+        self._record(slot, turn)
+
+    def _record(self, slot: int, turn: Turn) -> None:
+        player = self._players[slot] = turn.player
+        frames, numbers = self._frames[slot, player], self.game.tensors[player].numbers(turn.observation)
+        if len(numbers) != (size := self.game.tensors[player].size):
+            raise InputError(
+                f"{self.game.name} gave an observation of {len(numbers):,} numbers, but its space has {size:,}."
+            )
+        if len(frames) > 1 and self._has_seen[slot, player]:
+            frames[:-1] = frames[1:]
+            frames[-1, :size] = numbers
+        else:
+            frames[:, :size] = numbers
+            self._has_seen[slot, player] = True
+        actions, mask = self.game.actions[player], self._mask[slot]
+        if len(self.game.actions) > 1:
+            mask[actions.count :] = False
+        mask[: actions.count] = True if turn.mask is None else actions.legal(turn.mask)
+        if turn.mask is not None and not mask.any():
+            if not turn.truncated:
+                raise InputError(
+                    f"{self.game.name} gave an action_mask that does not allow at least one action."
+                )
+            mask[: actions.count] = True  # nothing is played from here, but its value is asked for

@@ -1,6 +1,0 @@
-"""Gambit's game files, rewritten in the small part of their syntax that OpenSpiel reads correctly."""
-
-from selfplay.games.gambit.extensive import plain_efg
-from selfplay.games.gambit.strategic import plain_nfg
-
-__all__ = ["plain_efg", "plain_nfg"]

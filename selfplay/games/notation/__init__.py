@@ -1,0 +1,1 @@
+"""Moves and cards as their players write them."""

@@ -1,0 +1,133 @@
+"""Getting a module's export: from its run, from the cache, or else from PyTorch."""
+
+import ast
+import hashlib
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, TypeAdapter
+
+from selfplay.cache import cached
+from selfplay.errors import InputError
+from selfplay.networks.definition import Definition
+from selfplay.networks.latent import step_definition
+from selfplay.networks.model import Architecture, Export, export_key
+
+StoredExports = Callable[[Definition], Export | None]
+Sample = Callable[[], np.ndarray]
+"""Gives a batch of the game's features, on which a user's module is tried."""
+
+_BAD_INPUT = 3
+_STEP_ROWS = 32
+_EXPORTS = TypeAdapter(list[Export])
+
+
+class _Request(BaseModel):
+    definitions: list[Definition]
+    sample: list[list[float]] | None
+
+
+class _Network(NamedTuple):
+    export: np.ndarray  # uint8: JSON
+
+
+def exports_of(
+    definitions: Sequence[Definition], sample: Sample | None = None, stored: StoredExports | None = None
+) -> list[Export]:
+    """PyTorch is started once for all that are missing."""
+
+    @cache
+    def made() -> list[Export]:
+        is_own = any(definition.source is not None for definition in definitions)
+        return _export(definitions, sample() if is_own and sample else None)
+
+    def export_of(index: int, definition: Definition) -> Export:
+        if stored and (found := stored(definition)):
+            return found
+        if not _is_self_contained(definition.source):
+            return made()[index]
+        entry = cached(
+            _Network,
+            export_key(definition) + _exporter_version(),
+            lambda: _Network(np.frombuffer(made()[index].model_dump_json().encode(), np.uint8)),
+        )
+        return Export.model_validate_json(entry.export.tobytes())
+
+    return [export_of(index, definition) for index, definition in enumerate(definitions)]
+
+
+def architecture_of(
+    definition: Definition, export: Export, policies: tuple[str, ...], stored: StoredExports | None
+) -> Architecture:
+    """A learned model gets the export of its step too."""
+    if (step := step_definition(definition)) is None:
+        return Architecture(definition, export, policies)
+    (of_step,) = exports_of(
+        [step], lambda: np.random.default_rng(0).random((_STEP_ROWS, step.spec.features), np.float32), stored
+    )
+    return Architecture(definition, export, policies, Architecture(step, of_step))
+
+
+@cache
+def _exporter_version() -> str:
+    code = b"".join(file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return version("torch") + hashlib.sha256(code).hexdigest()
+
+
+def _is_self_contained(source: str | None) -> bool:
+    """A cached export would miss a change to the user's other packages."""
+    try:
+        nodes = list(ast.walk(ast.parse(source or "")))
+    except (SyntaxError, ValueError):
+        return False
+    imported = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    imported += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    return {name.partition(".")[0] for name in imported} <= {"torch", "numpy", *sys.stdlib_module_names}
+
+
+def _export(definitions: Sequence[Definition], sample: np.ndarray | None) -> list[Export]:
+    """A process that does without PyTorch leaves this to a child, and stays small."""
+    if "torch" in sys.modules:
+        from selfplay.networks.export.tracing import export
+
+        return [export(definition, sample) for definition in definitions]
+    request = _Request(definitions=list(definitions), sample=None if sample is None else sample.tolist())
+    child = subprocess.run(
+        [sys.executable, "-P", "-m", __name__],
+        input=request.model_dump_json().encode(),
+        stdout=subprocess.PIPE,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+    )
+    if child.returncode == _BAD_INPUT:
+        raise InputError(child.stdout.decode())
+    if child.returncode:
+        raise InputError(f"The process that builds the network ended with status {child.returncode}.")
+    return _EXPORTS.validate_json(child.stdout)
+
+
+def _main() -> int:
+    request = _Request.model_validate_json(sys.stdin.buffer.read())
+    sample = None if request.sample is None else np.array(request.sample, np.float32)
+    with open(os.dup(1), "wb") as answer:
+        os.dup2(2, 1)  # the user's module may print
+        from selfplay.networks.export.tracing import export
+
+        try:
+            answer.write(
+                _EXPORTS.dump_json([export(definition, sample) for definition in request.definitions])
+            )
+        except InputError as error:
+            answer.write(str(error).encode())
+            return _BAD_INPUT
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main())

@@ -1,0 +1,1 @@
+"""The built-in networks in PyTorch, and the check of a user's own."""

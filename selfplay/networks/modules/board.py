@@ -1,0 +1,72 @@
+"""A ResNet whose heads keep the board's shape, so that what it learns at one cell holds at every other."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from selfplay.networks.definition import Heads, NetworkSpec
+from selfplay.networks.modules.built_in import Residual, as_fp32, squashed
+
+_SUMMARY_UNITS = 64
+
+
+class BoardNet(nn.Module):
+    """A head takes a plane for each whole board that its size holds, and the rest from a summary of the board."""
+
+    def __init__(self, spec: NetworkSpec, heads: Heads, width: int, depth: int, pooling: bool) -> None:
+        super().__init__()
+        self.squash, cells = not spec.binary_features, math.prod(spec.tensor_shape[1:])
+        self.stem = nn.Conv2d(spec.tensor_shape[0], width, 3, padding=1)
+        self.mover = nn.Linear(spec.players, width)
+        self.blocks = nn.Sequential()
+        for index in range(depth):
+            if pooling and index % 2:
+                self.blocks.append(_GlobalPooling(width))
+            self.blocks.append(Residual(*(nn.Conv2d(width, width, 3, padding=1) for _ in range(2))))
+        self.summary = nn.Linear(2 * width, _SUMMARY_UNITS)
+        self.names = list(heads)
+        self.heads = nn.ModuleList(_Head(width, *divmod(size, cells)) for size in heads.values())
+
+    def forward(self, observation: Tensor, player: Tensor) -> dict[str, Tensor]:
+        planes = squashed(observation) if self.squash else observation
+        if not torch.jit.is_tracing():  # ONNX has no memory formats
+            planes = planes.contiguous(memory_format=torch.channels_last)
+        hidden = self.blocks(functional.relu(self.stem(planes) + self.mover(player)[:, :, None, None]))
+        with torch.autocast(hidden.device.type, enabled=False):  # bf16 is too coarse for values
+            hidden = as_fp32(hidden)
+            summary = functional.relu(self.summary(_pooled(hidden)))
+            return {name: head(hidden, summary) for name, head in zip(self.names, self.heads, strict=True)}
+
+
+def _pooled(hidden: Tensor) -> Tensor:
+    cells = hidden.permute(0, 2, 3, 1).flatten(1, 2)
+    return torch.cat([cells.mean(dim=1), cells.max(dim=1).values], dim=1)
+
+
+class _GlobalPooling(nn.Module):
+    """Tells every cell of the whole board, as in KataGo (Wu 2019). It starts as the identity."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.shift = nn.Linear(2 * width, width)
+        for weight in self.shift.parameters():
+            nn.init.zeros_(weight)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return functional.relu(hidden + self.shift(_pooled(hidden))[:, :, None, None])
+
+
+class _Head(nn.Module):
+    def __init__(self, width: int, planes: int, rest: int) -> None:
+        super().__init__()
+        self.planes = nn.Conv2d(width, planes, 1) if planes else None
+        self.rest = nn.Linear(_SUMMARY_UNITS, rest) if rest else None
+        # Play starts near uniform and values near zero.
+        for weight in self.parameters():
+            weight.data *= 0.1
+
+    def forward(self, hidden: Tensor, summary: Tensor) -> Tensor:
+        parts = [self.planes(hidden).flatten(1)] if self.planes else []
+        return torch.cat(parts + ([self.rest(summary)] if self.rest else []), dim=1)

@@ -1,0 +1,1 @@
+"""Policies, and their export as one file."""

@@ -1,0 +1,72 @@
+"""Policies: what evaluation, matches and people play against."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import pyspiel
+from open_spiel.python import policy as openspiel_policy
+
+from selfplay.games.base import Game, States
+from selfplay.masks import as_mask, masked_hardmax, masked_softmax
+from selfplay.networks.model import Model
+from selfplay.networks.runtimes.inference import Inference
+
+
+class Policy(ABC):
+    game: Game
+
+    @abstractmethod
+    def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
+        """float64 [n, actions] for states that are not over, with no mass on illegal actions."""
+
+    def to_openspiel(self) -> OpenSpielPolicy:
+        """This policy as an `open_spiel.python.policy.Policy`, over the game's turn-based form."""
+        return OpenSpielPolicy(self)
+
+
+class OpenSpielPolicy(openspiel_policy.Policy):
+    def __init__(self, policy: Policy) -> None:
+        rules = policy.game.openspiel.rules
+        super().__init__(rules, list(range(rules.num_players())))
+        self._policy = policy
+
+    def action_probabilities(self, state: pyspiel.State, player_id: int | None = None) -> dict[int, float]:
+        row = self._policy.probabilities(self._policy.game.hold([state]), np.arange(1))[0]
+        return {action: float(row[action]) for action in state.legal_actions()}
+
+
+class FeaturePolicy(Policy):
+    """A policy that needs only what the player sees, not a state to search from."""
+
+    @abstractmethod
+    def __call__(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """float64 [n, actions] from features [n, features] and a legal-action mask [n, actions]."""
+
+    def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
+        seen = states.observe(slots)
+        return self(seen.features, seen.mask)
+
+
+class UniformPolicy(FeaturePolicy):
+    def __init__(self, game: Game) -> None:
+        self.game = game
+
+    def __call__(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        mask = as_mask(mask)
+        return mask / mask.sum(axis=1, keepdims=True)
+
+
+class NetworkPolicy(FeaturePolicy):
+    """A network's own distribution, or its best action. Action values have no distribution: always greedy."""
+
+    def __init__(self, game: Game, model: Model, greedy: bool) -> None:
+        self.game = game
+        self.model = model
+        self.greedy = greedy or model.architecture.scores_are_values
+        self.inference = Inference(model)
+
+    def __call__(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        choose = masked_hardmax if self.greedy else masked_softmax
+        return choose(self.inference(features).scores, as_mask(mask))

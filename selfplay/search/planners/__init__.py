@@ -1,0 +1,1 @@
+"""The kinds of search that choose a move."""

@@ -1,0 +1,145 @@
+"""Real runs on the Ray that `selfplay train` starts for itself."""
+
+import contextlib
+import ipaddress
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+
+import cluster
+from cluster.errors import RunFailed
+from tests.cluster.faults import InTerminal, Sandbox
+from tests.cluster.helpers import pids, selfplay, selfplay_process, sets, wait_until
+from tests.cluster.local_cluster import BIN, PATIENCE, is_alive, kill_tree, wait_for
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+
+def addresses(processes):
+    found = set()
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for connection in process.net_connections():
+                found |= {
+                    end.ip.removeprefix("::ffff:") for end in (connection.laddr, connection.raddr) if end
+                }
+    return found
+
+
+def test_ctrl_c_leaves_a_readable_run_and_no_process_in_a_folder_with_clashing_modules():
+    for name in ("evaluation.py", "learner.py", "cluster.py"):
+        Path(name).write_text("raise SystemExit('The user\\'s own file was imported.')")
+    with Path("output").open("w") as output:
+        training = subprocess.Popen(
+            [BIN / "selfplay", "train", "job.yaml"], stdout=output, stderr=output, start_new_session=True
+        )
+    try:
+        wait_for(lambda: Path("runs/small/run.json").exists() or training.poll() is not None, "the run")
+        run = cluster.open_run("runs/small")
+        wait_until(run, lambda now: now.result and now.result["step"], "a trained checkpoint's result")
+        processes = psutil.Process(training.pid).children(recursive=True)
+        assert all(ipaddress.ip_address(address).is_loopback for address in addresses(processes))
+        os.killpg(training.pid, signal.SIGINT)
+        assert training.wait(PATIENCE) == 0
+    finally:
+        if training.poll() is None:
+            kill_tree(training.pid)
+    wait_for(lambda: not any(map(is_alive, processes)), "Ray's processes to end", seconds=30)
+
+    printed = Path("output").read_text()
+    assert "games/s" in printed
+    assert "selfplay resume runs/small" in printed
+    assert "Traceback" not in printed
+    assert "\x1b" not in printed
+    status = run.status()
+    assert (status.state, status.step) == ("stopped", run.checkpoint().step)
+    assert {"loss", "games_per_second"} <= set(run.metrics()["metric"].to_pylist())
+    in_this_process = selfplay("nashconv", "runs/small", "--json").json["nash_conv"]
+    assert in_this_process == pytest.approx(run.headline_results()[-1]["value"], abs=1e-9)
+
+
+@pytest.fixture
+def sandbox(workspace):
+    with contextlib.closing(Sandbox(workspace)) as sandbox:
+        yield sandbox
+
+
+def test_a_run_outlasts_errors_a_freeze_and_its_terminal_and_fails_cleanly_without_its_raylet(sandbox):
+    training = InTerminal(
+        sandbox, "train", "job.yaml", *sets("workers.count=2", "recovery.frozen_seconds=12")
+    )
+    wait_for(lambda: Path("runs/small/run.json").exists() or training.process.poll() is not None, "the run")
+    run = cluster.open_run("runs/small")
+    before = wait_until(run, lambda now: now.all_started and now.step > 20, "training")
+    exiting, frozen = map(psutil.Process, pids(before, "worker"))
+    sandbox.inject(exiting.pid, "worker", "exit")
+    sandbox.inject(*pids(before, "evaluator"), "evaluator", "raise")
+    frozen.suspend()
+
+    def restarts():
+        return "".join(row["message"] for row in run.events().to_pylist() if row["kind"] == "restart")
+
+    causes = ("SystemExit: 0", "LookupError: An injected error", "frozen")
+    wait_until(run, lambda _: all(cause in restarts() for cause in causes), "three restarts")
+    after = wait_until(run, lambda now: now.all_started and frozen.pid not in pids(now, "worker"), "workers")
+    assert not is_alive(frozen)
+
+    training.hang_up()
+    assert training.process.wait(PATIENCE) == 0
+    stopped = run.status()
+    assert (stopped.state, stopped.step) == ("stopped", run.checkpoint().step)
+    assert stopped.result["step"] == stopped.step >= after.step
+    sandbox.assert_nothing_is_left()
+
+    resumed = InTerminal(sandbox, "resume", "runs/small", *sets("recovery.frozen_seconds=60"), nohup=True)
+    wait_until(run, lambda now: now.phase == "training", "the resumed run")
+    resumed.hang_up()
+    seconds = run.status().seconds
+    wait_until(run, lambda now: now.seconds > seconds + 3 and now.phase == "training", "more training")
+    sandbox.kill_raylet()
+    assert resumed.process.wait(PATIENCE) == 1
+    assert (run.status().state, "raylet" in run.status().reason) == ("failed", True)
+    sandbox.assert_nothing_is_left()
+
+
+@pytest.mark.parametrize("failures", [1, 3])
+def test_a_ray_that_does_not_start_is_tried_again(monkeypatch, failures):
+    from cluster.ray import embedded
+
+    folders, said = [], []
+
+    def start(folder):
+        folders.append(folder)
+        if len(folders) <= failures:
+            raise Exception("The current node timed out during startup.")
+
+    monkeypatch.setattr(embedded, "_start", start)
+    monkeypatch.setenv("RAY_TMPDIR", "/too-long-for-a-socket" * 5)
+    refusal = pytest.raises(RunFailed, match="did not start in 3 tries")
+    with refusal if failures == 3 else contextlib.nullcontext(), embedded.embedded_ray(said.append):
+        assert [folder.exists() for folder in folders] == [False, True]
+    assert len(said) == len(folders) - 1 == min(failures, 2)
+    assert not any(folder.exists() for folder in folders)
+
+
+def test_a_run_on_s3_trains_to_its_target_resumes_and_is_read_back(s3_storage):
+    run = cluster.train("job.yaml", [f"storage={s3_storage}", "stop.nash_conv=0.5"])
+    first = run.status()
+    assert (first.state, first.step) == ("finished", run.checkpoint().step)
+    assert run.headline_results()[-1] == first.result
+    assert first.result["step"] == first.step
+    assert first.result["value"] <= 0.5
+
+    limit = first.step + 30
+    outcome = selfplay_process("resume", run.location, *sets("stop.nash_conv=null", f"stop.steps={limit}"))
+    assert outcome.code == 0, outcome
+    assert selfplay("results", f"{s3_storage}/small", "--json").json[-1]["step"] == limit
+    assert [row["step"] for row in selfplay("runs", "--storage", s3_storage, "--json").json] == [limit]
+    assert run.policy().game.spec.players == 2
+    assert not Path("runs").exists()
+    stored = [(run.folder / "jobs").read("000002.json"), run.folder.read("run.json"), outcome.out.encode()]
+    assert not any(b"dummy-secret" in data for data in stored)

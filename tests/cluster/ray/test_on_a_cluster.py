@@ -1,0 +1,237 @@
+"""Real runs on a Ray cluster with two CPU nodes and a pretend GPU node. The last test takes it apart."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import cluster
+from cluster.runs.control import write_status
+from tests.cluster.helpers import (
+    SMALL_JOB,
+    assert_refused,
+    pids,
+    selfplay,
+    selfplay_process,
+    sets,
+    wait_until,
+)
+from tests.cluster.local_cluster import cluster_of, is_alive, wait_for
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+OWN_ENVIRONMENT = """
+import gymnasium
+
+class Coin(gymnasium.Env):
+    observation_space = gymnasium.spaces.Discrete(2)
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side = int(self.np_random.integers(2))
+        return self.side, {}
+
+    def step(self, action):
+        return self.side, float(action == self.side), True, False, {}
+
+class Cursed(Coin):
+    steps = 0
+
+    def step(self, action):
+        Cursed.steps += 1
+        return self.side, float("nan" if Cursed.steps > 5000 else 0), True, False, {}
+
+gymnasium.register("Coin-v0", Coin)
+gymnasium.register("Cursed-v0", Cursed)
+"""
+
+
+@pytest.fixture(scope="module")
+def ray_cluster():
+    with cluster_of({"cpu-1": {"cpus": 2}, "cpu-2": {"cpus": 2}, "gpu": {"cpus": 1, "gpus": 1}}) as started:
+        yield started
+
+
+@pytest.fixture(autouse=True)
+def client_environment(ray_cluster, monkeypatch):
+    for name, value in ray_cluster.environment.items():
+        monkeypatch.setenv(name, value)
+
+
+def submit(ray_cluster, *settings, device="cpu"):
+    """`auto` would first try the pretend GPU."""
+    settings = f"learner.device={device}", *settings
+    outcome = selfplay("submit", "job.yaml", "--address", ray_cluster.url, *sets(*settings), "--json")
+    assert set(outcome.json) == {"name", "run", "state"}
+    return cluster.open_run(outcome.json["run"])
+
+
+def wait_for_training(run):
+    step = run.status().step
+    return wait_until(run, lambda now: now.all_started and now.step > step, "more training")
+
+
+def wait_for_workers(run, count):
+    return wait_until(run, lambda now: len(pids(now, "worker")) == count, f"{count} workers")
+
+
+@pytest.mark.parametrize("token", [None, "0" * 64])
+def test_a_missing_or_wrong_token_is_refused_and_not_shown(ray_cluster, token):
+    outcome = selfplay_process("submit", "job.yaml", "--address", ray_cluster.url, RAY_AUTH_TOKEN=token)
+    assert_refused(outcome, "RAY_AUTH_TOKEN")
+    assert "0" * 64 not in outcome.err
+    assert not Path("runs").exists()
+
+
+def test_workers_meet_a_league(ray_cluster):
+    league = "league={share: 1, choose: equilibrium, steps: 100}"
+    run = submit(ray_cluster, "name=league", "algorithm={kind: dqn}", league, "stop.steps=500")
+    wait_until(run, lambda status: status.state == "finished", "the run to finish")
+    assert set(run.league()["player"].to_pylist()) >= {f"@{step}" for step in range(0, 501, 100)}
+    assert set(range(0, 500, 100)) <= set(run.checkpoints.steps())
+
+
+def test_more_cpus_than_any_node_has_is_said_plainly():
+    outcome = selfplay_process("train", "job.yaml", "--address", "auto", *sets("workers.cpus=3"))
+    assert_refused(outcome, "3 CPUs", "no autoscaler")
+    assert not Path("runs/small").exists()
+
+
+@pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs a path that differs by process")
+def test_storage_that_a_node_cannot_see_is_said_plainly(ray_cluster):
+    outcome = selfplay(
+        "submit", "job.yaml", "--address", ray_cluster.url, *sets("storage=/proc/self/cwd/runs")
+    )
+    assert_refused(outcome, "cannot see the storage")
+    assert not Path("runs/small").exists()
+
+
+def test_the_ray_job_entry_point_runs_a_users_own_environment(ray_cluster):
+    Path("coins.py").write_text(OWN_ENVIRONMENT)
+    Path("job.yaml").write_text("name: coin\ngame: gym:coins:Coin-v0\nstop: {mean_return: 1}\n")
+    outcome = selfplay_process("train", "job.yaml", "--address", "auto", *sets("workers.count=2"))
+    assert outcome.code == 0, outcome
+    Path("coins.py").unlink()
+    run = cluster.open_run("runs/coin")
+    assert run.status().result["value"] == 1
+    assert run.policy().game.spec.actions == 2
+
+
+def test_two_jobs_share_the_cluster_and_a_game_file_reaches_every_node(ray_cluster):
+    shutil.copy(Path(__file__).parents[3] / "examples/high_roll.py", ".")
+    own = submit(ray_cluster, "name=own", "game=./high_roll.py:HighRoll", "workers={count: 2, cpus: 0.5}")
+    Path("high_roll.py").unlink()
+    status = wait_until(own, lambda now: now.all_started and now.step and now.result, "a result")
+    assert {ray_cluster.node_of(pid) for pid in pids(status, "worker")} == {"cpu-1", "cpu-2"}
+
+    other = cluster.train("job.yaml", ["stop.steps=20"], ray_cluster.url)
+    assert (other.status().state, other.status().step) == ("finished", 20)
+    assert selfplay("stop", own.location).code == 0
+    assert own.status().step > status.step
+
+    job = other.job()
+    too_large = sets("stop.steps=40", "workers.cpus=3")
+    assert_refused(selfplay("resume", other.location, "--address", ray_cluster.url, *too_large), "3 CPUs")
+    assert (other.job(), other.status().state) == (job, "finished")
+
+
+def test_a_nan_loss_fails_the_run_visibly_and_keeps_a_good_checkpoint():
+    Path("coins.py").write_text(OWN_ENVIRONMENT)
+    Path("job.yaml").write_text("name: cursed\ngame: gym:coins:Cursed-v0\n")
+    outcome = selfplay_process("train", "job.yaml", "--address", "auto")
+    assert outcome.code == 1, outcome
+    assert "The loss became nan" in outcome.err
+    run = cluster.open_run("runs/cursed")
+    assert run.status().state == "failed"
+    assert all(np.isfinite(array).all() for array in run.checkpoint().model().weights.values())
+
+
+def test_dead_and_frozen_actors_are_replaced_and_a_superseded_coordinator_stops(ray_cluster):
+    run = submit(ray_cluster, "recovery.frozen_seconds=4")
+    before = wait_until(run, lambda now: now.result and now.result["step"] and now.all_started, "a result")
+
+    frozen = [psutil.Process(*pids(before, role)) for role in ("worker", "evaluator")]
+    for process in frozen:
+        process.suspend()
+    wait_for(lambda: not any(map(is_alive, frozen)), "the frozen actors to be ended")
+    wait_for_training(run)
+
+    checkpoint = run.checkpoint().step
+    (learner,) = pids(run.status(), "learner")
+    os.kill(learner, signal.SIGKILL)
+    after = wait_until(run, lambda now: now.all_started and pids(now, "learner") != [learner], "a learner")
+    assert after.step >= checkpoint
+    wait_until(run, lambda now: now.result["step"] > after.step, "the new evaluator's result")
+    restarts = [event["message"] for event in run.events().to_pylist() if event["kind"] == "restart"]
+    assert sum("frozen" in message for message in restarts) >= 2
+    steps = [row["step"] for row in run.headline_results()]
+    assert len(steps) == len(set(steps))
+
+    coordinator = psutil.Process(after.coordinator.pid)
+    write_status(run.folder, run.attempt() + 1, after.ended("stopped", "Claimed by the test."))
+    wait_for(lambda: not is_alive(coordinator), "the old coordinator to leave")
+    assert run.status().reason == "Claimed by the test."
+    assert "failed" not in run.events()["kind"].to_pylist()
+
+
+def test_submit_scale_lose_a_node_stop_resume_and_read_with_the_cluster_gone(ray_cluster):
+    run = submit(ray_cluster, device="auto")
+    status = wait_for_training(run)
+    assert ray_cluster.node_of(*pids(status, "worker")).startswith("cpu")
+    assert ray_cluster.node_of(*pids(status, "evaluator")).startswith("cpu")
+    assert status.device == "cpu"
+    assert "no CUDA" in selfplay("status", "runs/small").out
+    assert any("without that GPU" in note for note in status.notes)
+
+    Path("job.yaml").write_text(SMALL_JOB.replace("count: 1", "count: 3"))
+    assert "workers.count: 1 -> 3" in selfplay("apply", "job.yaml").out
+    status = wait_for_workers(run, 3)
+    assert {ray_cluster.node_of(pid) for pid in pids(status, "worker")} == {"cpu-1", "cpu-2"}
+
+    ray_cluster.remove_node(ray_cluster.node_of(*pids(status, "evaluator")))
+    status = wait_until(run, lambda now: now.waiting and len(pids(now, "worker")) == 2, "a waiting worker")
+    assert "1 worker waiting for 1 CPU" in selfplay("status", "runs/small").out
+    wait_for_training(run)
+
+    Path("job.yaml").write_text(SMALL_JOB)
+    assert selfplay("apply", "job.yaml").code == 0
+    wait_until(run, lambda now: len(pids(now, "worker")) == 1 and not now.waiting, "one worker")
+    assert selfplay("scale", "runs/small", "--workers", 0).code == 0
+    assert "workers.count is 0" in wait_for_workers(run, 0).waiting[0]
+    assert selfplay("scale", "runs/small", "--workers", 1).code == 0
+    wait_for_workers(run, 1)
+    wait_for_training(run)
+
+    metrics = f"http://127.0.0.1:{ray_cluster.metrics_port}/metrics"
+    names = ("ray_selfplay_games_per_second", "ray_selfplay_nash_conv")
+    wait_for(lambda: all(name in ray_cluster.get(metrics) for name in names), "Ray's metrics")
+
+    assert_refused(selfplay("resume", "runs/small", "--address", ray_cluster.url), "still running")
+    assert selfplay("stop", "runs/small").code == 0
+    stopped = run.status()
+    assert (stopped.state, stopped.step, stopped.actors) == ("stopped", run.checkpoint().step, [])
+    assert stopped.result["step"] == stopped.step
+
+    limit = stopped.step + 50
+    assert (
+        selfplay("resume", "runs/small", "--address", ray_cluster.url, *sets(f"stop.steps={limit}")).code == 0
+    )
+    log = selfplay("logs", "runs/small").out
+    assert "workers.count: 1 -> 3" in log
+    assert "The run is finished" in log
+
+    ray_cluster.__exit__()
+    finished = selfplay("status", "runs/small", "--json").json
+    assert (finished["state"], finished["step"]) == ("finished", limit)
+    assert finished["games"] > stopped.games
+    assert finished["seconds"] > stopped.seconds
+    results = selfplay("results", "runs/small", "--json").json
+    assert [results[0]["step"], results[-1]["step"]] == [0, limit]
+    assert results[-1]["value"] < results[0]["value"]
+    stored = b"".join(path.read_bytes() for path in Path("runs").rglob("*") if path.is_file())
+    assert ray_cluster.token.encode() not in stored

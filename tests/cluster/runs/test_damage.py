@@ -1,0 +1,260 @@
+"""A file that is empty, truncated or all zeros costs what it held, and nothing else."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import cluster
+from benchmarks.faults import Witness
+from cluster import operations
+from cluster.jobs.loading import load_job
+from cluster.runs.checkpoints import encode
+from cluster.runs.control import request_stop, write_status
+from cluster.runs.recovery import restore_latest
+from cluster.runs.replay import SavedReplay, read_replay, write_replay
+from cluster.runs.status import Progress, Status
+from cluster.runs.tables import Table, TableWriter
+from cluster.storage import Folder
+from cluster.training.checkpoint_index import CheckpointIndex
+from learner.training.initial_weights import fitting_weights
+from learner.training.local import LocalTraining
+from tests.cluster.helpers import SMALL_JOB, assert_same, create_run, selfplay, sets
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+CUTS = {
+    "empty": lambda data: b"",
+    "three bytes": lambda data: data[:3],
+    "half": lambda data: data[: len(data) // 2],
+    "last byte": lambda data: data[:-1],
+    "zeros": lambda data: bytes(len(data)),
+}
+every_cut = pytest.mark.parametrize("how", CUTS)
+QUICK = [
+    "algorithm={kind: policy_gradient, moves_per_batch: 64, warm_up: 8, batch_size: 8, replay_size: 500}"
+]
+
+
+def cut(pattern, how="half"):
+    newest = max(Path("runs/small").glob(pattern))
+    newest.write_bytes(CUTS[how](newest.read_bytes()))
+
+
+def training(seed=0):
+    return LocalTraining(load_job("job.yaml", QUICK).algorithm, seed)
+
+
+def save(run, trainer, seconds, replay=False):
+    progress = Progress(step=trainer.step, games=trainer.games, seconds=seconds)
+    run.checkpoints.publish(progress, trainer.model(), trainer.state())
+    if replay:
+        write_replay(run.folder, SavedReplay(progress, trainer.state(), trainer.replay_state()))
+    return progress
+
+
+def add_result(run, progress, value):
+    row = {"metric": "nash_conv", "policy": "network", "value": value, "exact": True}
+    TableWriter(run.folder, "results").append([progress.model_dump() | row])
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """Checkpoints at steps 2, 4 and 6, each better than the last, and replays at 2 and 4."""
+    folder = tmp_path_factory.mktemp("original")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        Path("job.yaml").write_text(SMALL_JOB)
+        run, local = create_run(*QUICK).open(), training()
+        for step in (2, 4, 6):
+            progress = save(run, local.train(step), seconds=step / 10, replay=step < 6)
+            add_result(run, progress, 1 / step)
+        write_status(run.folder, 1, Status(state="stopped", **progress.model_dump()))
+    assert run.checkpoints.steps() == [2, 4, 6]
+    return run
+
+
+@pytest.fixture
+def run(original, workspace):
+    return cluster.open_run(shutil.copytree(original.location, "runs/small"))
+
+
+@every_cut
+@pytest.mark.parametrize("kind", ["json", "policy.safetensors"])
+def test_a_cut_manifest_or_policy_is_passed_over_and_then_rebuilt_from_the_state(run, original, kind, how):
+    cut(f"checkpoints/*.{kind}", how)
+    assert [cluster.open_checkpoint(f"runs/small@{which}").step for which in ("latest", "best")] == [4, 4]
+    restored = restore_latest(run, trainer := training(seed=1).trainer)
+    assert f"0000000006.{kind} was cut short" in restored.notes[0]
+    assert_same(trainer.state(), original.checkpoints.state(6))
+    assert_same(run.checkpoint("best").model().weights, original.checkpoints.model(6).weights)
+    assert run.checkpoints.manifest(6) == original.checkpoints.manifest(6)
+    assert run.results() == original.results()
+
+
+@every_cut
+def test_a_cut_state_falls_back_and_its_policy_is_set_aside(run, original, how):
+    cut("checkpoints/*.state.safetensors", how)
+    local = training(seed=1)
+    restored = restore_latest(run, local.trainer)
+    assert (restored.progress.step, restored.progress.seconds) == (4, 0.4)
+    assert "goes on from step 4" in restored.notes[0]
+    assert_same(local.trainer.state(), original.checkpoints.state(4))
+    assert run.checkpoints.steps() == [2, 4] and run.results() == original.results()
+    (aside,) = Path("runs/small/abandoned").glob("*.policy.safetensors")
+    assert aside.read_bytes() == original.checkpoints.policy_file(6)
+    save(run, local.train(6), seconds=0.7)
+    assert_same(run.checkpoints.state(6), local.trainer.state())
+    assert run.results()["step"].to_pylist() == [2, 4]
+
+
+@pytest.mark.parametrize(("states", "steps"), [("*6", 5), ("*6", 6), ("*", 1)])
+def test_a_run_that_fell_back_ends_on_its_own_checkpoint_and_figure(run, original, states, steps):
+    witness = Witness(run)
+    witness.look()
+    for path in Path("runs/small").glob(f"checkpoints/{states}.state.safetensors"):
+        witness.truncate(f"checkpoints/{path.name}", share=0)
+    shutil.rmtree("runs/small/replay")
+    assert 6 not in CheckpointIndex(run).steps  # a coordinator looks before its learner has started
+    outcome = selfplay("resume", "runs/small", "--local", *sets(f"stop.steps={steps}"))
+    assert outcome.code == 0, outcome.err
+    status = run.status()
+    assert status.step == run.checkpoint().step == status.result["step"] == steps
+    assert status.result["value"] != 1 / 6
+    assert not any(run.checkpoints.damage().values())
+    witness.look()
+
+
+def test_with_every_state_gone_the_weights_of_start_from_come_back(run, original):
+    local, stored = training(seed=1), original.checkpoints
+    first = fitting_weights(local.trainer.algorithm, stored.model(2), stored.state(2))
+    run.folder.write("start.safetensors", encode(first.weights))
+    for path in Path("runs/small").glob("checkpoints/*.state.safetensors"):
+        path.unlink()
+    shutil.rmtree("runs/small/replay")
+    restore_latest(run, local.trainer)
+    assert run.checkpoints.steps() == [0]
+    assert_same(run.checkpoint().model().weights, original.checkpoints.model(2).weights)
+
+
+def test_publishing_other_weights_over_a_cut_state_keeps_both(run, original):
+    cut("checkpoints/*.state.safetensors")
+    save(run, trainer := training(seed=1).train(6), seconds=0.7)
+    assert_same(run.checkpoints.state(6), trainer.state())
+    assert_same(run.checkpoint().model().weights, trainer.model().weights)
+    assert len((run.folder / "abandoned").files()) == 2
+
+
+def test_a_replay_stands_in_for_the_cut_state_of_its_step(run, original):
+    run.checkpoints.delete(6)
+    cut("checkpoints/*.state.safetensors")
+    trainer = training(seed=1).trainer
+    assert restore_latest(run, trainer).progress.step == 4
+    assert_same(trainer.state(), original.checkpoints.state(4))
+    assert_same(run.checkpoints.state(4), original.checkpoints.state(4))
+    assert run.results() == original.results() and not (run.folder / "abandoned").files()
+
+
+def test_a_lost_checkpoints_result_stays_until_other_weights_take_its_step(run, original):
+    for kind in ("json", "policy.safetensors", "state.safetensors"):
+        cut(f"checkpoints/*.{kind}")
+    local = training(seed=1)
+    assert restore_latest(run, local.trainer).progress.step == 4
+    assert run.results() == original.results()
+    progress = save(run, local.train(6), seconds=0.7)
+    assert (run.checkpoint().step, run.checkpoint("best").step) == (6, 4)
+    add_result(run, progress, 0.9)
+    assert run.results()["value"].to_pylist() == [1 / 2, 1 / 4, 0.9]
+
+
+def test_with_nothing_whole_it_starts_again_and_the_first_result_is_not_taken_over():
+    run = create_run(*QUICK).open()
+    add_result(run, save(run, training().trainer, seconds=0), 0.9)
+    for kind in ("policy.safetensors", "state.safetensors"):
+        cut(f"checkpoints/*.{kind}")
+    run, trainer = cluster.open_run("runs/small"), training(seed=1).trainer
+    restored = restore_latest(run, trainer)
+    assert "goes on from step 0" in restored.notes[0]
+    add_result(run, save(run, trainer, restored.progress.seconds), 0.8)
+    assert run.results()["value"].to_pylist() == [0.8]
+
+
+@every_cut
+def test_a_cut_replay_falls_back_on_the_one_before(run, how):
+    cut("replay/*", how)
+    restored = restore_latest(run, trainer := training(seed=1).trainer)
+    assert restored.notes == ["replay/000002.safetensors was cut short, so the buffers are those of step 2."]
+    assert restored.progress.step == 6
+    assert_same(trainer.replay_state(), read_replay(run.folder).buffers)
+    save(run, trainer, seconds=1, replay=True)
+    assert (run.folder / "replay").files() == ["000001.safetensors", "000003.safetensors"]
+    save(run, trainer, seconds=2, replay=True)
+    assert (run.folder / "replay").files() == ["000003.safetensors", "000004.safetensors"]
+
+
+@every_cut
+def test_a_cut_segment_costs_only_its_rows(run, how):
+    cut("results/*", how)
+    outcome = selfplay("results", "runs/small", "--json")
+    assert [row["step"] for row in outcome.json] == [2, 4]
+    assert "cut short" in outcome.err
+
+
+def test_a_cut_merge_gives_way_to_its_parts_and_a_cut_part_does_not_stop_a_merge(tmp_path, monkeypatch):
+    writer = TableWriter(Folder.open(tmp_path), "metrics")
+    monkeypatch.setattr(Folder, "delete", lambda self, name: None)
+    for step in range(8):
+        writer.append([{"step": step}])
+        if step in (3, 5):
+            writer.folder.write(writer.segments()[-1], b"PAR1")
+    assert Table(Folder.open(tmp_path), "metrics").read()["step"].to_pylist() == [0, 1, 2, 3, 4, 6, 7]
+
+
+def test_damage_is_found_on_s3_too(s3_storage):
+    run, local = create_run(*QUICK, f"storage={s3_storage}").open(), training()
+    for step in (1, 2):
+        save(run, local.train(step), seconds=step, replay=True)
+    (run.folder / "replay").write("000002.safetensors", b"")
+    run.checkpoints.folder.write("0000000002.policy.safetensors", b"")
+    assert run.checkpoint().step == 1
+    restored = restore_latest(run, training(seed=1).trainer)
+    assert (len(restored.notes), restored.progress.step, run.checkpoint().step) == (2, 2, 2)
+
+
+@every_cut
+def test_a_cut_status_shows_the_run_as_lost_at_its_checkpoint_and_it_resumes(run, how):
+    cut("status/*", how)
+    status = selfplay("status", "runs/small", "--json").json
+    assert (status["state"], status["step"]) == ("lost", 6)
+    assert operations.reopen(run, [], None).open().status().seconds == 0.6
+
+
+@every_cut
+def test_a_cut_job_counts_as_no_change_even_if_it_is_the_first(run, original, how):
+    cut("jobs/*", how)
+    assert run.job() == original.job()
+    operations.reopen(run, ["stop.steps=10"], None)
+    assert selfplay("scale", "runs/small", "--workers", 2).code == 0
+    cut("jobs/*", how)
+    assert (run.job()["stop"]["steps"], run.job()["workers"]["count"]) == (10, 1)
+
+
+def test_a_missing_status_folder_is_like_a_cut_status_and_an_old_stop_does_not_count(run):
+    request_stop(run)
+    shutil.rmtree("runs/small/status")
+    status = selfplay("status", "runs/small", "--json").json
+    assert (status["state"], status["step"]) == ("lost", 6)
+    assert selfplay("resume", "runs/small", "--local", *sets("stop.steps=7")).code == 0
+    assert (run.status().state, run.status().step) == ("finished", 7)
+
+
+def test_a_run_whose_tree_is_now_refused_compares_only_its_ratings(run):
+    index = CheckpointIndex(run)
+    for step, rating in ((7, -50.0), (8, -90.0)):
+        progress = save(run, training().train(step), seconds=step)
+        rows = [progress.model_dump() | {"metric": "elo", "policy": "network", "value": rating}]
+        TableWriter(run.folder, "results").append(rows)
+        index.add_checkpoint(step, keep=9)
+        index.add_results(rows, keep=2 if step == 8 else 9)
+    assert index.steps == [7, 8] and run.checkpoint("best").step == 7
+    assert CheckpointIndex(run).newest_result["value"] == -90

@@ -1,0 +1,121 @@
+"""An environment's neighbours and data are found where it is written, and travel with its run."""
+
+import os
+import shutil
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import tests.environments  # noqa: F401 (registers them)
+from cluster import operations
+from cluster.jobs.loading import load_job
+from tests.cluster.helpers import assert_refused, selfplay
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+SHOP = """\
+import json
+from pathlib import Path
+
+import gymnasium
+from {name}_tax import TAX
+
+class Shop(gymnasium.Env):
+    observation_space = gymnasium.spaces.Discrete(1)
+
+    def __init__(self):
+        self.prices = json.loads((Path(__file__).parent / "data/prices.json").read_text())
+        self.action_space = gymnasium.spaces.Discrete(len(self.prices))
+
+    def reset(self, seed=None, options=None):
+        return 0, {{}}
+
+    def step(self, action):
+        return 0, self.prices[action] - TAX - int(open("Rent 2024.txt").read()), True, False, {{}}
+
+gymnasium.register("{name}-v0", Shop)
+"""
+REWARDS = """
+import sys, numpy, cluster
+for location in sys.argv[1:]:
+    states, slots = cluster.open_run(location).game.states(3), numpy.arange(3)
+    states.reset(slots)
+    print(*states.step(slots, slots).rewards[:, 0])
+"""
+
+
+def write_shop(folder, files=None):
+    """Each has a module name of its own, since a process imports a name once. By default its folder has it too."""
+    name = f"shop_{uuid.uuid4().hex[:8]}"
+    folder = folder or name
+    texts = {
+        f"{name}.py": SHOP.format(name=name),
+        f"{name}_tax.py": "TAX = 1",
+        "data/prices.json": "[10, 20, 30]",
+        "Rent 2024.txt": "2",
+        "job.yaml": f"name: {name}\ngame: gym:{name}:{name}-v0\n"
+        + (f"environment:\n  files: {files}\n" if files else ""),
+    }
+    Path(folder, "data").mkdir(parents=True)
+    for file, text in texts.items():
+        Path(folder, file).write_text(text)
+    return f"{folder}/job.yaml"
+
+
+def test_listed_files_travel_and_others_are_read_where_they_lie(workspace):
+    jobs = write_shop("listed", "[data, Rent *.txt]"), write_shop(None)
+    locations = [operations.create(load_job(job)).location for job in jobs]
+    shutil.rmtree("listed")
+    done = subprocess.run(
+        [sys.executable, "-c", REWARDS, *locations],
+        cwd="runs",
+        env=os.environ | {"SELFPLAY_CACHE": str(workspace / "another node's cache")},
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.splitlines() == ["7.0 17.0 27.0"] * 2, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "phrases"),
+    [
+        ("data", [".py, line 18: FileNotFoundError", "environment.files lists them"]),
+        ("[data, rent.csv]", ["there is no file rent.csv"]),
+        ("../job.yaml", ["is outside"]),
+        ("{data: 1}", ["line 4", "environment.files"]),
+    ],
+)
+def test_check_refuses_a_list_that_would_fail_on_another_node(files, phrases):
+    assert_refused(selfplay("check", write_shop("shop", files)), *phrases)
+
+
+def test_too_much_data_is_refused_unread():
+    job = write_shop("shop", "data")
+    os.truncate("shop/data/prices.json", 2**40)
+    assert_refused(selfplay("check", job), "over 64 MiB")
+
+
+def test_other_games_have_no_environment_section():
+    assert_refused(selfplay("check", "job.yaml", "--set", "environment.frames=2"), "gym: and pettingzoo:")
+
+
+def test_a_run_keeps_the_scales_that_it_started_with(monkeypatch):
+    loaded = load_job(write_shop("shop"))
+    run = operations.create(loaded).open()
+    monkeypatch.setattr("selfplay.games.environments.game.calibrate", None)
+    assert run.game.spec == loaded.game.spec
+    assert run.game.spec.reward_scale == 16
+
+
+def test_scaled_inputs_reach_checkpoints_and_exports():
+    Path("job.yaml").write_text("name: bids\ngame: gym:Auction-v0(low=1000,high=1010)\nstop: {steps: 200}\n")
+    assert selfplay("train", "job.yaml", "--local").code == 0
+    assert selfplay("export", "runs/bids").code == 0
+    features = np.float32([[1009, 1001, 1004, 1], [1002, 1008, 1005, 1], [1003, 1001, 1007, 1]])
+    inputs = {"features": features, "mask": np.ones((3, 3), bool)}
+    assert (onnxruntime.InferenceSession("policy.onnx").run(["probabilities"], inputs)[0] == np.eye(3)).all()

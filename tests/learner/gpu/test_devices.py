@@ -1,0 +1,52 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from learner.settings import LearnerSettings
+from learner.training.local import LocalTraining
+from learner.training.trainer import Trainer
+from tests.learner.helpers import algorithm_for
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
+
+
+def type_of_first_layer(trainer):
+    network, types = trainer.train_state.networks[trainer.algorithm.main_network], []
+    network.module.trunk.layers[0].register_forward_hook(lambda layer, _, result: types.append(result.dtype))
+    network(torch.zeros(2, network.definition.spec.features, device=trainer.device))
+    return types[0]
+
+
+@pytest.mark.parametrize("kind", ["alphazero", "dqn", "nfsp", "policy_gradient"])
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [
+        ("cpu", "bf16"),
+        pytest.param("cuda", "fp32", marks=needs_cuda),
+        pytest.param("cuda", "bf16", marks=needs_cuda),
+    ],
+)
+def test_other_devices_and_precisions_train_as_fp32_on_the_cpu_does(kind, device, precision):
+    algorithm, losses = algorithm_for("kuhn_poker", kind, batch_size=64, warm_up=1), []
+    trunk_types = []
+    for settings in (
+        LearnerSettings(device="cpu", precision="fp32"),
+        LearnerSettings(device=device, precision=precision),
+    ):
+        training, trainer = LocalTraining(algorithm), Trainer(algorithm, settings, 0)
+        training.player.load(trainer.weights())
+        while trainer.step < 3:
+            trainer.update() if trainer.can_update else trainer.add(training.player.play())
+        losses.append(trainer.take_metrics()["loss"])
+        trunk_types.append(type_of_first_layer(trainer))
+    assert losses[1] == pytest.approx(losses[0], rel=0.03)
+    assert trunk_types == [torch.float32, torch.bfloat16 if precision == "bf16" else torch.float32]
+    assert precision == "fp32" or losses[1] != losses[0]
+
+
+def test_the_learners_benchmark_needs_only_torch_numpy_and_numba():
+    hidden = "dict.fromkeys(['ray', 'pydantic', 'pyspiel', 'onnx', 'onnxruntime', 'pyarrow', 'yaml'])"
+    code = f"import sys; sys.modules.update({hidden}); import benchmarks.learning"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
