@@ -8,9 +8,12 @@ from collections import defaultdict
 from collections.abc import Container, Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
+
+from selfplay.networks.definition import Arrays, nested, within
 
 _MOMENTUM = 0.9
 # Rounds of x → ax + bx³ + cx⁵ on the singular values take all but the smallest to about 1.
@@ -36,6 +39,40 @@ class Optimizer:
         return [weight for weight in self.param_groups[0]["params"] if weight.grad is not None]
 
 
+def parameters_of(optimizer: Any) -> list[Tensor]:
+    return [weight for group in optimizer.param_groups for weight in group["params"]]
+
+
+def moments_of(optimizer: Any) -> Arrays:
+    """A copy of the state of one of these optimisers or of PyTorch's, by `WEIGHT'S INDEX/NAME`."""
+    arrays: Arrays = {}
+    for index, weight in enumerate(parameters_of(optimizer)):
+        moments = optimizer.state.get(weight, {}).items()
+        arrays |= nested(str(index), {key: _array(value) for key, value in moments if value is not None})
+    return arrays
+
+
+def _array(value: Any) -> np.ndarray:
+    return torch.as_tensor(value).to("cpu", memory_format=torch.contiguous_format, copy=True).numpy()
+
+
+def load_moments(optimizer: Any, saved: Arrays) -> None:
+    """Fused kernels walk a weight and its moments in memory order, so each moment takes its weight's strides."""
+    groups = [group for group in optimizer.param_groups for _ in group["params"]]
+    for index, (group, weight) in enumerate(zip(groups, parameters_of(optimizer), strict=True)):
+        moments = optimizer.state[weight] = {}
+        for key, array in within(str(index), saved).items():
+            value = torch.tensor(array)
+            if key == "step":  # other optimisers read it on the host
+                moments[key] = (
+                    value.to(weight.device) if group.get("fused") or group.get("capturable") else value
+                )
+            elif value.shape == weight.shape:
+                moments[key] = torch.empty_like(weight, dtype=value.dtype).copy_(value)
+            else:
+                moments[key] = value.to(weight.device)
+
+
 class AdamW(Optimizer):
     def __init__(
         self,
@@ -44,7 +81,7 @@ class AdamW(Optimizer):
         weight_decay: float = 0.0,
         betas: tuple[float, float] = (0.9, 0.999),
     ) -> None:
-        super().__init__(parameters, rate, weight_decay=weight_decay, betas=betas)
+        super().__init__(parameters, rate, weight_decay=weight_decay, betas=betas, fused=True)
 
     @torch.no_grad()
     def step(self) -> None:

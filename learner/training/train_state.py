@@ -14,6 +14,7 @@ from learner.gpu.device_replay import DeviceReplay
 from learner.replay.batch import Batch
 from learner.replay.buffers import Buffer
 from learner.replay.observations import ObservationFormat
+from learner.training.optimizers import parameters_of
 from learner.training.peers import Peers
 from selfplay.errors import InputError
 from selfplay.networks.definition import Arrays
@@ -135,7 +136,3 @@ class TrainState:
                 if source.is_floating_point()
                 else source
             )
-
-
-def parameters_of(optimizer: Any) -> list[Tensor]:
-    return [weight for group in optimizer.param_groups for weight in group["params"]]

@@ -15,10 +15,11 @@ from learner.replay.buffers import Buffer
 from learner.replay.records import RecordSettings, RecordSource
 from learner.settings import LearnerSettings
 from learner.training.initial_weights import parts
+from learner.training.optimizers import load_moments, moments_of
 from learner.training.pacing import Pacing
 from learner.training.peers import Peers
 from learner.training.schedule import Counters, Limits, Schedule, anneal
-from learner.training.train_state import TrainState, parameters_of
+from learner.training.train_state import TrainState
 from selfplay.acting.experience import Experience, Lineup, Weights
 from selfplay.acting.openings import sample_features
 from selfplay.errors import InputError
@@ -218,14 +219,7 @@ class Trainer:
         for name in self.train_state.networks:
             state |= nested(f"network/{name}", self._arrays(name))
         for name, optimizer in self.train_state.optimizers.items():
-            for index, weight in enumerate(parameters_of(optimizer)):
-                moments = optimizer.state.get(weight, {}).items()
-                arrays = {
-                    key: torch.as_tensor(value).to("cpu", copy=True).numpy()
-                    for key, value in moments
-                    if value is not None
-                }
-                state |= nested(f"optimizer/{name}/{index}", arrays)
+            state |= nested(f"optimizer/{name}", moments_of(optimizer))
         return state
 
     def replay_state(self) -> Arrays:
@@ -241,11 +235,7 @@ class Trainer:
         for name, network in state.networks.items():
             network.load(within(f"network/{name}", saved))
         for name, optimizer in state.optimizers.items():
-            for index, weight in enumerate(parameters_of(optimizer)):
-                moments = within(f"optimizer/{name}/{index}", saved).items()
-                optimizer.state[weight] = {
-                    key: torch.tensor(array, device=weight.device) for key, array in moments
-                }
+            load_moments(optimizer, within(f"optimizer/{name}", saved))
         state.rng.bit_generator.state = json.loads(saved["random"].tobytes())
         # Format 1 stores neither of these, and always has `anneal_steps`.
         self._pacing.updates_due = float(saved.get("part_of_an_update", 0))
