@@ -22,6 +22,8 @@ class EvaluationSettings(Settings):
     """A file of solved positions, on which every checkpoint's error rate is measured too."""
     simulations: int = Field(0, ge=0, le=100_000)
     """Search on each of those positions, and at each move against the engine. 0 tests the bare network."""
+    measures: list[str] = Field(default_factory=list, max_length=100)
+    """[Your own measures](evaluation.md#your-own-measure), such as `./mine.py:edge_share`."""
     engine: str | None = None
     """`gtp:COMMAND`, `uci:COMMAND`, `gnubg` or `gnubg:PLIES`, which every evaluated checkpoint plays too. Give full
     paths. On a cluster, install it on every node that may get the evaluator."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,13 +13,12 @@ from selfplay.errors import InputError
 
 if TYPE_CHECKING:
     from cluster.commands.subjects import Subject
+    from cluster.runs.reader import Run
     from evaluation.results import Interval
-    from evaluation.sampled.matches import Match
+    from evaluation.sampled.positions import SolvedPositions
 
 commands = typer.Typer()
 
-BOT = re.compile(r"random|mcts(?::(?P<simulations>[1-9]\d{0,6}))?")
-MCTS_SIMULATIONS = 1000
 SIDE_HELP = (
     "A checkpoint, a policy in a JSON file, random, OpenSpiel's bot as mcts or mcts:SIMULATIONS, "
     "or an engine: gtp:COMMAND, uci:COMMAND, gnubg or gnubg:PLIES."
@@ -38,8 +35,9 @@ def match(
     first: Annotated[str, typer.Argument(metavar="A", help=SIDE_HELP)],
     second: Annotated[str, typer.Argument(metavar="B", help=SIDE_HELP)],
     games: Annotated[
-        int, typer.Option(min=2, max=1_000_000, help="Rounded up to whole rounds of seats.")
-    ] = 200,
+        int | None,
+        typer.Option(min=1, max=1_000_000, help="A multiple of the seats. Default: the first from 200."),
+    ] = None,
     simulations: SimulationsOption = 0,
     opening_moves: Annotated[
         int | None, typer.Option(min=0, max=1000, help="Start each round with up to this many random moves.")
@@ -56,111 +54,49 @@ def match(
     as_json: JsonOption = False,
 ) -> None:
     """Play A against B, with varied openings and seats swapped."""
-    from cluster.commands.subjects import Subject
-    from cluster.runs.reader import names_checkpoint, names_policy_file
-    from evaluation.exact.untrainable import load_any_game
-    from evaluation.players.bots import MctsBot
-    from evaluation.players.engines import engine_for, names_engine
-    from evaluation.players.file_policy import FilePolicy
-    from evaluation.sampled.matches import play_match
-    from selfplay.policies.policy import Policy, UniformPolicy
-    from selfplay.records.files import writing_records
-    from selfplay.records.record import Record
+    from cluster import matches
 
-    subjects = {}
-    for side in (first, second):
-        if BOT.fullmatch(side) or names_engine(side) or names_policy_file(side):
-            continue
-        if not names_checkpoint(side):
-            raise InputError(
-                f"'{side}' is not a checkpoint (STORAGE/NAME), a policy file, random, mcts or mcts:SIMULATIONS, "
-                "or an engine (gtp:COMMAND, uci:COMMAND or gnubg)."
-            )
-        subjects[side] = Subject.open(side)
-    named = [subject.game for subject in subjects.values()] + ([load_any_game(game)] if game else [])
-    if not named:
-        raise InputError("Neither side is a checkpoint, so name the game with --game.")
-    if len(names := dict.fromkeys(each.spec.name for each in named)) > 1:
-        raise InputError(f"A match needs one game, and these differ: {' and '.join(names)}.")
-    for other in named[1:]:
-        named[0].spec.check_same_files(other.spec)
-
-    opened = contextlib.ExitStack()
-
-    def player(side: str, seed: int) -> Policy:
-        if side == "random":
-            return UniformPolicy(named[0])
-        if bot := BOT.fullmatch(side):
-            return MctsBot(named[0], int(bot["simulations"] or MCTS_SIMULATIONS), seed)
-        if names_engine(side):
-            return opened.enter_context(engine_for(side, named[0], engine_seconds))
-        if side not in subjects:
-            return FilePolicy(named[0], side)
-        return subjects[side].policy(
-            "search" if simulations else subjects[side].default_kind, simulations, seed
-        )
-
-    def keep(played: Record) -> None:
-        played.players = [{"A": first, "B": second}[side] for side in played.players]
-        write(played)
-
-    with opened:
-        sides = player(first, seed), player(second, seed + 1)
-        if record:
-            write = opened.enter_context(writing_records(record, named[0], force))
-        result = play_match(*sides, games, seed, opening_moves, keep if record else None)
+    report = matches.match(
+        first,
+        second,
+        games=games,
+        simulations=simulations,
+        opening_moves=opening_moves,
+        game=game,
+        engine_seconds=engine_seconds,
+        record=record,
+        force=force,
+        seed=seed,
+    )
     if as_json:
-        print_json(_match_as_json(result))
+        print_json(report)
     else:
-        _print_match(result, first, second, named[0].spec.name)
+        _print_match(report, first, second)
 
 
-def _better_side(result: Match) -> str | None:
-    """By returns, because the side that wins more games can still lose more stakes."""
-    low, high = result.lead_interval
-    return "A" if low > 0 else "B" if high < 0 else None
-
-
-def _match_as_json(result: Match) -> dict[str, Any]:
-    return {
-        **{key: getattr(result, key) for key in ("games", "wins", "draws", "losses", "distinct_games")},
-        "score": result.score.value,
-        "interval": result.interval,
-        "mean_return": result.mean_return.value,
-        "return_interval": result.return_interval,
-        "team_returns": result.team_returns and [team._asdict() for team in result.team_returns],
-        "better": _better_side(result),
-    }
-
-
-def _print_match(result: Match, first: str, second: str, game: str) -> None:
+def _print_match(report: dict[str, Any], first: str, second: str) -> None:
     def with_interval(value: float, interval: Interval, style: str = ".4g") -> str:
         return f"{value:{style}} (95% interval {interval[0]:{style}} to {interval[1]:{style}})"
 
-    outcomes = f"{result.wins:,} won, {result.draws:,} drawn, {result.losses:,} lost"
-    mean_return = with_interval(result.mean_return.value, result.return_interval)
-    if result.team_returns:
-        ours, theirs = (with_interval(*team) for team in result.team_returns)
+    outcomes = "{wins:,} won, {draws:,} drawn, {losses:,} lost".format_map(report)
+    mean_return = with_interval(report["mean_return"], report["return_interval"])
+    if teams := report["team_returns"]:
         figures = [
             ("Mean return", f"{mean_return}, with the two in one team"),
-            ("A's own team", ours),
-            ("B's own team", theirs),
+            ("A's own team", with_interval(**teams[0])),
+            ("B's own team", with_interval(**teams[1])),
             ("Result", f"{outcomes} by A's own team against B's, on the same deals"),
         ]
     else:
-        score = with_interval(result.score.value, result.interval, ".1%")
+        score = with_interval(report["score"], report["interval"], ".1%")
         figures = [("Result", outcomes), ("Score", score), ("Mean return", mean_return)]
-    verdicts = {
-        "A": f"A ({first}), by mean return",
-        "B": f"B ({second}), by mean return",
-        None: "too close to tell",
-    }
+    verdicts = {"A": f"A ({first}), by mean return", "B": f"B ({second}), by mean return"}
     print_fields(
         [
-            ("Match", f"{first} {'and' if result.team_returns else 'against'} {second} at {game}"),
-            ("Games", f"{result.games:,}, of which {result.distinct_games:,} are distinct"),
+            ("Match", f"{first} {'and' if teams else 'against'} {second} at {report['game']}"),
+            ("Games", "{games:,}, of which {distinct_games:,} are distinct".format_map(report)),
             *figures,
-            ("Better", verdicts[_better_side(result)]),
+            ("Better", verdicts.get(report["better"], "too close to tell")),
         ]
     )
 
@@ -198,11 +134,14 @@ def _test_on_positions(
     from evaluation.sampled.positions import SolvedPositions, error_rate_results
 
     solved, reports, rows = SolvedPositions.read(subjects[0].game, file), [], []
+    metric = (
+        _error_metric(subjects[0].checkpoint.run, solved, file) if subjects[0].checkpoint else "error_rate"
+    )
     for subject in subjects:
         kind = "search" if simulations else subject.default_kind
         rates = solved.error_rates(subject.policy(kind, simulations))
         label = f"search:{simulations}" if simulations else kind
-        results = error_rate_results(rates, label)
+        results = error_rate_results(rates, label, metric)
         subject.store(results)
         step, mean = subject.checkpoint.step if subject.checkpoint else None, results[0].value
         reports.append({"step": step, "policy": label, "error_rate": rates, "mean_error_rate": mean})
@@ -213,6 +152,22 @@ def _test_on_positions(
         print_json(reports if every else reports[0])
     else:
         print_table(["step", "policy", "set", "error rate"], rows)
+
+
+def _error_metric(run: Run, solved: SolvedPositions, file: str) -> str:
+    """`error_rate` belongs to the job's file of positions, or else to the first that the run is measured on."""
+    from cluster.runs.files import POSITIONS_FILE
+
+    folder, claim = run.folder / "results", f"{solved.digest}.positions"
+    if run.folder.exists(POSITIONS_FILE):
+        is_first = (
+            solved.read(solved.game, POSITIONS_FILE, run.folder.read(POSITIONS_FILE)).digest == solved.digest
+        )
+    else:
+        if "error_rate" not in run.results()["metric"].to_pylist():
+            folder.write(claim, b"")
+        is_first = folder.exists(claim)
+    return "error_rate" if is_first else f"error_rate/{Path(file).stem}-{solved.digest}"
 
 
 def _evaluate_as_in_training(subjects: list[Subject], as_json: bool) -> None:

@@ -78,8 +78,10 @@ class CheckpointIndex:
         )
 
     def make_latest(self, step: int) -> None:
-        self.steps = self._run.checkpoints.steps()
-        self._delete([later for later in self.steps if later > step])
+        for later in self._run.checkpoints.steps():
+            if later > step:
+                self._run.checkpoints.set_aside(later)
+        self.reload()
 
     def _delete(self, steps: list[int]) -> None:
         for step in steps:

@@ -92,7 +92,7 @@ def play_match(
 ) -> Match:
     """Play rounds in which `first` takes each seat once and `second` all the others, from one deal and opening.
 
-    `games` is rounded up to whole rounds, and to at least two. An opening is up to `opening_moves` random moves:
+    `games` is rounded up to whole rounds. An opening is up to `opening_moves` random moves:
     by default a few, unless chance varies the games already. In a cooperative game each policy also plays every
     round as a whole team, and a round counts as one game. `keep` is given every game, with players A and B.
     """
@@ -111,9 +111,9 @@ def play_match(
         game = game.openspiel
     opening = _opening(game, opening_moves, isinstance(first, Engine) or isinstance(second, Engine))
     rng, players = np.random.default_rng(seed), spec.players
-    seating, rounds = 1 - np.eye(players, dtype=np.int64), max(2, -(-games // players))
+    seating, rounds = 1 - np.eye(players, dtype=np.int64), -(-games // players)
     if cooperative := is_cooperative(game):
-        seating, rounds = np.vstack([seating, [0] * players, [1] * players]), max(2, games)
+        seating, rounds = np.vstack([seating, [0] * players, [1] * players]), games
     batches = [
         _play_rounds(game, [first, second], seating, count, opening, rng, keep)
         for count in _batches(game, rounds, len(seating))

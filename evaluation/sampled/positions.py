@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import csv
+import hashlib
 import io
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,6 +59,12 @@ class SolvedPositions:
             raise InputError(f"{path} has a header and no positions.")
         return cls(game, np.array(sets), histories, best)
 
+    @property
+    def digest(self) -> str:
+        """The same for the same positions, however the file is sorted or saved."""
+        rows = sorted(zip(self.sets.tolist(), self.histories, map(sorted, self.best), strict=True))
+        return hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:8]
+
     def error_rates(self, policy: Policy) -> dict[str, float]:
         """For each set, the mean probability of a move outside `best`."""
         errors = []
@@ -75,10 +83,10 @@ class SolvedPositions:
         }
 
 
-def error_rate_results(rates: dict[str, float], policy: str) -> list[Result]:
+def error_rate_results(rates: dict[str, float], policy: str, metric: str = "error_rate") -> list[Result]:
     """The mean of the sets, then each set."""
-    mean = Result("error_rate", policy, float(np.mean(list(rates.values()))), False)
-    return [mean, *(Result(f"error_rate/{name}", policy, rate, False) for name, rate in rates.items())]
+    mean = Result(metric, policy, float(np.mean(list(rates.values()))), False)
+    return [mean, *(Result(f"{metric}/{name}", policy, rate, False) for name, rate in rates.items())]
 
 
 def _text(path: str | os.PathLike, source: bytes | None) -> str:
@@ -102,7 +110,7 @@ def _rows(path: str | os.PathLike, text: str) -> Iterator[tuple[int, dict[str, s
     """Line numbers and cells by column, from the header on. Titles above it and empty rows are passed over."""
     for delimiter in DELIMITERS:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-        rows = ([cell.strip() for cell in cells] for cells in reader)
+        rows = ([_as_it_looks(cell) for cell in cells] for cells in reader)
         try:
             titles = ([cell.lower() for cell in cells] for cells in rows)
             header = next((cells for cells in titles if {"history", "best"} <= set(cells)), None)
@@ -119,6 +127,12 @@ def _rows(path: str | os.PathLike, text: str) -> Iterator[tuple[int, dict[str, s
         except csv.Error as error:
             raise InputError(f"{path}, line {reader.line_num}: {error}.") from None
     raise InputError(f"{path} has no header row that names the columns history and best.")
+
+
+def _as_it_looks(cell: str) -> str:
+    """Without what a reader cannot see: kinds of space, characters of no width, and how accents are composed."""
+    visible = "".join(character for character in cell if unicodedata.category(character) != "Cf")
+    return " ".join(unicodedata.normalize("NFC", visible).split())
 
 
 def _actions(row: dict[str, str], column: str) -> list[int]:

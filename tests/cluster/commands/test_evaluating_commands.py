@@ -120,6 +120,33 @@ def test_error_rates_join_the_run_s_results_once(workspace):
     assert (row["step"], row["policy"], row["value"]) == (2, "search:16", report["error_rate"]["block"])
 
 
+@pytest.mark.parametrize("in_the_job", [False, True])
+def test_each_file_of_positions_has_its_own_metrics(workspace, in_the_job):
+    (workspace / "other").mkdir()
+    (workspace / "solved.tsv").write_text(CLEAN)
+    (workspace / "same.csv").write_text(CLEAN.replace("\t", ","))
+    (workspace / "other/solved.tsv").write_text("set\thistory\tbest\nblock\t0 4 1\t3 5 6 7 8\n")
+    run = stored_run("board", "tic_tac_toe", "alphazero", *["evaluator.positions=solved.tsv"] * in_the_job)
+    files = ["solved.tsv", "other/solved.tsv", "same.csv"]
+    for file in files[in_the_job:]:
+        assert selfplay("evaluate", "runs/board", "--positions", file).code == 0
+    names = sorted(run.results()["metric"].to_pylist())
+    other = names[2]
+    assert other.startswith("error_rate/solved-")
+    assert names == ["error_rate", "error_rate/block", other, f"{other}/block", "error_rate/win"]
+
+
+def test_a_match_plays_the_games_that_were_asked_for_or_says_why_not():
+    def match(game, *options):
+        return selfplay("match", "random", "random", "--game", game, *options, "--json")
+
+    assert match("tic_tac_toe", "--games", 2).json["games"] == 2
+    assert match("tiny_hanabi", "--games", 3).json["games"] == 3
+    assert match("kuhn_poker(players=3)").json["games"] == 201
+    assert_refused(match("tic_tac_toe", "--games", 5), "each of the 2 seats", "4 or 6")
+    assert_refused(match("kuhn_poker(players=3)", "--games", 2), "each of the 3 seats", "for 3.")
+
+
 def test_a_run_is_rated_afterwards_and_best_follows(workspace):
     run = stored_run("board", "connect_four")
     assert selfplay("evaluate", "runs/board", "--all", "--json").json == stored(run, "elo")

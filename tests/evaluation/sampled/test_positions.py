@@ -32,6 +32,12 @@ def test_files_as_people_save_them_give_the_same_rates(text, encoding):
     assert positions.error_rates(UniformPolicy(positions.game)) == pytest.approx(UNIFORM_RATES)
 
 
+@pytest.mark.parametrize("spelling", ["fin\xa0aisée", "fin  aisée", "fin aisée\u200b", "fin aise\u0301e"])
+def test_names_that_look_the_same_are_one_set(spelling):
+    positions = read(f"set\thistory\tbest\nfin aisée\t0\t4\n{spelling}\t2\t4\n")
+    assert list(positions.error_rates(UniformPolicy(positions.game))) == ["fin aisée"]
+
+
 def test_search_solves_them():
     positions = read(CLEAN)
     search = SearchPolicy(positions.game, None, SearchSettings(kind="puct", simulations=2000))
