@@ -23,9 +23,10 @@ class GivenRecords(NamedTuple):
 
 def gather_records(paths: Iterable[Path], game: Game, skip_bad: bool) -> GivenRecords:
     bad: list[BadRecord] = []
+    others: list[Path] = []
     lines, positions, unusable = [], 0, 0
     try:
-        for record in read_records(sorted(set(paths)), game, bad.append if skip_bad else None):
+        for record in read_records(sorted(set(paths)), game, bad.append if skip_bad else None, others.append):
             if record.returns is None or not (count := count_decisions(record, game)):
                 unusable += 1
                 continue
@@ -36,6 +37,9 @@ def gather_records(paths: Iterable[Path], game: Game, skip_bad: bool) -> GivenRe
     notes = [f"Recorded games to learn from: {len(lines):,}, with {positions:,} positions."]
     if unusable:
         notes.append(f"Left out for lack of a result or of moves: {unusable:,}.")
+    if others:
+        names = ", ".join(path.name for path in others[:_MOST_NAMED])
+        notes.append(f"Passed over as hidden or not records: {len(others):,}, such as {names}.")
     if bad:
         notes += [f"Left out as bad: {len(bad):,}.", *map(str, bad[:_MOST_NAMED])]
     if not lines:

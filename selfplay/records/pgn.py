@@ -1,8 +1,8 @@
 """Chess records in Portable Game Notation, through python-chess. In OpenSpiel, Black is player 0."""
 
-import io
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import chess
 import chess.pgn
@@ -12,93 +12,119 @@ from selfplay.games.notation.chess_notation import uci_action, uci_move
 from selfplay.records.record import BadRecord, Record, as_text
 
 _RETURNS = {"1-0": [-1.0, 1.0], "0-1": [1.0, -1.0], "1/2-1/2": [0.0, 0.0]}
-_RUN_ON = re.compile(r'(1-0|0-1|1/2-1/2|\*)[\s\ufeff]*(?=\[\w+\s+")')
-_NOT_MOVES = re.compile(r"^[ \t\ufeff]*\[.*|^%.*|\{[^}]*\}|;.*|\$\d+|e\.p\.", re.MULTILINE)
-# A piece's letter may be anything but a digit, a dot or a sign, so that a foreign one is seen.
-_WORD = re.compile(r"[()]|[^\W\d][\w=:-]*|[♔-♟][\w=:-]*")
+_TYPOGRAPHY = str.maketrans("♔♕♖♗♘♚♛♜♝♞–—‑\r", "KQRBNKQRBN---\n", "♙♟\ufeff")
+_HALF = r"(?:1/2|½|0[.,]5)"
+_RESULT = re.compile(rf"(?:1 ?[-:] ?0|0 ?[-:] ?1|{_HALF}(?: ?[-:] ?{_HALF})?)(?!\d)|\*")
+# python-chess's own reader ends a game at a blank line and nowhere else, and passes over what it cannot read.
+_TOKEN = re.compile(
+    "|".join(
+        [
+            r'\[ *(?P<name>\w+)\s*"(?P<tag>.{0,1000}?)" *\]',
+            r'\{(?:[^}\n]|\n(?!\[Event "))*+(?:\}|(?P<unclosed>))',
+            r";.*|^%.*|\[.*|\$\d+",
+            r"(?P<bracket>[()])",
+            r"(?P<castling>[Oo0]-[Oo0](?:-[Oo0])?)",
+            rf"(?P<result>{_RESULT.pattern})",
+            r"(?P<first_move>^1\.(?! *\.))|\d+",
+            # A piece's letter may be any, so that a foreign one is seen.
+            r"(?P<word>[^\W\d][\w=:-]*|(?<!\S)--(?!\S))",
+        ]
+    ),
+    re.MULTILINE,
+)
 
 
-def split(data: bytes) -> Iterator[str]:
-    text = io.StringIO(_RUN_ON.sub(r"\1\n\n", as_text(data)), newline=None)
-    whole, start = text.getvalue(), 0
-    while chess.pgn.skip_game(text):
-        game, start = whole[start : text.tell()], text.tell()
-        if "[" in game or _WORD.search(_NOT_MOVES.sub(" ", game)):
-            yield game
+@dataclass
+class _Game:
+    tags: dict[str, str] = field(default_factory=dict)
+    moves: list[str] = field(default_factory=list)
+    """Of the main line, as written."""
+    result: str | None = None
+    """The one that follows the moves."""
+    depth: int = 0
+    """Of variations and comments that are open."""
+
+    def ends_before(self, token: re.Match[str]) -> bool:
+        if token["name"]:
+            return bool(self.moves or self.result or self.depth) or token["name"] in self.tags
+        return self.result is not None or bool(token["first_move"] and self.moves and not self.depth)
+
+    def take(self, token: re.Match[str]) -> None:
+        kind, text = token.lastgroup, token[0]
+        if kind == "tag":
+            self.tags[token["name"]] = token["tag"]
+        elif kind == "unclosed" or text == "(":
+            self.depth += 1
+        elif self.depth:
+            self.depth -= text == ")"
+        elif kind == "result":
+            self.result = text
+        elif kind == "castling":
+            self.moves.append(re.sub("[o0]", "O", text))
+        elif kind == "word" and re.search(r"\d|^--", text):
+            self.moves.append(text)
 
 
-class _MainLine(chess.pgn.BaseVisitor["_MainLine"]):
-    def __init__(self) -> None:
-        self.tags: dict[str, str] = {}
-        self.start: chess.Board | None = None
-        self.moves: list[chess.Move] = []
-        self._current = "its start"
-
-    def visit_header(self, tagname: str, tagvalue: str) -> None:
-        self.tags[tagname] = tagvalue
-
-    def visit_board(self, board: chess.Board) -> None:
-        if self.start is None:
-            self.start = board.copy()
-            if type(board) is not chess.Board or board.chess960:
-                raise BadRecord("it is not standard chess")
-            if board.status() & ~(chess.STATUS_INVALID_CASTLING_RIGHTS | chess.STATUS_INVALID_EP_SQUARE):
-                raise BadRecord(f"its start, {board.fen()}, is no legal position")
-
-    def begin_variation(self) -> chess.pgn.SkipType:
-        return chess.pgn.SKIP
-
-    def begin_parse_san(self, board: chess.Board, san: str) -> None:
-        self._current = f"move {board.fullmove_number}{'.' if board.turn else '...'} {san}"
-
-    def visit_move(self, board: chess.Board, move: chess.Move) -> None:
-        if not move:
-            raise BadRecord(f"{self._current} is a null move")
-        self.moves.append(move)
-
-    def visit_result(self, result: str) -> None:
-        if self.tags.get("Result") not in _RETURNS:
-            self.tags["Result"] = result
-
-    def handle_error(self, error: Exception) -> None:
-        if self.start is None:
-            raise BadRecord(f"its start cannot be read: {error!s:.200}")
-        why = "ambiguous" if isinstance(error, chess.AmbiguousMoveError) else "illegal"
-        raise BadRecord(f"{self._current} is {why}")
-
-    def result(self) -> "_MainLine":
-        return self
+def split(data: bytes) -> Iterator[_Game]:
+    text = as_text(data).replace("\r\n", "\n").replace("e.p.", " ").translate(_TYPOGRAPHY)
+    games = [_Game()]
+    for token in _TOKEN.finditer(text):
+        if games[-1].ends_before(token):
+            games.append(_Game())
+        games[-1].take(token)
+    return (game for game in games if game.tags or game.moves)
 
 
-def parse(text: str, game: OpenSpielForm) -> Record:
+def parse(written: _Game, game: OpenSpielForm) -> Record:
     """The main line, as far as OpenSpiel's game lasts: it calls every draw that a player could claim."""
-    _check_words(text)
-    line = chess.pgn.read_game(io.StringIO(text), Visitor=_MainLine)
-    assert line and line.start
-    if not line.tags and not line.moves:
-        raise BadRecord("it holds no tags and no moves")
-    fen = line.start.fen()
-    record = Record(history=[], start=None if fen == chess.STARTING_FEN else fen)
+    if written.depth:
+        raise BadRecord("a comment or variation is never closed")
+    board = _start(written.tags)
+    record = Record(history=[], start=None if board.fen() == chess.STARTING_FEN else board.fen())
     state = record.first_state(game.rules)
-    for move in line.moves:
-        if state.is_terminal():
-            break
-        state.apply_action(uci_action(state, move.uci()))
+    for word in written.moves:
+        board.push(move := _move(board, word))
+        if not state.is_terminal():
+            state.apply_action(uci_action(state, move.uci()))
     record.history = state.history()
-    ended = state.is_terminal() and len(record.history) == len(line.moves)
-    record.returns = _RETURNS.get(line.tags.get("Result", "*"), state.returns() if ended else None)
+    tagged, last = _outcome(written.tags.get("Result")), _outcome(written.result)
+    if tagged and last and tagged != last:
+        raise BadRecord(f"its tag says {tagged}, and its moves end in {last}")
+    ended = state.is_terminal() and len(record.history) == len(written.moves)
+    record.returns = _RETURNS.get(tagged or last, state.returns() if ended else None)
     return record
 
 
-def _check_words(text: str) -> None:
-    """python-chess passes over what it cannot read, and so takes the German Sf3 for a pawn's move."""
-    moves, depth = _NOT_MOVES.sub(" ", text), 0
-    for word in _WORD.finditer(moves):
-        depth += (word[0] == "(") - (word[0] == ")" and depth > 0)
-        if not depth and re.search(r"\d", word[0]) and not chess.SAN_REGEX.match(word[0].rstrip("=-")):
-            number = re.findall(r"(\d+)\s*\.", moves[: word.start()])[-1:] or ["1"]
-            if word[0] != "Z0":  # a null move, which has its own message
-                raise BadRecord(f"move {number[0]}, '{word[0]:.40}', is not in English algebraic notation")
+def _start(tags: dict[str, str]) -> chess.Board:
+    try:
+        board = chess.pgn.Headers({key: tags[key] for key in ("FEN", "Variant") if key in tags}).board()
+    except ValueError as error:
+        raise BadRecord(f"its start cannot be read: {error!s:.200}") from None
+    if type(board) is not chess.Board or board.chess960:
+        raise BadRecord("it is not standard chess")
+    if board.status() & ~(chess.STATUS_INVALID_CASTLING_RIGHTS | chess.STATUS_INVALID_EP_SQUARE):
+        raise BadRecord(f"its start, {board.fen()}, is no legal position")
+    return board
+
+
+def _move(board: chess.Board, word: str) -> chess.Move:
+    number = board.fullmove_number
+    try:
+        if move := board.parse_san(word if word == "--" else word.rstrip("=-:").replace(":", "x")):
+            return move
+        fault = "a null move"
+    except chess.InvalidMoveError:
+        raise BadRecord(f"move {number}, '{word:.40}', is not in English algebraic notation") from None
+    except ValueError as error:
+        fault = "ambiguous" if isinstance(error, chess.AmbiguousMoveError) else "illegal"
+    raise BadRecord(f"move {number}{'.' if board.turn else '...'} {word} is {fault}")
+
+
+def _outcome(written: str | None) -> str:
+    """As the standard spells it, or empty."""
+    if not written or not (found := _RESULT.match(written.strip())) or found[0] == "*":
+        return ""
+    return "1/2-1/2" if re.match(_HALF, found[0]) else f"{found[0][0]}-{found[0][-1]}"
 
 
 def encode(record: Record, game: OpenSpielForm) -> bytes:

@@ -1,5 +1,6 @@
 """Go records in the Smart Game Format, through sgfmill."""
 
+import codecs
 import contextlib
 import re
 from collections.abc import Iterator
@@ -13,26 +14,46 @@ from selfplay.games.notation.go_notation import COLOURS, GoNotation, Point, resu
 from selfplay.records.record import BadRecord, Record, as_text
 
 _CHARSET = re.compile(rb"(?<![A-Za-z])CA\s*\[([\w-]{1,20})\]")
-_RESULT = re.compile(r"(?P<winner>b|w)(?:lack|hite)?\s*(?:\+|wins|won|$)|0$|draw|jigo")
+# Programs name a standard and write Windows' extension of it.
+_EXTENDED = {"gb2312": "gb18030", "gbk": "gb18030", "euc_kr": "cp949", "shift_jis": "cp932", "big5": "cp950"}
+_NAME_THE_ENCODING = "Name the file's encoding, as in CA[Shift_JIS], CA[GBK] or CA[Big5], or save it as UTF-8"
+_FIRST_NODE_UNMARKED = re.compile(r"\((?=\s*[A-Z]+\[)")
+# In those encodings a character's second byte can look like ] or a backslash. Read in another encoding, such a
+# value runs on to the end of the next property.
+_RUNS_ON = re.compile(rb"[\x80-\xff](?:\\\])?[;()\s]*[A-Z]+\[[^\[\]]*\Z")
+
+_BLACK, _WHITE = r"\bb(?:lack)?\b|[黑黒흑]", r"\bw(?:hite)?\b|[白백]"
+_WINS, _LOSES = r"\+|wins|won|[胜勝赢贏승]|$", r"resign(?:s|ed)|los(?:t|es)|[负負败敗输輸패]|投了"
+_RESULT = re.compile(
+    rf"(?:(?P<black>{_BLACK})|{_WHITE})(?:(?!{_BLACK}|{_WHITE}).)*?(?P<verb>{_WINS}|{_LOSES})"
+)
+_DRAW = re.compile(r"0$|draw|jigo|和[棋局]|平局|持碁|ジゴ|引き?分|무승부")
 
 
 def split(data: bytes) -> list[sgf_grammar.Coarse_game_tree]:
     text = as_text(data)
-    # In Shift JIS, GBK and Big5 the second byte of a character can look like ] or a backslash.
-    if charset := _CHARSET.search(data):
+    if "\ufffd" in text and (charset := _CHARSET.search(data)):
         with contextlib.suppress(LookupError, UnicodeError):
-            text = data.decode(charset[1].decode(), "replace")
+            name = codecs.lookup(charset[1].decode()).name
+            text = data.decode(_EXTENDED.get(name, name), "replace")
     try:
-        return sgf_grammar.parse_sgf_collection(text.encode())
+        return sgf_grammar.parse_sgf_collection(_FIRST_NODE_UNMARKED.sub("(;", text).encode())
     except ValueError as error:
         if found := re.fullmatch(r"error parsing game (\d+): (.*)", str(error)):
-            raise BadRecord(f"game {int(found[1]) + 1} is cut short or is not SGF ({found[2]})") from None
+            advice = f". {_NAME_THE_ENCODING}" * ("\ufffd" in text)
+            raise BadRecord(
+                f"game {int(found[1]) + 1} is cut short or is not SGF ({found[2]}){advice}"
+            ) from None
         raise BadRecord("it holds no SGF, which starts with (;") from None
 
 
 def parse(tree: sgf_grammar.Coarse_game_tree, game: OpenSpielForm) -> Record:
     """The main line, as far as OpenSpiel's game lasts. Set-up stones become an opening."""
     go, root = GoNotation.of(game.rules), tree.sequence[0]
+    for node in sgf_grammar.main_sequence_iter(tree):
+        for key, values in node.items():
+            if any(map(_RUNS_ON.search, values)):
+                raise BadRecord(f"the text of {key} runs on into the next property. {_NAME_THE_ENCODING}")
     if (kind := _text(root, "GM") or "1") != "1":
         raise BadRecord(f"it is not Go, but GM[{kind:.20}]")
     if set((size := _text(root, "SZ") or "19").split(":")) != {str(go.size)}:
@@ -45,6 +66,8 @@ def parse(tree: sgf_grammar.Coarse_game_tree, game: OpenSpielForm) -> Record:
     handicap *= handicap > 1
     if not board.apply_setup([point for _, point in moves[:handicap] if point], [], []):
         raise BadRecord("its set-up leaves stones without a liberty")
+    if board.is_empty() and moves and moves[0][0] == "w":
+        board.apply_setup(_implied_handicap(_text(root, "HA"), go), [], [])
     opening = go.setup(board, moves[handicap][0] if moves else "b")
     state = game.rules.new_initial_state()
     for action in opening:
@@ -89,10 +112,26 @@ def _moves(tree: Any, board: Board) -> Iterator[tuple[str, Point | None]]:
             yield colour, point
 
 
+def _implied_handicap(count: str, go: GoNotation) -> list[Point]:
+    """Some servers leave the stones out where they stand on the star points."""
+    if not re.fullmatch(r"0*(?:[2-9]|[1-9]\d{1,2})", count):
+        return []
+    # Servers differ on which corner three stones leave empty.
+    if int(count) == 3 or int(count) > go.most_star_points:
+        raise BadRecord(f"HA[{count}] does not say where Black's handicap stones are. List them in AB")
+    return go.star_points(int(count))
+
+
 def _returns(result: str) -> list[float] | None:
-    if not (found := _RESULT.match(result.lower())):
+    words = result[:200].lower()
+    if _DRAW.match(words):
+        return [0.0, 0.0]
+    found = _RESULT.search(words)
+    if "\ufffd" in words and not (found and found["verb"]):
+        raise BadRecord(f"its result cannot be read. {_NAME_THE_ENCODING}")
+    if not found or not (found["verb"] or words in ("b", "black", "w", "white")):
         return None
-    return {"b": [1.0, -1.0], "w": [-1.0, 1.0], None: [0.0, 0.0]}[found["winner"]]
+    return [1.0, -1.0] if bool(found["black"]) != bool(re.fullmatch(_LOSES, found["verb"])) else [-1.0, 1.0]
 
 
 def encode(record: Record, game: OpenSpielForm) -> bytes:

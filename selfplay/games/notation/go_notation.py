@@ -49,6 +49,19 @@ class GoNotation(NamedTuple):
                 board.play(*point, COLOURS[turn % 2])
         return board
 
+    @property
+    def most_star_points(self) -> int:
+        return 0 if self.size < 7 else 9 if self.size > 7 and self.size % 2 else 4
+
+    def star_points(self, count: int) -> list[Point]:
+        """Where GTP puts a handicap of up to `most_star_points`."""
+        low, middle = 2 + (self.size >= 13), self.size // 2
+        high = self.size - 1 - low
+        corners = [(low, low), (high, high), (high, low), (low, high)]
+        sides = [(middle, low), (middle, high), (low, middle), (high, middle)]
+        centre = [(middle, middle)] * (count > 4 and count % 2)
+        return (corners + sides)[: count - len(centre)] + centre
+
     def setup(self, board: Board, to_move: str) -> list[int]:
         """A history that puts these stones on the board. Any passes come early, and never two in a row."""
         black, white = (
