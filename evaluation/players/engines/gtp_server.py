@@ -1,8 +1,11 @@
 """A policy as a Go engine: the other end of the Go Text Protocol."""
 
+import functools
 import math
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from inspect import signature
 from typing import NamedTuple
 
@@ -11,6 +14,7 @@ import pyspiel
 from sgfmill import ascii_boards
 from sgfmill.boards import Board
 
+from evaluation.players.engines.clock import Clock, Pace
 from selfplay.games import Game, load_game
 from selfplay.games.encodings import encoding_of
 from selfplay.games.notation.go_notation import COLOURS, GoNotation, Point, result_text
@@ -37,14 +41,21 @@ class GtpServer:
     """The controller decides when a game is over and who moves, so play goes on where OpenSpiel's game would end."""
 
     def __init__(
-        self, game: Game, make_policy: Callable[[Game], Policy], version: str, seed: int = 0
+        self,
+        game: Game,
+        make_policy: Callable[[Game, int], Policy],
+        simulations: int,
+        version: str,
+        seed: int = 0,
     ) -> None:
-        """`make_policy` is given a game that differs from `game` in its komi and its length."""
-        self._go, self._make_policy = GoNotation.of(game.openspiel.rules), make_policy
+        """`make_policy` gets a game that differs in its komi and its length, and up to `simulations`."""
+        self._go, self._make_policy = GoNotation.of(game.openspiel.rules), functools.cache(make_policy)
         self._encoding = encoding_of(game).name
         self._rng = np.random.default_rng(seed)
-        self._game, self._policy = self._load(self._go.komi)
+        self._game = self._load(self._go.komi)
         self._rules = self._game.openspiel.rules
+        self._make_policy(self._game, simulations)  # so that a refusal comes before the game
+        self._pace, self._clock = Pace(simulations), Clock()
         self._clear()
         self._commands: dict[str, Callable[..., str | None]] = {
             "protocol_version": lambda: "2",
@@ -57,10 +68,15 @@ class GtpServer:
             "clear_board": self._clear,
             "komi": self._komi,
             "fixed_handicap": self._fixed_handicap,
-            "place_free_handicap": self._fixed_handicap,
+            "place_free_handicap": self._free_handicap,
             "set_free_handicap": self._set_handicap,
             "play": lambda colour, vertex: self._play(_player(colour), self._action(vertex)),
             "genmove": self._genmove,
+            "kgs-genmove_cleanup": self._genmove,
+            "time_settings": self._set_clock,
+            "kgs-time_settings": self._set_kgs_clock,
+            "time_left": self._time_left,
+            "final_status_list": self._final_status,
             "undo": self._undo,
             "showboard": lambda: "\n" + ascii_boards.render_board(self._now.board),
             "final_score": lambda: result_text(self._now.board.area_score() - self._go.komi),
@@ -92,15 +108,15 @@ class GtpServer:
     def _now(self) -> _Position:
         return self._positions[-1]
 
-    def _load(self, komi: float) -> tuple[Game, Policy]:
+    def _load(self, komi: float) -> Game:
         # Long enough that a board full of stones, set up afresh, still leaves room for a whole game.
         size = self._go.size
         name = f"go(board_size={size},komi={komi:f},max_game_length={4 * size**2})"
-        game = load_game(name, strict=False, encoding=self._encoding)
-        return game, self._make_policy(game)
+        return load_game(name, strict=False, encoding=self._encoding)
 
     def _clear(self) -> None:
         self._positions = [_Position(Board(self._go.size), self._rules.new_initial_state())]
+        self._clocks = [copy(self._clock) for _ in COLOURS]
 
     def _boardsize(self, size: str) -> None:
         if _number(size) != self._go.size:
@@ -110,10 +126,48 @@ class GtpServer:
     def _komi(self, text: str) -> None:
         if (komi := _number(text)) != self._go.komi:
             self._go = self._go._replace(komi=komi)
-            self._game, self._policy = self._load(komi)
+            self._game = self._load(komi)
+
+    def _set_clock(self, main: str, period: str, stones: str) -> None:
+        is_untimed = not _number(stones) and (_number(period) or not _number(main))
+        self._clock = Clock() if is_untimed else Clock(_number(main), _number(period), int(_number(stones)))
+        self._clocks = [copy(self._clock) for _ in COLOURS]
+        if not is_untimed:
+            self._pace.calibrate(lambda simulations: self._ranked([], simulations))
+
+    def _set_kgs_clock(self, system: str, main: str = "0", period: str = "0", count: str = "0") -> None:
+        if system not in ("none", "absolute", "byoyomi", "canadian"):
+            raise _Failure("syntax error")
+        self._set_clock(main, period, "1" if system == "byoyomi" else count)  # spare periods are never used
+
+    def _time_left(self, colour: str, seconds: str, stones: str) -> None:
+        self._clocks[_player(colour)].set(_number(seconds), int(_number(stones)))
+
+    def _final_status(self, status: str) -> str:
+        """By the rules that it trained under, whatever stands on the board is alive."""
+        if status not in ("alive", "dead", "seki"):
+            raise _Failure("syntax error")
+        stones = self._now.board.list_occupied_points() if status == "alive" else []
+        return " ".join(self._go.vertex(self._go.action(point)) for _, point in stones)
 
     def _fixed_handicap(self, count: str) -> str:
-        points = _star_points(int(_number(count)), self._go.size)
+        if _number(count) > self._go.most_star_points:
+            raise _Failure("invalid number of stones")
+        return self._free_handicap(count)
+
+    def _free_handicap(self, text: str) -> str:
+        """The star points, and then whichever point is farthest from the edges and the other stones."""
+        count, size = int(_number(text)), self._go.size
+        if not 2 <= count < size**2:
+            raise _Failure("invalid number of stones")
+        points = self._go.star_points(min(count, self._go.most_star_points))
+
+        def room(point: Point) -> float:
+            to_edge = min(*point, size - 1 - max(point)) + 1
+            return min([to_edge, *(math.dist(point, other) for other in points)])
+
+        while len(points) < count:
+            points.append(max((divmod(action, size) for action in range(size**2)), key=room))
         vertices = [self._go.vertex(self._go.action(point)) for point in points]
         self._set_handicap(*vertices)
         return " ".join(vertices)
@@ -162,18 +216,22 @@ class GtpServer:
         history = self._turn(player).history()
         # A pass that only the set-up made would let it end the game, and win with one stone on the board.
         invented = history[-1:] == [passing] and self._now.action != passing
+        clock, began = self._clocks[player], time.monotonic()
+        empty = self._go.size**2 - len(self._now.board.list_occupied_points())
+        ranked = self._pace.within(clock.allowance(empty // 2), functools.partial(self._ranked, history))
         earlier = [position.board.board for position in self._positions]
         allowed = (
             action
-            for action in self._ranked(history)
+            for action in ranked
             if (not invented if action == passing else self._board_after(player, action).board not in earlier)
         )
         self._play(player, action := next(allowed, passing))
+        clock.spend(time.monotonic() - began)
         return self._go.vertex(action)
 
-    def _ranked(self, history: list[int]) -> list[int]:
+    def _ranked(self, history: list[int], simulations: int) -> list[int]:
         """The legal actions, the policy's choice first."""
-        policy = self._policy
+        policy = self._make_policy(self._game, simulations)
         state = _replay(self._game.openspiel.rules, history)
         states = self._game.hold([state])
         if isinstance(policy, SearchPolicy):
@@ -190,18 +248,6 @@ def _replay(rules: pyspiel.Game, history: list[int]) -> pyspiel.State:
     for action in history:
         state.apply_action(action)
     return state
-
-
-def _star_points(count: int, size: int) -> list[Point]:
-    """Where the protocol puts a handicap."""
-    if size < 7 or not 2 <= count <= (9 if size > 7 and size % 2 else 4):
-        raise _Failure("invalid number of stones")
-    low, middle = 2 + (size >= 13), size // 2
-    high = size - 1 - low
-    corners = [(low, low), (high, high), (high, low), (low, high)]
-    sides = [(middle, low), (middle, high), (low, middle), (high, middle)]
-    centre = [(middle, middle)] * (count > 4 and count % 2)
-    return (corners + sides)[: count - len(centre)] + centre
 
 
 def _player(colour: str) -> int:

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from evaluation.players.engines import EngineError, engine_for
+from evaluation.players.engines.process import EngineProcess
 from evaluation.sampled.matches import play_match
 from selfplay.errors import InputError
 from selfplay.games import load_game
@@ -55,7 +56,7 @@ def wait_until_gone(pid_file):
         ("gtp", "A1", "played the illegal move A1, after"),
         ("gtp", "T19", "answered 't19', which is no point"),
         ("gtp", "refuses", "refused 'boardsize 5': unacceptable size"),
-        ("uci", "babbles", "did not answer 'go nodes 10000'"),
+        ("uci", "babbles", "did not answer 'go nodes 10000"),
         ("uci", "e2e8", "played the illegal move 'e2e8'"),
         ("uci", "(none)", "played the illegal move"),
     ],
@@ -100,6 +101,10 @@ def test_a_stalled_engine_ends_when_we_are_killed(tmp_path):
         ("stockfish", "chess", "not an engine"),
         pytest.param("uci:stockfish 'Skill Levl=0'", "chess", "mean 'skill level'", marks=needs("stockfish")),
         pytest.param("uci:stockfish 'skill level=21'", "chess", "from 0 to 20", marks=needs("stockfish")),
+        pytest.param("uci:stockfish Ponder=maybe", "chess", "one of true, false", marks=needs("stockfish")),
+        pytest.param(
+            "uci:stockfish UCI_Elo=1400 UCI_LimitStrength=false", "chess", "ignored", marks=needs("stockfish")
+        ),
     ],
 )
 def test_an_engine_that_cannot_play_is_refused(name, game, message):
@@ -175,3 +180,32 @@ def test_stockfish_mates_after_castling_and_promotion(monkeypatch):
         for move in moves.split():
             state.apply_action(uci_action(state, move))
         assert state.child(engine.choose(state)).returns() == [-1, 1]  # White is player 1
+
+
+def sent_on_entering(name, monkeypatch):
+    sent, send = [], EngineProcess.send
+    monkeypatch.setattr(EngineProcess, "send", lambda self, line: (sent.append(line), send(self, line)))
+    with open_engine(name, "chess"):
+        return {line.removeprefix("setoption name ") for line in sent if line.startswith("setoption")}
+
+
+@needs("stockfish")
+@pytest.mark.parametrize("words", ["UCI_Elo=1400", "UCI_LimitStrength=True uci_elo=1400"])
+def test_an_elo_limits_stockfish(words, monkeypatch):
+    sent = sent_on_entering(f"uci:stockfish {words}", monkeypatch)
+    assert sent == {"UCI_LimitStrength value true", "UCI_Elo value 1400"}
+
+
+@needs("toga2")
+def test_options_are_sent_as_the_engine_spells_them(monkeypatch):
+    sent = sent_on_entering("uci:toga2 ownbook=Off 'nullmove pruning=fail high'", monkeypatch)
+    assert sent == {"OwnBook value false", "NullMove Pruning value Fail High"}
+    with pytest.raises(InputError, match="must be one of Always, Fail High, Never"):
+        sent_on_entering("uci:toga2 'NullMove Pruning=often'", monkeypatch)
+
+
+@needs("toga2")
+@pytest.mark.parametrize("limit", ["", "nodes=500"])
+def test_an_engine_that_ignores_a_limit_of_nodes_is_stopped(limit):
+    match, _ = against_random(f"uci:toga2 Hash=4 {limit}", "chess", 2, seconds=20)
+    assert match.losses == match.games
