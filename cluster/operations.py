@@ -19,7 +19,7 @@ from cluster.jobs.loading import LoadedJob, load_job
 from cluster.jobs.stored import algorithm_of, network_of
 from cluster.ray import driver
 from cluster.ray.connection import check_reachable
-from cluster.ray.submission import jobs_api
+from cluster.ray.submission import JobsApi, jobs_api
 from cluster.runs import control, files
 from cluster.runs.checkpoints import encode
 from cluster.runs.control import RunLease, RunsOn
@@ -27,6 +27,8 @@ from cluster.runs.exports import encode_exports
 from cluster.runs.reader import RECORD_FILE, Run, RunRecord, open_run
 from cluster.runs.status import Process, Status
 from cluster.storage import Folder, StorageError
+from cluster.training.ending import STOPPED, Ending
+from cluster.training.terminal import STOP_SIGNALS, StopSignals
 from evaluation.sampled.matches import is_cooperative
 from selfplay.errors import InputError
 from selfplay.games.encodings import encoding_of
@@ -160,14 +162,14 @@ def _locked_edit(run: Run, edit: Callable[[Job], Job]) -> Iterator[tuple[Job, li
 def resuming(
     run: Run, settings: Iterable[str], address: str | None, local: bool = False
 ) -> Iterator[RunLease]:
-    """Reopens the run, and puts its job and state back if the cluster then refuses it."""
-    job, status = run.job(), run.status()
+    """Reopens the run, and puts its job and state back if it is then refused before it has trained."""
+    job, status, steps = run.job(), run.status(), _stored_steps(run.folder)
     lease = reopen(run, settings, address, local)
     try:
         yield lease
     except InputError:
         _check_lease(lease)
-        if run.status().games == status.games:
+        if run.status().games == status.games and _stored_steps(run.folder) <= steps:
             if run.job() != job:
                 control.write_job(run.folder, run.revision() + 1, job)
             control.write_status(run.folder, lease.attempt, status)
@@ -272,7 +274,7 @@ def _check_lease(lease: RunLease) -> None:
 
 
 def conclude(lease: RunLease, status: Status) -> Run:
-    """Raises if the run failed. One that was refused before it played a game gives its name back."""
+    """Raises if the run failed. One that was refused before it played or learnt anything gives its name back."""
     _check_lease(lease)
     if status.state not in ("failed", "lost"):
         return open_run(lease.location)
@@ -280,22 +282,31 @@ def conclude(lease: RunLease, status: Status) -> Run:
         raise RunFailed(
             f"The run failed. {status.reason}\nIts checkpoints are kept. To go on: {_way_on(lease, status)}"
         )
-    _give_name_back(lease, status)
-    raise InputError(status.reason)
+    if _give_name_back(lease, status) or not _stored_steps(Folder.open(lease.location)) - {0}:
+        raise InputError(status.reason)
+    raise InputError(f"{status.reason}\nIts checkpoints are kept. To go on: {_way_on(lease, status)}")
 
 
-def _give_name_back(lease: RunLease, status: Status) -> None:
-    if lease.attempt == 1 and not status.games:
-        folder = Folder.open(lease.location)
-        folder.delete(RECORD_FILE)
-        folder.delete_all()
+def _give_name_back(lease: RunLease, status: Status) -> bool:
+    folder = Folder.open(lease.location)
+    if lease.attempt > 1 or status.games or _stored_steps(folder) - {0} or (folder / "abandoned").files():
+        return False
+    folder.delete(RECORD_FILE)
+    folder.delete_all()
+    return True
 
 
-def run_locally(lease: RunLease) -> Run:
+def _stored_steps(folder: Folder) -> set[int]:
+    """Damaged checkpoints too."""
+    names = (name.partition(".")[0] for name in (folder / "checkpoints").files())
+    return {int(name) for name in names if name.isdecimal()}
+
+
+def run_locally(lease: RunLease, signals: StopSignals) -> Run:
     from cluster.training.local import train_locally
 
     try:
-        status = train_locally(lease)
+        status = train_locally(lease, signals)
     except InputError:  # from a user's file, so they will mend it and try the same name again
         _check_lease(lease)
         _give_name_back(lease, open_run(lease.location).status())
@@ -308,8 +319,9 @@ def train(
 ) -> Run:
     """Train a YAML file or a preset to its end. Each of `settings` is `dotted.key=value`.
 
-    On Ray the coordinator gets a process of its own, so the caller's signals, environment and Ray are left
-    alone. With `local`, everything happens in the caller's process, where a debugger can see it.
+    On Ray the coordinator gets a process of its own, so the caller's environment and Ray are left alone.
+    With `local`, everything happens in the caller's process, where a debugger can see it.
+    Ctrl-C and SIGTERM stop the run with a last checkpoint, and are then raised.
     """
     runs_on = choose_place(address, local)
     if local:
@@ -318,23 +330,46 @@ def train(
         )
 
         with users_own_errors():
-            return run_locally(create(load_job(job, settings), runs_on))
-    loaded = load_job(job, settings)
-    check_place(loaded.job, address)
-    api = jobs_api(address)
-    lease = create(loaded, runs_on)
-    if api:
-        return conclude(lease, control.wait_for_end(conclude(lease, api.submit(lease))))
+            lease = create(load_job(job, settings), runs_on)
+            with StopSignals() as signals:
+                run = run_locally(lease, signals)
+    else:
+        loaded = load_job(job, settings)
+        check_place(loaded.job, address)
+        api = jobs_api(address)
+        lease = create(loaded, runs_on)
+        with StopSignals() as signals:
+            run = _run_submitted(lease, api, signals) if api else _run_in_child(lease, address, signals)
+    signals.raise_received()
+    return run
+
+
+def _wait(run: Run, signals: StopSignals, has_ended: Callable[[], bool]) -> None:
+    asked = False
+    while not has_ended():
+        if signals.received() and not asked:
+            control.request_stop(run)
+            asked = True
+        time.sleep(0.25)
+
+
+def _run_submitted(lease: RunLease, api: JobsApi, signals: StopSignals) -> Run:
+    run = conclude(lease, api.submit(lease))
+    _wait(run, signals, lambda: run.status().state != "running")
+    return conclude(lease, run.status())
+
+
+def _run_in_child(lease: RunLease, address: str | None, signals: StopSignals) -> Run:
     with subprocess.Popen([sys.executable, *driver.arguments(lease, address)]) as process:
-        try:
-            process.wait()
-        except KeyboardInterrupt:
-            process.terminate()
-            process.wait()
+        _wait(open_run(lease.location), signals, lambda: process.poll() is not None)
+    for number in STOP_SIGNALS:
+        if process.returncode in (-number, 128 + number):
+            signals.add(number)
     _check_lease(lease)
     run = open_run(lease.location)
     status = run.status()
     if status.state == "running":
-        status = status.ended("failed", f"The coordinator exited with status {process.returncode}.")
+        failed = Ending("failed", f"The coordinator exited with status {process.returncode}.")
+        status = status.ended(*(STOPPED if signals.received() else failed))
         control.write_status(run.folder, lease.attempt, status)
     return conclude(lease, status)

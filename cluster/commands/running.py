@@ -40,11 +40,17 @@ def train(
         from cluster.jobs.loading import load_job
         from cluster.ray.driver import drive
         from cluster.ray.submission import jobs_api
-        from cluster.training.terminal import survive_closed_output
+        from cluster.training.terminal import StopSignals, survive_closed_output
 
     survive_closed_output()
     if local:
-        _say_where(operations.train(job, settings or (), address, local=True))
+        from cluster.training.local import users_own_errors
+
+        with users_own_errors():
+            runs_on = operations.choose_place(address, local)
+            lease = operations.create(load_job(job, settings), runs_on)
+            with StopSignals() as signals:
+                _say_where(operations.run_locally(lease, signals))
         return
     loaded = load_job(job, settings)
     operations.check_place(loaded.job, address)
@@ -52,7 +58,10 @@ def train(
     lease = operations.create(loaded, operations.choose_place(address, local))
     if api:
         _follow(operations.conclude(lease, api.submit(lease)))
-    _say_where(operations.conclude(lease, lease.open().status() if api else drive(lease, address)))
+    with StopSignals() as signals:
+        _say_where(
+            operations.conclude(lease, lease.open().status() if api else drive(lease, address, signals))
+        )
 
 
 @commands.command()
@@ -81,22 +90,27 @@ def resume(
     from cluster.ray.driver import drive
     from cluster.ray.submission import jobs_api
     from cluster.runs.reader import open_run
-    from cluster.training.terminal import survive_closed_output
+    from cluster.training.terminal import StopSignals, survive_closed_output
 
     survive_closed_output()
     opened = open_run(run)
     if local:
         from cluster.training.local import users_own_errors
 
-        with users_own_errors(), operations.resuming(opened, settings or (), address, local=True) as lease:
-            _say_where(operations.run_locally(lease))
+        with (
+            users_own_errors(),
+            operations.resuming(opened, settings or (), address, local=True) as lease,
+            StopSignals() as signals,
+        ):
+            _say_where(operations.run_locally(lease, signals))
         return
     api = jobs_api(address)
     with operations.resuming(opened, settings or (), address) as lease:
         if api:
             _submit(api, lease, as_json=False)
         else:
-            _say_where(operations.conclude(lease, drive(lease, address)))
+            with StopSignals() as signals:
+                _say_where(operations.conclude(lease, drive(lease, address, signals)))
 
 
 @commands.command()

@@ -19,12 +19,12 @@ from cluster.training.terminal import StopSignals, survive_closed_output
 from selfplay.errors import InputError
 
 
-def drive(lease: RunLease, address: str | None) -> Status:
+def drive(lease: RunLease, address: str | None, signals: StopSignals) -> Status:
     """Coordinate the run in this process until it ends. Takes over the process's signals and its Ray."""
     run = lease.open()
     survive_closed_output()
     atexit.register(gc.freeze)  # or Python spends most of a second on garbage as it exits
-    with ProgressView() as view, StopSignals() as signals:
+    with ProgressView() as view:
         journal = Journal(run, lease.attempt, view.show, view.say)
         try:
             journal.open()
@@ -35,11 +35,12 @@ def drive(lease: RunLease, address: str | None) -> Status:
                 signals.listen()  # Ray has put in a handler of its own
                 from cluster.ray.runtime import RayRuntime
 
-                runtime = RayRuntime(run.name, fault)
+                runtime = RayRuntime(run, journal, fault)
                 ending = Coordinator(runtime, run, lease, journal, signals.received).run()
         except (Exception, KeyboardInterrupt, SystemExit) as error:
             # While it connects, Ray answers SIGTERM with an exit.
             if isinstance(error, KeyboardInterrupt) or getattr(error, "code", None) == signal.SIGTERM:
+                signals.add(getattr(error, "code", signal.SIGINT))
                 return journal.close("stopped", "Stopped without waiting for a last checkpoint.")
             return journal.close("failed", explain(error), bad_input=isinstance(error, InputError))
         return journal.close(*ending)
@@ -53,12 +54,13 @@ def arguments(lease: RunLease, address: str | None) -> list[str]:
 def _main() -> int:
     lease, address = json.loads(sys.argv[1])
     try:
-        status = drive(RunLease(**lease), address)
+        with StopSignals() as signals:
+            status = drive(RunLease(**lease), address, signals)
     except InputError as error:
         print(error, file=sys.stderr)
         return 2
     print(status.reason)
-    return 0 if status.state != "failed" else 2 if status.bad_input else 1
+    return signals.exit_status if status.state != "failed" else 2 if status.bad_input else 1
 
 
 if __name__ == "__main__":

@@ -120,7 +120,7 @@ class _LocalRun:
         except (Exception, SystemExit):
             # A game's error leaves the learner sound. One in saving must not hide it.
             with contextlib.suppress(Exception):
-                self._save(replay=True)
+                self._save(replay=bool(self._trainer.moves))
             raise
 
     def _set_lineup(self, choose: Callable[[Progress, Model, Arrays], Lineup]) -> None:
@@ -238,13 +238,13 @@ def _global_generators_kept() -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
-def train_locally(lease: RunLease, signals: StopSignals | None = None) -> Status:
+def train_locally(lease: RunLease, signals: StopSignals) -> Status:
     """Train in this process until the run ends. An error is recorded and then raised, for a debugger."""
     run, view, threads = lease.open(), ProgressView(redraw=False), torch.get_num_threads()
     # The loop shows progress itself, so that nothing is printed over a debugger's prompt.
     journal = Journal(run, lease.attempt, lambda _: None, view.say)
     try:
-        with signals or StopSignals() as signals, _global_generators_kept():
+        with _global_generators_kept():
             journal.open()
             journal.log(
                 "start", f"{'Starting' if lease.attempt == 1 else 'Resuming'} {run.name} in one process."

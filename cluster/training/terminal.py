@@ -16,7 +16,7 @@ class StopSignals:
     """Ctrl-C, SIGTERM and a closed terminal ask for an orderly stop. A second Ctrl-C does not wait for it."""
 
     def __init__(self) -> None:
-        self._received: set[int] = set()
+        self._received: list[int] = []
         self._earlier: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -38,11 +38,28 @@ class StopSignals:
     def received(self) -> bool:
         return bool(self._received)
 
+    @property
+    def exit_status(self) -> int:
+        """As a shell reports a process that the first of them ended, or 0."""
+        return 128 + self._received[0] if self._received else 0
+
+    def add(self, number: int) -> None:
+        """For one that went to another process of ours."""
+        self._received.append(number)
+
+    def raise_received(self) -> None:
+        """After the `with` block, so that the caller cannot take work that was cut short for complete."""
+        for number in self._received[:1]:
+            if callable(handler := signal.getsignal(number)):
+                handler(number, None)
+            raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(self.exit_status)
+
     def _receive(self, number: int, frame: FrameType | None) -> None:
         debugging = any(each.f_globals.get("__name__") == "bdb" for each, _ in traceback.walk_stack(frame))
-        if number == signal.SIGINT and (number in self._received or debugging):
+        at_once = number == signal.SIGINT and (number in self._received or debugging)
+        self.add(number)
+        if at_once:
             raise KeyboardInterrupt
-        self._received.add(number)
 
 
 def survive_closed_output() -> None:

@@ -141,7 +141,8 @@ def test_a_target_ends_it_on_the_checkpoint_that_met_it():
 )
 def test_a_stop_saves_everything_and_the_run_resumes(monkeypatch, stop):
     at_step(monkeypatch, 3, stop)
-    run = train()
+    assert selfplay("train", "job.yaml", "--local", *sets(QUICK)).code == 0
+    run = cluster.open_run("runs/small")
     status = run.status()
     assert (status.state, status.step) == ("stopped", run.checkpoint().step)
     assert status.step >= 3
@@ -222,7 +223,8 @@ def test_a_breakpoint_gets_the_terminal_and_ray_is_never_imported():
     Path("counting.py").write_text(COUNTING.replace("TROUBLE", "breakpoint()"))
     script = """
 import pathlib, sys
-from cluster import cli, local
+from cluster import cli
+from cluster.training import local
 run = local._LocalRun.run
 local._LocalRun.run = lambda *given: pathlib.Path("trap").touch() or run(*given)
 try:
