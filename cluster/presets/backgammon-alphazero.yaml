@@ -13,6 +13,6 @@ algorithm:
   weight_decay: 0.05
   replay_size: 100000
 network: {kind: mlp, first_width: 96, width: 32, depth: 2}
-workers: {count: 2, batch: 256, precision: int8}
+workers: {count: 2, batch: 256}
 evaluator: {games: 100, opponents: 1}
 stop: {seconds: 600}

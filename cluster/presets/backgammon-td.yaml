@@ -13,6 +13,6 @@ algorithm:
   weight_averaging: 0.005
   replay_size: 400000
 network: {kind: mlp, first_width: 160, width: 48, depth: 2}
-workers: {count: 2, precision: int8}
+workers: {count: 2}
 evaluator: {games: 100, opponents: 1}
 stop: {seconds: 600}

@@ -12,6 +12,6 @@ algorithm:
   final_rate: 0.05
   weight_decay: 0.04
 network: {kind: boardnet, width: 32, depth: 4, global_pooling: true}
-workers: {count: 2, batch: 64, precision: int8}
+workers: {count: 2, batch: 64}
 evaluator: {games: 100, opponents: 1}
 stop: {seconds: 7200}

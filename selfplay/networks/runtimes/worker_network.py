@@ -1,47 +1,40 @@
-"""A worker's network, in the fastest arithmetic that still gives fp32's answers."""
+"""A worker's network, which gets new weights as the run goes on."""
 
 import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from selfplay.games.base import Game, Observation
 from selfplay.kernels import cpu_has_bf16
 from selfplay.masks import masked_hardmax, masked_softmax
 from selfplay.networks.definition import Arrays
 from selfplay.networks.model import Architecture, Model
 from selfplay.networks.runtimes.inference import Inference, Prediction
 from selfplay.networks.runtimes.int8 import int8_forward
-from selfplay.networks.runtimes.timing import shortest_times
+from selfplay.networks.runtimes.precision import (
+    CHECKED_POSITIONS,
+    LEAST_SPEEDUP,
+    can_be_checked,
+    check_positions,
+    plays_alike,
+)
+from selfplay.networks.runtimes.timing import Stopwatch, shortest_times
 
 if TYPE_CHECKING:
     from selfplay.networks.runtimes.torch_inference import TorchForward
 
-# Root mean square errors beyond which `auto` falls back. Values lie in [-1, 1].
-MOST_LOGIT_ERROR = 0.15
-MOST_VALUE_ERROR = 0.03
-# Play by action values is greedy, and they lie close.
-_MOST_ERRORS = {"policy": MOST_LOGIT_ERROR, "next_player": MOST_LOGIT_ERROR, "q": MOST_VALUE_ERROR / 4}
 # With fewer multiplications a row, bf16 gains too little to be worth loading PyTorch for.
 CHEAPEST_BF16 = 1_000_000
 _MOST_SAMPLE_ROWS = 512
 
 
-def drifts(architecture: Architecture, exact: Arrays, found: Arrays) -> bool:
-    def is_close(name: str) -> bool:
-        squash = np.tanh if name == "value" and architecture.squashes_values else np.asarray
-        errors = squash(found[name]) - squash(exact[name])
-        most = _MOST_ERRORS.get(name, MOST_VALUE_ERROR)
-        return np.square(errors).sum() <= most**2 * errors.size
-
-    return not all(map(is_close, exact))
-
-
 class WorkerNetwork:
-    """Weights are prepared at the first call after `load`, whose features calibrate them. The call before checks them.
+    """Weights are prepared at the first call after `load`, whose features calibrate int8.
 
-    `auto` runs the first weights in fp32 and counts the calls. From then on it takes int8, or else bf16, if that
-    costs less on this node for so many calls and one load, and does not drift with the weights at hand.
-    With `repeatable`, nothing follows from a timing.
+    `auto` starts in fp32, and times self-play with the second weights, when kernels are compiled. From the third it
+    takes int8, or else bf16, if that is much faster and plays like fp32 with the weights at hand, on positions of
+    `game`. With `repeatable`, nothing follows from a timing.
     """
 
     def __init__(
@@ -50,6 +43,7 @@ class WorkerNetwork:
         precision: str = "auto",
         device: str = "cpu",
         repeatable: bool = False,
+        game: Game | None = None,
     ) -> None:
         export = architecture.export
         self.architecture, self._device = architecture, device
@@ -57,16 +51,21 @@ class WorkerNetwork:
         self._last_resort = (
             "fp32" if precision == "auto" or (precision, export.graph) == ("int8", None) else precision
         )
-        self._candidates = []
-        if precision == "auto" and not repeatable:
+        self._game, self._candidates = game, []
+        if (
+            precision == "auto"
+            and device == "cpu"
+            and game
+            and not repeatable
+            and can_be_checked(architecture)
+        ):
             is_large = self._in_torch or export.multiplications >= CHEAPEST_BF16
-            self._candidates = ["int8"] * (not self._in_torch)
-            self._candidates += ["bf16"] * (device != "cpu" or (is_large and cpu_has_bf16()))
-        self._is_cheaper: dict[str, bool] = {}
+            self._candidates = ["int8"] * (not self._in_torch) + ["bf16"] * (is_large and cpu_has_bf16())
+        self._verdicts: dict[str, bool] = {}
+        self._loads, self._stopwatch = 0, Stopwatch()
         self._torch: dict[str, TorchForward] = {}
         self._inference: Inference | None = None
-        self._calls = self._calls_per_load = self.evaluations = 0
-        self._earlier: np.ndarray | None = None
+        self.evaluations = 0
         self.precision = "fp32"
         """The arithmetic in use."""
 
@@ -90,27 +89,35 @@ class WorkerNetwork:
             return self._inference or self._build("fp32", features)
         if self._inference is None:
             self._inference = self._prepare(features)
-        self._earlier = features
-        self._calls += 1
         self.evaluations += len(features)
         return self._inference
 
     def _prepare(self, features: np.ndarray) -> Inference:
-        self._calls_per_load = self._calls_per_load or self._calls
-        sample, exact = _thinned(features), None
+        self._loads += 1
+        if self._candidates and self._loads == 3:
+            self._stopwatch.stop()
+        sample = _thinned(features)
+        self.precision, usual = self._last_resort, self._build(self._last_resort, sample)
+        if self._candidates and self._loads == 2:
+            return Inference(self._model, self._stopwatch.start(usual.outputs))
         for precision in self._candidates:
-            if self._earlier is not None and self._pays(precision, features):
-                # Reversed, so that thinning picks other rows where every call asks about the same ones.
-                unseen = _thinned(self._earlier[::-1])
-                exact, inference = exact or self._build("fp32", sample), self._build(precision, sample)
-                if not drifts(self.architecture, exact.outputs(unseen), inference.outputs(unseen)):
+            if self._loads > 2 and self._is_much_faster(precision, features):
+                fast, seen = self._build(precision, sample), self._positions
+                if plays_alike(
+                    self.architecture, usual.outputs(seen.features), fast.outputs(seen.features), seen.mask
+                ):
                     self.precision = precision
-                    return inference
-        self.precision = self._last_resort
-        return exact or self._build(self.precision, sample)
+                    return fast
+        return usual
 
-    def _pays(self, precision: str, features: np.ndarray) -> bool:
-        if precision not in self._is_cheaper:
+    @functools.cached_property
+    def _positions(self) -> Observation:
+        assert self._game is not None
+        return check_positions(self._game)
+
+    def _is_much_faster(self, precision: str, features: np.ndarray) -> bool:
+        """Whether the second weights' games would have been, with the cost of loading and checking. Timed once."""
+        if precision not in self._verdicts:
             sample, names = _thinned(features), ("fp32", precision)
             loading, built = shortest_times(
                 {name: functools.partial(self._build, name, sample) for name in names}
@@ -118,10 +125,12 @@ class WorkerNetwork:
             calling, _ = shortest_times(
                 {name: functools.partial(built[name].outputs, features) for name in names}
             )
-            cost = {name: loading[name] + self._calls_per_load * calling[name] for name in names}
-            check = loading["fp32"] + 2 * calling["fp32"]
-            self._is_cheaper[precision] = cost[precision] + check < cost["fp32"]
-        return self._is_cheaper[precision]
+            checking = CHECKED_POSITIONS / len(features) * sum(calling.values())
+            speedup = self._stopwatch.speedup(
+                calling["fp32"] / calling[precision], loading[precision] + checking
+            )
+            self._verdicts[precision] = speedup >= LEAST_SPEEDUP
+        return self._verdicts[precision]
 
     def _build(self, precision: str, sample: np.ndarray) -> Inference:
         if precision == "int8":

@@ -1,4 +1,5 @@
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,12 +18,13 @@ from selfplay.networks.runtimes.worker_network import WorkerNetwork
 from selfplay.search.tree.prediction_cache import PredictionCache
 from tests.selfplay.networks.random_weights import model_of, untrained
 
+GAME = load_game("connect_four")
 NETWORKS = [{"kind": "mlp"}, {"kind": "resnet"}, {"inputs": "lines"}]
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
 
 
 def model_and_features(**network):
-    game, slots = load_game("connect_four"), np.arange(64)
+    game, slots = GAME, np.arange(64)
     module = untrained(game.spec, width=16, **network)
     for weight in module.parameters():
         weight.data.normal_(std=weight[0].numel() ** -0.5 if weight.ndim > 1 else 0.1)
@@ -78,40 +80,100 @@ def test_an_int8_row_does_not_depend_on_its_batch(network):
     np.testing.assert_allclose(infer(features[:1]).scores, infer(features).scores[:1], atol=1e-5)
 
 
+class PretendNode:
+    """A node whose clock moves only as it is told, on which int8 changes the outputs as it is told."""
+
+    def __init__(self, monkeypatch, row_seconds, has_bf16=False):
+        self.model, self.features = model_and_features()
+        self.now, self.built, self.spoil = 0.0, set(), lambda outputs, features: outputs
+        exact = Inference(self.model).outputs
+
+        def build(_, precision, *sample):
+            self.built.add(precision)
+            self.now += 0.01
+
+            def forward(features):
+                self.now += row_seconds[precision] * len(features)
+                return self.spoil(exact(features), features) if precision == "int8" else exact(features)
+
+            return Inference(self.model, forward)
+
+        monkeypatch.setattr(time, "process_time", lambda: self.now)
+        monkeypatch.setattr(worker_network, "cpu_has_bf16", lambda: has_bf16)
+        monkeypatch.setattr(worker_network, "CHEAPEST_BF16", 0)
+        monkeypatch.setattr(WorkerNetwork, "_build", build)
+
+    def precisions(self, network, loads, search_seconds=0.0):
+        """The precision of each set of weights. Beside the network, a row costs `search_seconds`."""
+        used = []
+        for _ in range(loads):
+            network.load(self.model.weights)
+            for _ in range(40):
+                network(self.features)
+                self.now += search_seconds * len(self.features)
+            used.append(network.precision)
+        return used
+
+
+@pytest.mark.parametrize(("search_seconds", "chosen"), [(0.2, "int8"), (2, "fp32")])
+def test_auto_needs_a_large_gain_in_the_whole_of_self_play(monkeypatch, search_seconds, chosen):
+    node = PretendNode(monkeypatch, {"fp32": 1, "int8": 0.5})
+    used = node.precisions(loaded(node.model, game=GAME), 4, search_seconds)
+    assert used == ["fp32", "fp32", chosen, chosen]
+
+
+def illegal(features):
+    return features[:, :84].reshape(-1, 2, 6, 7)[:, :, -1].any(axis=1)
+
+
+@pytest.mark.parametrize(
+    ("head", "error", "chosen"),
+    [
+        ("policy", lambda features: 0.14 * (-1) ** np.arange(7), "fp32"),
+        ("value", lambda features: 0.05, "fp32"),
+        ("policy", lambda features: 5, "int8"),
+        ("policy", lambda features: 5 * illegal(features), "int8"),
+    ],
+    ids=["small errors that change moves", "values", "all logits alike", "illegal moves"],
+)
+def test_auto_judges_weights_by_the_moves_that_they_choose(monkeypatch, head, error, chosen):
+    node = PretendNode(monkeypatch, {"fp32": 1, "int8": 0.1})
+    node.spoil = lambda outputs, features: outputs | {head: outputs[head] + np.float32(error(features))}
+    assert node.precisions(loaded(node.model, game=GAME), 3)[-1] == chosen
+
+
 @pytest.mark.parametrize(("has_bf16", "fallback"), [(False, "fp32"), (True, "bf16")])
-def test_auto_takes_the_faster_arithmetic_and_leaves_it_while_it_drifts(monkeypatch, has_bf16, fallback):
-    model, features = model_and_features()
-    exact, error, clock, built = Inference(model).outputs(features), 0.0, [0.0], set()
+def test_auto_checks_every_set_of_weights(monkeypatch, has_bf16, fallback):
+    node = PretendNode(monkeypatch, {"fp32": 3, "bf16": 1.5, "int8": 1}, has_bf16)
+    network, harmless = loaded(node.model, game=GAME), node.spoil
+    assert node.precisions(network, 3)[-1] == "int8"
+    assert "bf16" not in node.built  # which would load PyTorch
+    node.spoil = lambda outputs, _: outputs | {"policy": -outputs["policy"]}
+    assert node.precisions(network, 1) == [fallback]
+    node.spoil = harmless
+    assert node.precisions(network, 1) == ["int8"]
 
-    def pretend(_, precision, sample):
-        clock[0] += 0.01
-        built.add(precision)
 
-        def forward(_):
-            clock[0] += {"fp32": 3, "bf16": 2, "int8": 1}[precision]
-            return exact | {"policy": exact["policy"] + error * (precision == "int8")}
+@pytest.mark.parametrize("case", ["repeatable", "no game", "no moves"])
+def test_auto_is_fp32_where_it_cannot_measure(monkeypatch, case):
+    node = PretendNode(monkeypatch, {"fp32": 1, "int8": 0.1})
+    if case == "no moves":
+        node.model = model_of(untrained(GAME.spec, "value"))
+    network = loaded(node.model, game=None if case == "no game" else GAME, repeatable=case == "repeatable")
+    assert set(node.precisions(network, 4)) == {"fp32"}
 
-        return Inference(model, forward)
 
-    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(worker_network, "cpu_has_bf16", lambda: has_bf16)
-    monkeypatch.setattr(worker_network, "CHEAPEST_BF16", 0)
-    monkeypatch.setattr(WorkerNetwork, "_build", pretend)
-    network, used = loaded(model), []
-    for error in (0.0, 0.0, 1.0, 0.01):
-        assert error != 1 or "bf16" not in built  # which would load PyTorch
-        network.load(model.weights)
-        for _ in range(10):
-            network(features)
-        used.append(network.precision)
-    assert used == ["fp32", "int8", fallback, "int8"]
+def test_no_preset_forces_a_precision():
+    presets = list((Path(__file__).parents[3] / "cluster/presets").glob("*.yaml"))
+    assert presets
+    assert [preset.name for preset in presets if "precision" in preset.read_text()] == []
 
 
 @pytest.mark.parametrize("slots", [3, 100_000])
 def test_the_cache_answers_as_the_network_does_and_forgets_old_weights(slots):
     model, features = model_and_features()
     network = loaded(model, precision="fp32")
-    cache = PredictionCache(network, load_game("connect_four").spec, slots)
+    cache = PredictionCache(network, GAME.spec, slots)
     for batch in (features, features[::-1].copy()):
         for found, exact in zip(cache(batch), Inference(model)(batch), strict=True):
             np.testing.assert_allclose(found, exact, atol=1e-5)
@@ -124,19 +186,19 @@ def test_the_cache_answers_as_the_network_does_and_forgets_old_weights(slots):
 
 def test_auto_leaves_int8_when_rows_pass_the_range_that_it_was_fitted_to(monkeypatch):
     model, features = model_and_features(kind="mlp")
-    monkeypatch.setattr(WorkerNetwork, "_pays", lambda _, precision, features: precision == "int8")
-    network, used = loaded(model), []
-    for fitted_to in (features, features, np.zeros_like(features)):
+    monkeypatch.setattr(WorkerNetwork, "_is_much_faster", lambda _, precision, features: precision == "int8")
+    network, used = loaded(model, game=GAME), []
+    for fitted_to in (features, features, features, np.zeros_like(features)):
         network.load(model.weights)
         network(fitted_to)
         network(features)
         used.append(network.precision)
-    assert used == ["fp32", "int8", "fp32"]
+    assert used == ["fp32", "fp32", "int8", "fp32"]
 
 
 @pytest.mark.parametrize("spell_starts", [0, 0.0005, 0.001, 0.01])
 def test_a_slow_spell_of_the_node_does_not_change_the_timings(monkeypatch, spell_starts):
-    clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
+    clock = SimpleNamespace(now=0.0, process_time=lambda: clock.now)
     monkeypatch.setattr("selfplay.networks.runtimes.timing.time", clock)
 
     def work(seconds):

@@ -1,0 +1,52 @@
+"""When `auto` may leave fp32. Less precision costs some strength, so it must buy many more games."""
+
+import numpy as np
+
+from selfplay.acting.openings import start_games
+from selfplay.games.base import Game, Observation
+from selfplay.masks import masked_hardmax, masked_softmax
+from selfplay.networks.definition import Arrays
+from selfplay.networks.model import Architecture
+
+# Of the whole of self-play: search, rules, and loading and checking weights.
+LEAST_SPEEDUP = 1.3
+MOST_CHANGED_MOVES = 0.02
+# Root mean square. Values lie in [-1, 1], and search chooses by them.
+MOST_VALUE_ERROR = 0.02
+CHECKED_POSITIONS = 128
+_GAMES_AT_ONCE, _MOST_MOVES = 16, 60
+
+
+def can_be_checked(architecture: Architecture) -> bool:
+    """A network of afterstates has no moves to compare, and a learned model's errors add up along a search."""
+    return bool(architecture.policies and architecture.definition.scores_head and not architecture.step)
+
+
+def check_positions(game: Game) -> Observation:
+    """From random play, so none is among those that calibrate int8."""
+    states, slots, rng = game.states(_GAMES_AT_ONCE), np.arange(_GAMES_AT_ONCE), np.random.default_rng(0)
+    parts = []
+    for _ in range(CHECKED_POSITIONS // _GAMES_AT_ONCE):
+        start_games(states, slots, min(game.spec.max_length, _MOST_MOVES), rng)
+        parts.append(states.observe(slots))
+    return Observation(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def differences(
+    architecture: Architecture, exact: Arrays, found: Arrays, mask: np.ndarray
+) -> tuple[float, float]:
+    """The share of moves that change (the total variation distance of the policies), and the values' error."""
+    choose = masked_hardmax if architecture.scores_are_values else masked_softmax
+    head, squash = (
+        architecture.definition.scores_head,
+        np.tanh if architecture.squashes_values else np.asarray,
+    )
+    assert head is not None
+    changed_moves = np.abs(choose(found[head], mask) - choose(exact[head], mask)).sum(axis=1).mean() / 2
+    errors = squash(found.get("value", 0)) - squash(exact.get("value", 0))
+    return float(changed_moves), float(np.sqrt(np.square(errors).mean()))
+
+
+def plays_alike(architecture: Architecture, exact: Arrays, found: Arrays, mask: np.ndarray) -> bool:
+    changed_moves, value_error = differences(architecture, exact, found, mask)
+    return changed_moves <= MOST_CHANGED_MOVES and value_error <= MOST_VALUE_ERROR
