@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
 
-from selfplay.cache import cached
+from selfplay.cache import cached, is_self_contained
 from selfplay.errors import InputError
 from selfplay.networks.definition import Definition
 from selfplay.networks.latent import step_definition
@@ -26,6 +26,15 @@ Sample = Callable[[], np.ndarray]
 
 _BAD_INPUT = 3
 _STEP_ROWS = 32
+_EXPORTING_CODE = (
+    "inputs.py",
+    "networks/definition.py",
+    "networks/latent.py",
+    "networks/model.py",
+    "networks/export/graph.py",
+    "networks/export/tracing.py",
+    "networks/modules/**/*.py",
+)
 _EXPORTS = TypeAdapter(list[Export])
 
 
@@ -36,6 +45,11 @@ class _Request(BaseModel):
 
 class _Network(NamedTuple):
     export: np.ndarray  # uint8: JSON
+
+
+class _WithoutDocstrings(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+        return None if isinstance(node.value, ast.Constant) else node
 
 
 def exports_of(
@@ -51,7 +65,7 @@ def exports_of(
     def export_of(index: int, definition: Definition) -> Export:
         if stored and (found := stored(definition)):
             return found
-        if not _is_self_contained(definition.source):
+        if not is_self_contained(definition.source or ""):
             return made()[index]
         entry = cached(
             _Network,
@@ -77,19 +91,11 @@ def architecture_of(
 
 @cache
 def _exporter_version() -> str:
-    code = b"".join(file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return version("torch") + hashlib.sha256(code).hexdigest()
-
-
-def _is_self_contained(source: str | None) -> bool:
-    """A cached export would miss a change to the user's other packages."""
-    try:
-        nodes = list(ast.walk(ast.parse(source or "")))
-    except (SyntaxError, ValueError):
-        return False
-    imported = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
-    imported += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    return {name.partition(".")[0] for name in imported} <= {"torch", "numpy", *sys.stdlib_module_names}
+    """Of the code that an export depends on, without its comments, docstrings and layout."""
+    package, digest = Path(__file__).parents[2], hashlib.sha256()
+    for file in sorted(file for pattern in _EXPORTING_CODE for file in package.glob(pattern)):
+        digest.update(ast.dump(_WithoutDocstrings().visit(ast.parse(file.read_bytes()))).encode())
+    return version("torch") + digest.hexdigest()
 
 
 def _export(definitions: Sequence[Definition], sample: np.ndarray | None) -> list[Export]:
