@@ -10,9 +10,11 @@ import secrets
 import socket
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
+from cluster.ray.deadlines import START_SECONDS, disconnect, within
 from cluster.ray.settings import LOOPBACK_ONLY, ONE_THREAD
 from selfplay.errors import InputError
 
@@ -56,6 +58,7 @@ def ray_session(
 ) -> Iterator[Callable[[], str | None]]:
     """With no address, on a Ray of its own. Yields a function that says if that Ray has died, and how."""
     os.environ.update(RAY_ENABLE_UV_RUN_RUNTIME_ENV="0", RAY_COLOR_PREFIX="0")
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # or a late call would start a Ray with none of our settings
     if address is None:
         os.environ.update(LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))
         from cluster.ray.embedded import embedded_ray
@@ -64,16 +67,14 @@ def ray_session(
             yield fault
         return
     os.environ.update(RAY_NUM_REDIS_GET_RETRIES="2", RAY_py_gcs_connect_timeout_s=str(_CONNECT_SECONDS))
-    import ray
-
     try:
         # Ray puts the current folder first on every actor's import path, where a user's own
         # evaluation.py would shadow ours.
         with tempfile.TemporaryDirectory(prefix="selfplay-ray-") as empty, contextlib.chdir(empty):
-            _attach(address)
+            within(START_SECONDS, partial(_attach, address))
         yield lambda: None
     finally:
-        ray.shutdown()
+        disconnect()
 
 
 def _attach(address: str) -> None:

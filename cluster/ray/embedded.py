@@ -21,6 +21,7 @@ from ray._private.parameter import RayParams
 
 from cluster.errors import RunFailed
 from cluster.ray import janitor
+from cluster.ray.deadlines import START_SECONDS, Unanswered, disconnect, within
 from cluster.ray.settings import BOOTSTRAP_FILE, LEAN_PROCESSES, ONE_THREAD
 from cluster.training.terminal import STOP_SIGNALS
 
@@ -45,7 +46,9 @@ def embedded_ray(log: Callable[[str], None]) -> Iterator[Callable[[], str | None
             try:
                 head = _start(folder)
             except Exception as error:  # on a busy machine, Ray's processes time out on each other
-                ray.shutdown()
+                disconnect()
+                if isinstance(error, Unanswered):  # that start still holds Ray's lock
+                    raise
                 if not tries_left:
                     raise RunFailed(
                         f"Ray did not start in {STARTS_TRIED} tries. {error}{_last_words(folder, 'raylet')}"
@@ -55,7 +58,7 @@ def embedded_ray(log: Callable[[str], None]) -> Iterator[Callable[[], str | None
             try:
                 yield partial(_fault, head, folder)
             finally:
-                ray.shutdown()
+                disconnect()
             return
 
 
@@ -92,12 +95,18 @@ def _start(folder: Path) -> Node:
         "SPT_NOENV": "1",  # or a process's title overwrites the environment that the janitor reads
         janitor.MARKER: str(folder),
     }
+    # With Ray's reaper, its processes would die with the thread that starts them. The janitor ends them instead.
+    start_head = partial(
+        _Head, settings, head=True, shutdown_at_exit=False, spawn_reaper=False, ray_init_cluster=True
+    )
     # Ray puts the current folder first on every actor's import path, where a user's own evaluation.py
     # would shadow ours.
     with contextlib.chdir(folder):
         with _environment(inherited), _signals_blocked():
-            head = _Head(settings, head=True, shutdown_at_exit=False, ray_init_cluster=True)
-        ray.init(head.address, logging_level=logging.ERROR, _temp_dir=str(folder))
+            head = within(START_SECONDS, start_head)
+        within(
+            START_SECONDS, partial(ray.init, head.address, logging_level=logging.ERROR, _temp_dir=str(folder))
+        )
     return head
 
 

@@ -4,12 +4,15 @@ PyTorch's TCP store would listen on every interface, for anyone.
 """
 
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import ray
 from ray.experimental import internal_kv
 from torch import distributed
 
+from cluster.ray.deadlines import START_SECONDS, within
 from learner.training.peers import Peers
 
 _NAMESPACE = "selfplay"
@@ -21,18 +24,22 @@ class _RayStore(distributed.Store):
         super().__init__()
         self._group = group
 
+    def _ask(self, operation: Callable[..., Any], key: str, *arguments: Any) -> Any:
+        return within(
+            START_SECONDS, partial(operation, f"{self._group}/{key}", *arguments, namespace=_NAMESPACE)
+        )
+
     def set(self, key: str, value: Any) -> None:
-        internal_kv._internal_kv_put(f"{self._group}/{key}", bytes(value), namespace=_NAMESPACE)
+        self._ask(internal_kv._internal_kv_put, key, bytes(value))
 
     def get(self, key: str) -> bytes:
-        while (value := internal_kv._internal_kv_get(f"{self._group}/{key}", namespace=_NAMESPACE)) is None:
+        """If that peer never comes, the coordinator replaces all the learners."""
+        while (value := self._ask(internal_kv._internal_kv_get, key)) is None:
             time.sleep(_POLLING_SECONDS)
         return value
 
     def check(self, keys: list[str]) -> bool:
-        return all(
-            internal_kv._internal_kv_exists(f"{self._group}/{key}", namespace=_NAMESPACE) for key in keys
-        )
+        return all(self._ask(internal_kv._internal_kv_exists, key) for key in keys)
 
     def wait(self, keys: list[str], timeout: Any = None) -> None:
         for key in keys:

@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import ray
 from ray._private.state import actors, available_resources_per_node, state
@@ -18,21 +19,70 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cluster.errors import RunFailed
 from cluster.ray.actors import ACTORS, CALLS_AT_ONCE, ends_the_run, kill_process
+from cluster.ray.deadlines import Unanswered, within
+from cluster.ray.nodes import WORKERS_LABEL, node_of
+from cluster.runs.reader import Run
 from cluster.runs.status import Process, Role
 from cluster.training.actors.messages import ActorError, Location
 from cluster.training.coordination.failures import ActorFailure
-from cluster.training.coordination.placement import WORKERS_LABEL, Node, Resources
+from cluster.training.coordination.placement import Node, Resources
+from cluster.training.journal import Journal
 from learner.errors import PeerLost
+
+T = TypeVar("T")
+
+_NOTICEABLE_SECONDS = 3
+_LEAST_PATIENCE_SECONDS = 15  # giving up on Ray ends the run, where giving up on an actor only replaces it
+
+
+def live_nodes() -> list[Node]:
+    alive = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
+    if ray.get_runtime_context().get_node_id() not in alive:
+        raise RunFailed("Ray has lost the coordinator's own node, so no actor can be started.")
+    free = available_resources_per_node()  # leaves out a node that has not reported yet
+    draining = state.get_draining_nodes()
+    nodes = [node_of(name, node["Resources"], node["Labels"]) for name, node in alive.items()]
+    return [replace(node, free=free.get(node.id, node.free), draining=node.id in draining) for node in nodes]
 
 
 class RayRuntime:
     """`fault` says what has gone wrong with an embedded Ray's own processes, if anything has."""
 
-    def __init__(self, run_name: str, fault: Callable[[], str | None]) -> None:
-        self.fault = fault
+    def __init__(self, run: Run, journal: Journal, fault: Callable[[], str | None]) -> None:
         self.answered = threading.Event()
-        self._tags = {"run": run_name}
+        self._journal, self._fault = journal, fault
+        self._patience = max(run.job()["recovery"]["frozen_seconds"], _LEAST_PATIENCE_SECONDS)
+        self._abandoned_a_call = False
+        self._tags = {"run": run.name}
         self._gauges: dict[str, Gauge] = {}
+
+    @property
+    def is_down(self) -> bool:
+        """The run is ending. Actors can still be called for a last checkpoint, but not through the GCS."""
+        return self._abandoned_a_call or bool(self._fault())
+
+    def ask(self, call: Callable[[], T]) -> T:
+        """Every call to Ray goes through here, and has a deadline."""
+        try:
+            return within(self._patience, call, self._on_silence)
+        except (Unanswered, KeyboardInterrupt):
+            self._abandoned_a_call = True
+            raise
+
+    def _on_silence(self, seconds: int) -> None:
+        self._check_processes()
+        if seconds >= _NOTICEABLE_SECONDS:
+            unknown = dict.fromkeys(["games_per_second", "steps_per_second", "moves_per_second"], 0.0)
+            waiting = [f"Ray has not answered for {seconds} s"]
+            self._journal.update(waiting=waiting, seconds_left=None, bottleneck=None, **unknown)
+        if seconds == _NOTICEABLE_SECONDS:
+            self._journal.log(
+                "waiting", f"Ray is not answering. The run fails after {self._patience:g} s of that."
+            )
+
+    def _check_processes(self) -> None:
+        if fault := self._fault():
+            raise RunFailed(fault)
 
     def now(self) -> float:
         return time.monotonic()
@@ -40,31 +90,25 @@ class RayRuntime:
     def wait(self, seconds: float) -> None:
         self.answered.wait(seconds)
         self.answered.clear()
-        if fault := self.fault():
-            raise RunFailed(fault)
+        self._check_processes()
 
     def nodes(self) -> list[Node]:
-        alive = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
-        if ray.get_runtime_context().get_node_id() not in alive:
-            raise RunFailed("Ray has lost the coordinator's own node, so no actor can be started.")
-        free = available_resources_per_node()  # leaves out a node that has not reported yet
-        draining = self.draining_nodes()
-        nodes = [Node.of_ray(name, node["Resources"], node["Labels"]) for name, node in alive.items()]
-        return [
-            replace(node, free=free.get(node.id, node.free), draining=node.id in draining) for node in nodes
-        ]
+        return self.ask(live_nodes)
 
     def draining_nodes(self) -> set[str]:
-        return set(state.get_draining_nodes())
+        return set() if self.is_down else set(self.ask(state.get_draining_nodes))
 
     def launch(self, role: Role, request: Resources, node: Node | None) -> _RayActor:
-        options = _ray_options(request, node)
+        options = _ray_options(request, node) | {"max_concurrency": CALLS_AT_ONCE[role]}
         if role == "worker" and node is None and "GPU" not in request:
             options["label_selector"] = {WORKERS_LABEL: "!no"}
-        return _RayActor(self, ACTORS[role].options(max_concurrency=CALLS_AT_ONCE[role], **options).remote())
+        return _RayActor(self, self.ask(ACTORS[role].options(**options).remote))
 
     def set_gauges(self, values: Mapping[str, float]) -> None:
         """Prometheus sees each as `ray_selfplay_NAME`, labelled with the run."""
+        self.ask(partial(self._set_gauges, values))
+
+    def _set_gauges(self, values: Mapping[str, float]) -> None:
         for name, value in values.items():
             if name not in self._gauges:
                 self._gauges[name] = Gauge(f"selfplay_{name}", name.replace("_", " "), tag_keys=("run",))
@@ -89,27 +133,29 @@ class _RayActor:
                 answer.set_result(call.result())
             self._runtime.answered.set()
 
-        getattr(self.handle, method).remote(*arguments).future().add_done_callback(pass_on)
+        call = self._runtime.ask(lambda: getattr(self.handle, method).remote(*arguments).future())
+        call.add_done_callback(pass_on)
         return answer
 
     def node(self) -> str | None:
-        record = actors(self.handle._actor_id.hex())
+        record = self._runtime.ask(partial(actors, self.handle._actor_id.hex()))
         return record["Address"]["NodeID"] if record.get("Pid") else None
 
     def kill(self, unresponsive: bool) -> None:
         """Ray asks the process to end itself, which a frozen one cannot do, so that gets SIGKILL too."""
-        if self._runtime.fault():
-            return  # Ray would wait for its dead processes, and the rest end with the session
-        ray.kill(self.handle)
+        runtime = self._runtime
+        if not runtime.is_down:
+            runtime.ask(partial(ray.kill, self.handle))
         if self._location is None:
             return
         live, machine, created = self._location
         if machine == Process.current().machine:
-            kill_process(live.pid, created, unresponsive)
-        elif unresponsive:
+            kill_process(live.pid, created, unresponsive or runtime.is_down)
+        elif unresponsive and not runtime.is_down:
             there = NodeAffinitySchedulingStrategy(live.node, soft=False)
             task = ray.remote(kill_process).options(num_cpus=0, max_retries=0, scheduling_strategy=there)
-            task.remote(live.pid, created, True).future()  # takes the error, if the node is gone
+            # The future takes the error, if the node is gone.
+            runtime.ask(lambda: task.remote(live.pid, created, True).future())
 
 
 def _ray_options(request: Resources, node: Node | None) -> dict[str, Any]:

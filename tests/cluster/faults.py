@@ -43,9 +43,10 @@ class Sandbox:
                     found.append(process)
         return found
 
-    def kill_raylet(self):
-        (raylet,) = (process for process in self.processes() if _name(process) == "raylet")
-        raylet.kill()
+    def find(self, name):
+        """One of Ray's own processes: `raylet` or `gcs_server`."""
+        (found,) = (process for process in self.processes() if _name(process) == name)
+        return found
 
     def leftovers(self):
         # A `LocalCluster`'s head is killed, and its Ray dashboard then leaves a folder of `multiprocessing`.

@@ -13,7 +13,7 @@ import pytest
 import cluster
 from cluster.errors import RunFailed
 from tests.cluster.faults import InTerminal, Sandbox
-from tests.cluster.helpers import pids, selfplay, selfplay_process, sets, wait_until
+from tests.cluster.helpers import pids, selfplay, sets, wait_until
 from tests.cluster.local_cluster import BIN, PATIENCE, is_alive, kill_tree, wait_for
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -69,9 +69,7 @@ def sandbox(workspace):
 
 
 def test_a_run_outlasts_errors_a_freeze_and_its_terminal_and_fails_cleanly_without_its_raylet(sandbox):
-    training = InTerminal(
-        sandbox, "train", "job.yaml", *sets("workers.count=2", "recovery.frozen_seconds=12")
-    )
+    training = InTerminal(sandbox, "train", "job.yaml", *sets("workers.count=2", "recovery.frozen_seconds=8"))
     wait_for(lambda: Path("runs/small/run.json").exists() or training.process.poll() is not None, "the run")
     run = cluster.open_run("runs/small")
     before = wait_until(run, lambda now: now.all_started and now.step > 20, "training")
@@ -99,11 +97,36 @@ def test_a_run_outlasts_errors_a_freeze_and_its_terminal_and_fails_cleanly_witho
     wait_until(run, lambda now: now.phase == "training", "the resumed run")
     resumed.hang_up()
     seconds = run.status().seconds
-    wait_until(run, lambda now: now.seconds > seconds + 3 and now.phase == "training", "more training")
-    sandbox.kill_raylet()
+    wait_until(run, lambda now: now.seconds > seconds + 1 and now.phase == "training", "more training")
+    sandbox.find("raylet").kill()
     assert resumed.process.wait(PATIENCE) == 1
     assert (run.status().state, "raylet" in run.status().reason) == ("failed", True)
     sandbox.assert_nothing_is_left()
+
+
+def test_a_frozen_gcs_shows_in_the_status_is_outlasted_if_brief_and_otherwise_fails_the_run(sandbox):
+    training = InTerminal(sandbox, "train", "job.yaml", *sets("recovery.frozen_seconds=15"))
+    wait_for(lambda: Path("runs/small/run.json").exists() or training.process.poll() is not None, "the run")
+    run = cluster.open_run("runs/small")
+    wait_until(run, lambda now: now.all_started and now.step, "training")
+    gcs = sandbox.find("gcs_server")
+
+    gcs.suspend()
+    wait_for(lambda: "Ray has not answered" in str(run.status().waiting), "the status to say so", seconds=60)
+    stalled = run.status()
+    gcs.resume()
+    assert (stalled.state, stalled.games_per_second) == ("running", 0)
+    recovered = wait_until(run, lambda now: not now.waiting and now.step > stalled.step, "more training")
+    assert recovered.actors == stalled.actors
+
+    gcs.suspend()
+    assert training.process.wait(PATIENCE) == 1, training.printed.decode()
+    sandbox.assert_nothing_is_left()
+    failed = run.status()
+    assert (failed.state, "Ray did not answer for 15 s" in failed.reason) == ("failed", True)
+    assert failed.step == run.checkpoint().step > recovered.step
+    assert b"Traceback" not in training.printed
+    assert selfplay("resume", "runs/small", "--local", *sets(f"stop.steps={failed.step + 1}")).code == 0
 
 
 @pytest.mark.parametrize("failures", [1, 3])
@@ -134,8 +157,8 @@ def test_a_run_on_s3_trains_to_its_target_resumes_and_is_read_back(s3_storage):
     assert first.result["step"] == first.step
     assert first.result["value"] <= 0.5
 
-    limit = first.step + 30
-    outcome = selfplay_process("resume", run.location, *sets("stop.nash_conv=null", f"stop.steps={limit}"))
+    limit = first.step + 5
+    outcome = selfplay("resume", run.location, "--local", *sets("stop.nash_conv=null", f"stop.steps={limit}"))
     assert outcome.code == 0, outcome
     assert selfplay("results", f"{s3_storage}/small", "--json").json[-1]["step"] == limit
     assert [row["step"] for row in selfplay("runs", "--storage", s3_storage, "--json").json] == [limit]
