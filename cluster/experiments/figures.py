@@ -1,6 +1,7 @@
 """A figure and a table of several runs, with seeds joined."""
 
 import statistics
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -26,6 +27,9 @@ def runs_named(targets: Iterable[str]) -> list[Run]:
     for target in targets:
         folder = Folder.open(target)
         found = Catalog(folder.parent.location).read_each(lambda run: run)
+        for run in found:
+            if isinstance(run, Damaged):  # its sweep is unknown
+                print(f"Note: {run.name} is left out: {run.reason}", file=sys.stderr)
         readable = [run for run in found if not isinstance(run, Damaged)]
         members = [run for run in readable if run.record.sweep and run.record.sweep.name == folder.name]
         if not members and not folder.exists(RECORD_FILE):

@@ -1,23 +1,23 @@
 """Handing a run to a cluster through the Ray Jobs API."""
 
+import contextlib
 import logging
 import os
 import shlex
 import sys
 import time
 import uuid
-from concurrent.futures import Future
-from threading import Thread
 
+from cluster.errors import RunFailed
 from cluster.ray import driver
 from cluster.ray.connection import TOKEN_ADVICE, check_reachable, project_code
+from cluster.ray.nodes import node_of
 from cluster.runs.control import RunLease, write_status
 from cluster.runs.reader import Run
 from cluster.runs.status import Status
 from cluster.training.coordination.placement import Node
 from selfplay.errors import InputError
 
-_ANSWER_SECONDS = 15
 _WATCH_SECONDS = 25.0
 _START_SECONDS = 300.0  # before a job that never started shows as lost
 _STOP_SECONDS = 120  # for a last checkpoint after `ray job stop`
@@ -28,25 +28,16 @@ class JobsApi:
         """Refuses an address that does not answer, or that does not take our token."""
         address = address if "://" in address else f"http://{address}"
         check_reachable(address)
-        self._address = address
         for overriding in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
             os.environ.pop(overriding, None)
         from ray.exceptions import AuthenticationError
-        from ray.job_submission import JobSubmissionClient
+
+        from cluster.ray.jobs_client import PatientClient
 
         logging.getLogger("ray").setLevel(logging.ERROR)
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
-        connected: Future[JobSubmissionClient] = Future()
-
-        def connect() -> None:
-            try:
-                connected.set_result(JobSubmissionClient(address))
-            except Exception as error:
-                connected.set_exception(error)
-
-        Thread(target=connect, daemon=True).start()  # the client has no time limit of its own
         try:
-            self._client = connected.result(_ANSWER_SECONDS)
+            self._client = PatientClient(address)
         except AuthenticationError:
             raise InputError(f"{address} refused us: the token is missing or wrong. {TOKEN_ADVICE}") from None
         except (OSError, RuntimeError, ValueError, KeyError):
@@ -54,20 +45,21 @@ class JobsApi:
 
     def nodes(self) -> list[Node]:
         """With what they have, and not what is free."""
-        from ray.util.state import list_nodes
-
-        alive = list_nodes(self._address, [("state", "=", "ALIVE")], limit=10_000)
-        return [Node.of_ray(node.node_id, node.resources_total, node.labels) for node in alive]
+        try:
+            alive = self._client.live_nodes()
+        except (OSError, RuntimeError) as error:
+            raise RunFailed(f"The cluster did not list its nodes: {error}") from None
+        return [node_of(node["node_id"], node["resources_total"], node["labels"]) for node in alive]
 
     def submit(self, lease: RunLease) -> Status:
         """Returns once the actors have proved that they see the storage, or after a short wait."""
-        run = lease.open()
+        run, job_id = lease.open(), f"selfplay-{uuid.uuid4().hex[:12]}"
         submitted = {"phase": "submitted", "coordinator": None, "lost_after": _START_SECONDS}
         write_status(run.folder, lease.attempt, run.status().model_copy(update=submitted))
         try:
-            job_id = self._client.submit_job(
+            self._client.submit_once(
+                job_id,
                 entrypoint=_entrypoint(lease),
-                submission_id=f"selfplay-{uuid.uuid4().hex[:12]}",
                 runtime_env=project_code() | {"env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS)}},
                 metadata={"run": run.name},
             )
@@ -75,19 +67,21 @@ class JobsApi:
             return _fail(run, lease, f"The cluster did not take the job: {error}", bad_input=False)
         deadline = time.monotonic() + _WATCH_SECONDS
         while True:
-            info, status = self._client.get_job_info(job_id), run.status()
-            if info.status.is_terminal() and status.state in ("running", "lost"):
-                lines = self._client.get_job_logs(job_id).strip().splitlines() or [info.message or ""]
-                bad_input = info.driver_exit_code == 2
-                return _fail(run, lease, "\n".join(lines[-1 if bad_input else -10 :]), bad_input)
+            ending, status = self._ending(job_id), run.status()
+            if ending and status.state in ("running", "lost"):
+                return _fail(run, lease, *ending)
             if status.state != "running" or status.all_started or time.monotonic() > deadline:
                 return status
             time.sleep(0.3)
 
-
-def jobs_api(address: str | None) -> JobsApi | None:
-    """Other addresses are attached to directly."""
-    return JobsApi(address) if address and "://" in address else None
+    def _ending(self, job_id: str) -> tuple[str, bool] | None:
+        """If the job is known to have ended: its last words, and whether its input was at fault."""
+        with contextlib.suppress(OSError, RuntimeError):  # the job does not need the Jobs API to go on
+            if (info := self._client.get_job_info(job_id)).status.is_terminal():
+                lines = self._client.get_job_logs(job_id).strip().splitlines() or [info.message or ""]
+                bad_input = info.driver_exit_code == 2
+                return "\n".join(lines[-1 if bad_input else -10 :]), bad_input
+        return None
 
 
 def _fail(run: Run, lease: RunLease, reason: str, bad_input: bool) -> Status:

@@ -22,6 +22,7 @@ from selfplay.cache import cache_folder
 BIN = Path(sys.executable).parent
 PATIENCE = 240
 STARTS_TRIED = 3
+TOKEN = secrets.token_hex(32)  # one for all of a process's clusters, since Ray's client reads it only once
 NOTICE_LOST_NODES_SOON = {
     "health_check_initial_delay_ms": 0,
     "health_check_period_ms": 500,
@@ -67,7 +68,7 @@ class LocalCluster:
         (self._home / BOOTSTRAP_FILE).write_text("{}")
         port, dashboard_port = free_port(), free_port()
         self.address, self.url = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard_port}"
-        self.token = secrets.token_hex(32)
+        self.token = TOKEN
         self.environment = LOOPBACK_ONLY | {
             "RAY_AUTH_TOKEN": self.token,
             "RAY_ADDRESS": self.address,

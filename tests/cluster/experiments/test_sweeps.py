@@ -1,17 +1,18 @@
 """From a sweep's file to its runs, its figure and its event files."""
 
 import csv
-import struct
+import os
 import subprocess
 from pathlib import Path
 
 import pytest
-from tensorboardX.proto.event_pb2 import Event
+from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
 
 import cluster
+from cluster.experiments.queue import sweep
 from cluster.experiments.sweep import read_sweep
 from tests.cluster.dashboard.stored import StoredRun, client
-from tests.cluster.helpers import assert_refused, selfplay, selfplay_process, sets
+from tests.cluster.helpers import assert_refused, selfplay, sets
 from tests.cluster.local_cluster import BIN, kill_tree, wait_for
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -56,13 +57,15 @@ def test_a_sweep_gives_runs_with_shared_points_a_figure_a_table_and_event_files(
 
     for _ in range(2):
         assert selfplay("tensorboard", "runs/pair").code == 0
-    (written,) = Path("tensorboard", NAMES[0]).iterdir()
-    data, points = written.read_bytes(), []
-    while data:  # a length, its checksum, the event, and its checksum
-        (size,) = struct.unpack_from("<Q", data)
-        event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
-        points += [(event.step, each.simple_value) for each in event.summary.value if "nash_conv" in each.tag]
-    assert points == [(row["step"], pytest.approx(row["value"])) for row in runs[0].headline_results()]
+    events = EventMultiplexer().AddRunsFromDirectory("tensorboard").Reload()
+    assert sorted(events.Runs()) == NAMES
+    for run in runs:
+        points = events.Scalars(run.name, f"results/nash_conv/{run.record.headline}")
+        assert [(point.step, point.value, point.wall_time - run.record.created) for point in points] == [
+            pytest.approx((row["step"], row["value"], row["seconds"]), abs=1e-5)
+            for row in run.headline_results()
+        ]
+        assert events.Scalars(run.name, "metrics/loss")
 
 
 def test_more_values_and_a_later_stop_go_on_and_another_experiment_is_refused():
@@ -89,7 +92,9 @@ def test_a_sweep_on_ray_that_is_killed_halfway_finishes_with_no_run_made_twice()
     created = [cluster.open_run(each).record.created for each in (first, second)]
     assert [cluster.open_run(each).status().state for each in (first, second)] == ["finished", "lost"]
 
-    assert set(states(selfplay_process("sweep", "pair.yaml", *settings, "--json")).values()) == {"finished"}
+    environment = dict(os.environ)
+    assert [row["state"] for row in sweep("pair.yaml", settings[1::2])] == ["finished"] * 2
+    assert os.environ == environment
     runs = [cluster.open_run(each) for each in sorted(Path("runs").iterdir())]
     assert [(run.record.created, run.attempt()) for run in runs] == list(zip(created, (1, 2), strict=True))
     for run in runs:
@@ -127,6 +132,15 @@ def test_values_are_read_as_they_would_be_at_their_key():
     found = [each.member.settings for each in read_sweep("pair.yaml")]
     assert found == [{"game": "gym:CartPole-v1", "network.args.Size": each} for each in ("Big", 0.001, True)]
     assert_refused(selfplay("train", "pair.yaml"), "selfplay sweep")
+
+
+def test_a_run_that_cannot_be_read_is_named_since_it_may_be_one_of_the_seeds():
+    StoredRun("runs", "sound").train(1.0)
+    StoredRun("runs", "broken").train(0.5)
+    for record in Path("runs/broken").glob("run*.json"):
+        record.write_text("{")
+    outcome = selfplay("plot", "runs/sound")
+    assert (outcome.code, "broken is left out" in outcome.err) == (0, True)
 
 
 def test_names_stay_text_in_a_figure_and_a_spreadsheet():
