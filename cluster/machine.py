@@ -12,6 +12,7 @@ from cluster.jobs.job import Job
 from cluster.jobs.loading import LoadedJob
 from cluster.training.coordination.placement import Node, actor_counts, refuse_what_cannot_fit, request_for
 from cluster.wording import counted
+from learner.memory import learner_bytes, worker_bytes
 from selfplay.errors import InputError
 
 # A container's share, in cgroup v2 and v1.
@@ -48,9 +49,8 @@ def _count_gpus() -> int:
 
 def _estimates(loaded: LoadedJob) -> tuple[int, int]:
     """For all learners, and for one worker."""
-    learners = loaded.job.learner.count
-    learner = loaded.algorithm.shard(learners).learner_bytes()
-    return learners * learner, loaded.algorithm.worker_bytes(loaded.job.workers)
+    learners, algorithm = loaded.job.learner.count, loaded.algorithm
+    return learners * learner_bytes(algorithm, learners), worker_bytes(algorithm, loaded.job.workers)
 
 
 def needed_bytes(loaded: LoadedJob) -> int:

@@ -1,10 +1,8 @@
 """`selfplay sweep`, `plot` and `tensorboard`."""
 
 import contextlib
-import sys
 import time
 from collections import Counter
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -42,19 +40,14 @@ def sweep(
     as_json: JsonOption = False,
 ) -> None:
     """Train every combination of the job's sweep. Run it again to go on with what is unfinished."""
-    from cluster.experiments.places import open_place
     from cluster.experiments.queue import checked_entries, run_queue
     from cluster.experiments.sweep import read_sweep
     from cluster.training.terminal import StopSignals, survive_closed_output
 
     survive_closed_output()
     entries = checked_entries(read_sweep(job, settings), address, local)
-    say = partial(print, file=sys.stderr, flush=True)
-    left = sum(entry.state != "finished" for entry in entries)
-    say(f"{wording.counted(len(entries), 'run')}, of which {left} still to train.")
-    if left:
-        with StopSignals() as signals, open_place(address, local, signals) as place:
-            run_queue(entries, place, parallel, say, signals.received)
+    with StopSignals() as signals:
+        run_queue(entries, address, local, parallel, signals, leave_submitted=True)
     states = Counter(entry.state for entry in entries)
     if as_json:
         print_json([entry.row() for entry in entries])
@@ -114,7 +107,7 @@ def tensorboard(
     logdir: Annotated[Path, typer.Option(help="Each run gets a folder in this one.")] = Path("tensorboard"),
     follow: Annotated[bool, typer.Option("--follow", help="Keep adding points until the runs end.")] = False,
 ) -> None:
-    """Write runs' metrics and results as TensorBoard's event files, which W&B reads too."""
+    """Write runs' metrics and results as TensorBoard's event files."""
     from cluster.experiments.event_files import EventFile
     from cluster.experiments.figures import runs_named
 

@@ -2,26 +2,30 @@
 
 import contextlib
 import json
+import os
+import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from cluster import machine, operations
 from cluster.errors import RunFailed
-from cluster.experiments.places import Place
-from cluster.experiments.sweep import Combination
+from cluster.experiments.sweep import Combination, read_sweep
 from cluster.jobs.changes import differences, refuse_others
 from cluster.jobs.job import Job
 from cluster.jobs.loading import LoadedJob
-from cluster.runs.control import RunLease
+from cluster.places import Place, place_at
+from cluster.runs.control import RunLease, request_stop
 from cluster.runs.reader import RECORD_FILE, Run
-from cluster.storage import Folder
-from cluster.wording import figure
+from cluster.storage import Folder, patiently
+from cluster.training.terminal import StopSignals
+from cluster.wording import counted, figure
 from selfplay.errors import InputError
 
 # Other changes would make it another experiment under the same name.
 _MAY_CHANGE = ("stop", "workers", "learner", "inference", "checkpoints", "recovery")
 _POLL_SECONDS = 0.5
+STORAGE_PATIENCE = 60.0  # longer than a run's, so that the sweep is there to go on with the next
 
 
 @dataclass
@@ -32,6 +36,7 @@ class Entry:
     memory_bytes: int
     state: str = "queued"
     reason: str | None = None
+    started_here: bool = False
 
     def row(self) -> dict[str, str | None]:
         return {
@@ -42,13 +47,37 @@ class Entry:
         }
 
 
+def sweep(
+    job: str | os.PathLike[str],
+    settings: Iterable[str] = (),
+    address: str | None = None,
+    local: bool = False,
+    *,
+    parallel: int | None = None,
+) -> list[dict[str, str | None]]:
+    """Train what is unfinished of the job's `sweep`. Returns each run's `name`, `run`, `state` and `reason`.
+
+    A run that fails is a row like any other. Ctrl-C and SIGTERM stop the runs under way, and are then raised.
+    """
+    if parallel is not None and parallel < 1:
+        raise InputError(f"parallel must be at least 1, not {parallel}.")
+    entries = checked_entries(read_sweep(job, settings), address, local)
+    with StopSignals() as signals:
+        run_queue(entries, address, local, parallel, signals, leave_submitted=False)
+    signals.raise_received()
+    return [entry.row() for entry in entries]
+
+
 def checked_entries(combinations: list[Combination], address: str | None, local: bool) -> list[Entry]:
     """Raises for the first that cannot run, before anything is written."""
     runs_on, entries, checked = operations.choose_place(address, local), [], set()
     for combination in combinations:
         loaded = combination.load()
         job, folder = loaded.job, Folder.open(loaded.job.storage) / loaded.job.name
-        entries.append(entry := Entry(combination, job, folder, machine.needed_bytes(loaded)))
+        entry = Entry(
+            combination, job, replace(folder, patience=STORAGE_PATIENCE), machine.needed_bytes(loaded)
+        )
+        entries.append(entry)
         try:
             if (alike := job.model_dump_json(exclude={"name", "seed"})) not in checked:
                 checked.add(alike)
@@ -77,21 +106,33 @@ def _what_is_left(loaded: LoadedJob, run: Run) -> tuple[Job, str]:
 
 def run_queue(
     entries: list[Entry],
-    place: Place,
+    address: str | None,
+    local: bool,
     most: int | None,
-    say: Callable[[str], None],
-    stopping: Callable[[], bool],
+    signals: StopSignals,
+    leave_submitted: bool,
 ) -> None:
-    """Returns when none is queued or running. Once `stopping`, no more are started."""
-    while True:
-        running = [entry for entry in entries if entry.state == "running" and _follow(entry, say)]
-        waiting = None if stopping() else next((entry for entry in entries if entry.state == "queued"), None)
-        if waiting and len(running) < (most or len(entries)) and _has_room(place, waiting, running, most):
-            _start(waiting, place, say)
-        elif not running or (stopping() and not place.ends_with_the_command):
-            return
-        else:
-            time.sleep(_POLL_SECONDS)
+    """Returns when none is queued or running, or after a signal, once those that it started have stopped."""
+    left = sum(entry.state != "finished" for entry in entries)
+    _say(f"{counted(len(entries), 'run')}, of which {left} still to train.")
+    if not left:
+        return
+    with patiently(STORAGE_PATIENCE), place_at(address, local, signals).for_many_runs() as place:
+        while not signals.received():
+            running = [entry for entry in entries if entry.state == "running" and _follow(entry)]
+            waiting = next((entry for entry in entries if entry.state == "queued"), None)
+            if waiting and len(running) < (most or len(entries)) and _has_room(place, waiting, running, most):
+                _start(waiting, place)
+            elif running:
+                time.sleep(_POLL_SECONDS)
+            else:
+                return
+        if place.ends_with_the_command or not leave_submitted:
+            _stop([entry for entry in entries if entry.started_here and entry.state == "running"])
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
 
 
 def _has_room(place: Place, entry: Entry, running: list[Entry], most: int | None) -> bool:
@@ -101,17 +142,28 @@ def _has_room(place: Place, entry: Entry, running: list[Entry], most: int | None
         return False
     together = [*running, entry]
     needed = sum(each.memory_bytes for each in together)
-    return not running or bool(most) or place.fits([each.job for each in together], needed)
+    try:
+        return not running or bool(most) or place.fits([each.job for each in together], needed)
+    except RunFailed as error:  # the runs under way may be doing well
+        _say(str(error))
+        return False
 
 
-def _start(entry: Entry, place: Place, say: Callable[[str], None]) -> None:
-    say(f"{entry.job.name}: starting.")
-    entry.state = "running"
+def _start(entry: Entry, place: Place) -> None:
+    _say(f"{entry.job.name}: starting.")
+    entry.state, entry.started_here = "running", True
     try:
         place.start(_claim(entry, place))
     except (InputError, RunFailed, OSError) as error:
         entry.state, entry.reason = "failed", str(error)
-        say(f"{entry.job.name}: failed. {error}")
+        _say(f"{entry.job.name}: failed. {error}")
+
+
+def _stop(entries: list[Entry]) -> None:
+    for entry in filter(_follow, entries):
+        request_stop(Run(entry.folder))
+    while [entry for entry in entries if entry.state == "running" and _follow(entry)]:
+        time.sleep(_POLL_SECONDS)
 
 
 def _claim(entry: Entry, place: Place) -> RunLease:
@@ -123,7 +175,7 @@ def _claim(entry: Entry, place: Place) -> RunLease:
     return operations.reopen(run, settings, place.address, place.runs_on == "local")
 
 
-def _follow(entry: Entry, say: Callable[[str], None]) -> bool:
+def _follow(entry: Entry) -> bool:
     """Whether it is still running."""
     entry.state, entry.reason, result = "failed", "It was moved or deleted.", ""
     with contextlib.suppress(FileNotFoundError):
@@ -131,5 +183,7 @@ def _follow(entry: Entry, say: Callable[[str], None]) -> bool:
         entry.state, entry.reason = status.state, status.reason
         result = f" {figure(status.result)} at step {status.step:,}." if status.result else ""
     if entry.state != "running":
-        say(f"{entry.job.name}: {entry.state}. {entry.reason}{result}")
+        _say(f"{entry.job.name}: {entry.state}. {entry.reason}{result}")
+    if entry.state == "lost" and not entry.started_here:  # it only seemed to be running, as after a lost head
+        entry.state = "queued"
     return entry.state == "running"
