@@ -10,7 +10,12 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --create-home selfplay
 
-COPY . /src
+# By name, because only BuildKit reads Dockerfile.dockerignore, and k8s/ holds your tokens and keys.
+COPY README.md constraints.txt pyproject.toml /src/
+COPY cluster /src/cluster
+COPY evaluation /src/evaluation
+COPY learner /src/learner
+COPY selfplay /src/selfplay
 RUN pip install --no-cache-dir --constraint /src/constraints.txt /src && rm -rf /src
 
 USER 1000:1000

@@ -23,6 +23,8 @@ spec:
       num-cpus: "0" # coordinators run here, but no worker, learner or evaluator
     template:
       spec:
+        # Ray drains a node for 30 s, while a learner there saves, and only then begins to shut down.
+        terminationGracePeriodSeconds: &grace 90
         securityContext: &pod-security
           runAsNonRoot: true
           runAsUser: 1000
@@ -52,6 +54,7 @@ spec:
       rayStartParams: {}
       template:
         spec:
+          terminationGracePeriodSeconds: *grace
           securityContext: *pod-security
           containers:
             - name: ray
@@ -72,6 +75,7 @@ spec:
       rayStartParams: {}
       template:
         spec:
+          terminationGracePeriodSeconds: *grace
           securityContext: *pod-security
           tolerations:
             - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

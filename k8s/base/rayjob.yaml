@@ -7,14 +7,19 @@ metadata:
 spec:
   clusterSelector:
     ray.io/cluster: selfplay
+  # After a lost head, KubeRay runs this again. `sweep` then resumes the run of this name, where `train` would
+  # start another. A job that sweeps nothing is one run.
   entrypoint: >-
-    selfplay train connect_four-alphazero --address auto
+    selfplay sweep connect_four-alphazero --address auto
+    --set name=connect-four
     --set storage=$SELFPLAY_STORAGE
     --set learner.device=$SELFPLAY_LEARNER_DEVICE
     --set workers.count=16
   runtimeEnvYAML: |
     env_vars:
       RAY_JOB_STOP_WAIT_TIME_S: "60"  # time for a last checkpoint when the job is stopped
+  submitterConfig:
+    backoffLimit: 20 # the submitter fails for as long as the head is away
   submitterPodTemplate:
     spec:
       restartPolicy: Never
