@@ -3,10 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from cluster import clashes  # noqa: F401 (first, since a user's file may hide `selfplay`)
 from selfplay.errors import InputError
 
 if TYPE_CHECKING:
-    from cluster.operations import train
+    from cluster.launcher import train
     from cluster.runs.reader import Checkpoint, Run, open_checkpoint, open_run
 
 __all__ = ["Checkpoint", "InputError", "Run", "open_checkpoint", "open_run", "train"]
@@ -17,5 +18,5 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'cluster' has no attribute '{name}'")
     return getattr(
-        importlib.import_module("cluster.operations" if name == "train" else "cluster.runs.reader"), name
+        importlib.import_module("cluster.launcher" if name == "train" else "cluster.runs.reader"), name
     )

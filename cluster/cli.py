@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from cluster.commands.code import with_trust_option
 from cluster.errors import RunFailed
 from selfplay.errors import InputError
 
@@ -21,7 +22,13 @@ COMMAND_MODULES = [
     "watching",
     "using",
     "games",
+    "code",
 ]
+# Every other command takes --trust-game-code. The dashboard has its own, which is not remembered.
+WITHOUT_TRUST_OPTION = {
+    *("presets", "schema", "games", "runs", "status", "results", "logs", "stop"),
+    *("plot", "tensorboard", "query", "code", "dashboard"),
+}
 
 
 def build_app() -> typer.Typer:
@@ -33,7 +40,9 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     for module in COMMAND_MODULES:
-        app.add_typer(importlib.import_module(f"cluster.commands.{module}").commands)
+        for command in importlib.import_module(f"cluster.commands.{module}").commands.registered_commands:
+            name, function = command.name or command.callback.__name__, command.callback
+            app.command(name)(function if name in WITHOUT_TRUST_OPTION else with_trust_option(function))
     return app
 
 

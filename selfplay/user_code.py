@@ -2,20 +2,24 @@
 
 import contextlib
 import hashlib
+import inspect
 import linecache
 import re
 import sys
 import tokenize
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from selfplay.errors import InputError, did_you_mean
 
 FILE_NAME = re.compile(r"(?!gym:|pettingzoo:)\s*(?P<path>.+?\.py)(?::(?P<member>.*?))?\s*", re.IGNORECASE)
 
 FILE_SCHEMA = {"type": "string", "pattern": r"\.py:"}
+
+PACKAGES = ("cluster", "evaluation", "learner", "selfplay")
 
 # Where each text was read from, so that a debugger stops at the breakpoints set in that file.
 _PATHS: dict[str, str] = {}
@@ -44,21 +48,33 @@ def read_source(name: str, role: str) -> str | None:
 
 def load_class(name: str, source: str) -> tuple["UserFile", type]:
     """The class that `./file.py:Class` names, from the file's text."""
+    return _load(name, source, "class", "Class", inspect.isclass)
+
+
+def load_function(name: str, source: str) -> Callable[..., Any]:
+    return _load(name, source, "function", "function", callable)[1]
+
+
+def _load(
+    name: str, source: str, noun: str, example: str, suits: Callable[[Any], bool]
+) -> tuple["UserFile", Any]:
     parts = FILE_NAME.fullmatch(name)
     if not parts:
-        raise InputError(f"'{name}' is not of the form ./file.py:Class.")
+        raise InputError(f"'{name}' is not of the form ./file.py:{example}.")
     file = UserFile(parts["path"], source)
-    classes = {
+    members = {
         key: value
         for key, value in vars(file.module).items()
-        if isinstance(value, type) and value.__module__ == file.module.__name__
+        if suits(value) and getattr(value, "__module__", None) == file.module.__name__
     }
     wanted = parts["member"] or ""
-    if wanted not in classes:
-        problem = f"has no class '{wanted}'" if wanted else f"needs a class's name, as in ./{file.name}:Class"
-        hint = did_you_mean(wanted, classes) or f" It defines: {', '.join(classes) or 'no class'}."
+    if wanted not in members:
+        problem = (
+            f"has no {noun} '{wanted}'" if wanted else f"needs a {noun}'s name, as in ./{file.name}:{example}"
+        )
+        hint = did_you_mean(wanted, members) or f" It defines: {', '.join(members) or f'no {noun}'}."
         raise InputError(f"{file.name} {problem}.{hint}")
-    return file, classes[wanted]
+    return file, members[wanted]
 
 
 class UserFile:
@@ -87,7 +103,21 @@ class UserFile:
 
     def blame(self, error: BaseException) -> str:
         """The error, after the last of a user's lines that led to it."""
-        return f"{users_line(error) or self.name}: {type(error).__name__}: {error}"
+        return f"{users_line(error) or self.name}: {type(error).__name__}: {error}{_clash_in(error)}"
+
+
+def clash(name: str) -> str:
+    return f"{name} is one of selfplay's packages, so a module of yours cannot have that name. Rename yours."
+
+
+def _clash_in(error: BaseException) -> str:
+    """A hint, where the user's file may have meant a module of their own."""
+    name = (error.name or "").partition(".")[0] if isinstance(error, ImportError) else None
+    return (
+        f". {clash(name)}"
+        if name in PACKAGES and (Path(name).is_dir() or Path(f"{name}.py").exists())
+        else ""
+    )
 
 
 def users_line(error: BaseException) -> str | None:

@@ -18,6 +18,9 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON and nothing
 CheckpointOrGameArgument = Annotated[
     str, typer.Argument(metavar="CHECKPOINT|GAME", help="A checkpoint, or a game's name.")
 ]
+TrustOption = Annotated[
+    bool, typer.Option("--trust-game-code", help="Run code that a run stores, even if it is not yours.")
+]
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 AddressOption = Annotated[
     str | None,

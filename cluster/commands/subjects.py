@@ -9,15 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from cluster.jobs.stored import search_settings
+from cluster.runs.code.user_code import UserCode
 from cluster.runs.pool import Pool
 from cluster.runs.reader import Checkpoint, names_checkpoint, open_checkpoint
-from cluster.runs.tables import TableWriter
+from cluster.runs.results import ResultWriter
 from evaluation.exact.tree import GameTree
 from evaluation.exact.untrainable import load_any_game
 from evaluation.results import Result
 from evaluation.sampled.league import mixture
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Game
+from selfplay.games.environments.settings import is_environment
 from selfplay.policies.policy import Policy, UniformPolicy
 from selfplay.search import SearchPolicy, SearchSettings
 
@@ -31,10 +33,12 @@ class Subject:
 
     @classmethod
     def open(cls, reference: str) -> Subject:
-        if not names_checkpoint(reference):
-            return cls(load_any_game(reference), None)
-        checkpoint = open_checkpoint(reference)
-        return cls(checkpoint.run.game, checkpoint)
+        if names_checkpoint(reference):
+            checkpoint = open_checkpoint(reference)
+            return cls(checkpoint.run.game, checkpoint)
+        if is_environment(reference):  # its module may lie in the current folder
+            return cls(UserCode.of_game(reference).load_game(reference, strict=True), None)
+        return cls(load_any_game(reference), None)
 
     @property
     def default_kind(self) -> str:
@@ -87,14 +91,5 @@ class Subject:
         return f"{kind}, of {self.checkpoint.run.name}@{self.checkpoint.step}"
 
     def store(self, results: Iterable[Result]) -> None:
-        """Add to a checkpoint's results those that it does not have already."""
-        if self.checkpoint is None:
-            return
-        run, when = (
-            self.checkpoint.run,
-            self.checkpoint.manifest.model_dump(include={"step", "games", "seconds"}),
-        )
-        stored = run.results().to_pylist()
-        rows = [row for result in results if (row := when | result.as_row()) not in stored]
-        if rows:
-            TableWriter(run.folder, "results").append(rows)
+        if self.checkpoint:
+            ResultWriter(self.checkpoint.run).add(self.checkpoint.manifest, results)

@@ -120,11 +120,11 @@ def gtp(
     if simulations is None:
         simulations = GTP_SIMULATIONS * opened.model().architecture.can_search
 
-    def make_policy(with_komi: Game) -> Policy:
+    def make_policy(with_komi: Game, simulations: int) -> Policy:
         subject = Subject(with_komi, opened)
         return subject.policy("search" if simulations else subject.default_kind, simulations, seed)
 
-    server = GtpServer(game, make_policy, f"{run.name}@{opened.step}", seed)
+    server = GtpServer(game, make_policy, simulations, f"{run.name}@{opened.step}", seed)
     for answer in server.answers(line.decode(errors="replace") for line in sys.stdin.buffer):
         print(answer, end="", flush=True)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cluster.commands.options import JsonOption, StorageOption
+from cluster.commands.options import JsonOption, StorageOption, TrustOption
 from cluster.commands.output import print_json, print_table
 from selfplay.errors import InputError
 
@@ -22,13 +22,7 @@ def dashboard(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A name that it is reached by. Repeatable.")
     ] = None,
-    trust_game_code: Annotated[
-        bool,
-        typer.Option(
-            "--trust-game-code",
-            help="Run the games, networks and algorithms that runs store.",
-        ),
-    ] = False,
+    trust_game_code: TrustOption = False,
 ) -> None:
     """Watch, compare, query and play the runs in a storage, in a browser."""
     import uvicorn

@@ -4,27 +4,18 @@ import secrets
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager
 from typing import Generic, TypeVar
 
 from cluster.dashboard.games.play_session import DEFAULT_SIMULATIONS, PlaySession, can_search
 from cluster.dashboard.strategy import Strategy
+from cluster.runs.code import trust
+from cluster.runs.code.trust import Untrusted as Untrusted
 from cluster.runs.reader import Checkpoint, Run
 from selfplay.errors import InputError
-from selfplay.games.environments.settings import module_of
 from selfplay.policies.policy import NetworkPolicy
-from selfplay.user_code import FILE_NAME
 
 T = TypeVar("T")
-
-
-class Untrusted(InputError):
-    pass
-
-
-def needs_code(run: Run) -> bool:
-    """The name counts as well as the record: a game's name can point to a file or a module by itself."""
-    game = run.job()["game"]
-    return bool(run.record.code or FILE_NAME.fullmatch(game) or module_of(game) is not None)
 
 
 class _LruCache(OrderedDict[Hashable, T], Generic[T]):
@@ -54,11 +45,22 @@ class Models:
         self._sessions: _LruCache[PlaySession] = _LruCache(32)
 
     def may_load(self, run: Run) -> bool:
-        return self._trust_code or not needs_code(run)
+        try:
+            with self._trusting():
+                return run.code is not None
+        except Untrusted:
+            return False
+
+    def _trusting(self) -> AbstractContextManager[None]:
+        """Never remembered: whoever can write to the storage and open a page would choose what is."""
+        return trust.accepting(self._trust_code, remember=False)
 
     def policy(self, checkpoint: Checkpoint, kind: str | None = None) -> NetworkPolicy:
         self.check_trusted(checkpoint.run)
-        return self._policies.use((checkpoint.run, checkpoint.step, kind), lambda: checkpoint.policy(kind))
+        with self._trusting():
+            return self._policies.use(
+                (checkpoint.run, checkpoint.step, kind), lambda: checkpoint.policy(kind)
+            )
 
     def strategy(self, checkpoint: Checkpoint, kind: str | None) -> Strategy:
         policy = self.policy(checkpoint, kind)
@@ -81,11 +83,9 @@ class Models:
         return self._sessions.use(given, lambda: PlaySession(*given))
 
     def check_trusted(self, run: Run) -> None:
-        if not self.may_load(run):
-            raise Untrusted(
-                "This run's game, network or algorithm is Python code, which the dashboard does not run unasked. "
-                "If you trust everyone who can write to this storage, start it with --trust-game-code."
-            )
+        """Loads the run's game too, which pages may then use."""
+        with self._trusting():
+            _ = run.game
 
     def session(self, key: str) -> PlaySession:
         def expired() -> PlaySession:

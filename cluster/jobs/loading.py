@@ -20,6 +20,9 @@ from cluster.jobs.opponents import read_opponent
 from cluster.jobs.presets import preset_files
 from cluster.jobs.records import GivenRecords, gather_records
 from cluster.jobs.validation import validate, validate_environment, validate_own_algorithm
+from cluster.runs.code import trust
+from cluster.runs.code.environment_files import keep_data
+from cluster.runs.code.environment_trial import files_read
 from cluster.runs.code.user_code import UserCode
 from cluster.runs.reader import SweepMember, open_checkpoint
 from cluster.storage import absolute_location
@@ -35,6 +38,7 @@ from selfplay.errors import InputError, did_you_mean
 from selfplay.games import Backend, Game
 from selfplay.games.conformance import check_game
 from selfplay.games.custom.checks import advice, check_class
+from selfplay.games.environments.names import parse_name
 from selfplay.games.environments.settings import Calibration, is_environment
 from selfplay.policies.policy import UniformPolicy
 from selfplay.records.files import find_files
@@ -62,6 +66,15 @@ class LoadedJob:
     opponents: tuple[bytes, ...] = ()
     """Those of the league, as the run stores them."""
     sweep: SweepMember | None = None
+    data_note: str = ""
+
+    @property
+    def own_code(self) -> list[trust.Code]:
+        return self.code.parts(self.job.model_dump(mode="json")) + trust.engine(self.job.evaluator.engine)
+
+    def remember_code(self) -> None:
+        """From now on, this user's commands on this machine run it unasked."""
+        trust.remember(self.own_code)
 
     @cached_property
     def initial_weights(self) -> InitialWeights | None:
@@ -72,7 +85,7 @@ class LoadedJob:
         except InputError as error:
             raise InputError(f"start_from: {error}") from None
         checkpoints, step = checkpoint.run.checkpoints, checkpoint.step
-        state = {} if checkpoints.damage().get(step) else checkpoints.state(step)
+        state = checkpoints.intact_state(step) or {}
         weights, note = fitting_weights(self.algorithm, checkpoint.model(), state)
         if not weights:
             raise InputError(
@@ -94,13 +107,13 @@ class LoadedJob:
             notes.append(
                 "Random play met no reward. If rewards are far from 1, set environment.reward_scale."
             )
-        return list(dict.fromkeys(filter(None, [*notes, *self.algorithm.warnings()])))
+        return list(dict.fromkeys(filter(None, [*notes, self.data_note, *self.algorithm.warnings()])))
 
     @cached_property
     def plan(self) -> Plan:
         """How checkpoints will be judged. The first time, this compiles a small game's tree."""
         job = self.job
-        return Evaluator(self.game, job.evaluator, self.algorithm.headline, job.seed, self.positions).plan
+        return Evaluator(self.game, job.evaluator, self.algorithm.headline, self.positions).plan
 
     def check_rules(self, games: int) -> None:
         if self.code.has_game:
@@ -155,6 +168,7 @@ def read_document(source: str | os.PathLike[str], settings: Iterable[str] | None
         document = Document.parse(_head(path, MOST_BYTES + 1), os.fspath(source))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    document.values.pop("crc32", None)  # so that a run's stored job serves as a job file
     for assignment in settings or ():
         document.set(assignment)
     return document, path
@@ -171,8 +185,9 @@ def job_of(document: Document, path: Path, sweep: SweepMember | None = None) -> 
     assert isinstance(game_name, str), "validation refuses a job without a game"
     environment = validate_environment(document)
     code = _here_or_beside(path, lambda: UserCode.of_game(game_name, environment.files))
+    data_note = ""
     if is_environment(game_name) and not code.data:
-        code = code.model_copy(update={"folder": code.folder or os.getcwd()})
+        code, data_note = _with_data_read(code, game_name)
     game = code.load_game(game_name, backend, strict=True, environment=environment)
 
     named = "name" in values
@@ -180,15 +195,14 @@ def job_of(document: Document, path: Path, sweep: SweepMember | None = None) -> 
     kind = section.setdefault("kind", default_algorithm(game)) if isinstance(section, dict) else ""
     values.setdefault("name", _default_name(game_name, str(kind)))
     job = validate(document)
-    code = code.model_copy(
-        update={
-            role: _here_or_beside(path, partial(read_source, name, role))
-            for role, name in (
-                ("network", next(iter(job.network.own_kinds), "")),
-                ("algorithm", job.algorithm.kind),
-            )
-        }
-    )
+
+    def source(name: str, role: str) -> str | None:
+        return _here_or_beside(path, partial(read_source, name, role))
+
+    code.network = source(next(iter(job.network.own_kinds), ""), "network")
+    code.algorithm = source(job.algorithm.kind, "algorithm")
+    code.measures = {name: source(name, "measure") or "" for name in job.evaluator.measures}
+    code.load_measures()
     if code.algorithm is not None:
         validate_own_algorithm(document, algorithm_class(job.algorithm.kind, code.algorithm).settings_type)
     algorithm = build_algorithm(
@@ -204,9 +218,22 @@ def job_of(document: Document, path: Path, sweep: SweepMember | None = None) -> 
     positions_file = job.evaluator.positions
     positions = _here_or_beside(path, lambda: _read_positions(positions_file))
     job, records = _with_records(job, algorithm, path)
-    return LoadedJob(
-        job, game, algorithm, code, positions, named, path, given, records, _opponents(job, game, path), sweep
+    opponents = _opponents(job, game, path)
+    loaded = LoadedJob(
+        job, game, algorithm, code, positions, named, path, given, records, opponents, sweep, data_note
     )
+    trust.grant(each.digest for each in loaded.own_code)  # it has just run, from the user's own files
+    return loaded
+
+
+def _with_data_read(code: UserCode, game: str) -> tuple[UserCode, str]:
+    """An installed environment is tried only if an argument in its name is a path."""
+    code = code.model_copy(update={"folder": code.folder or os.getcwd()})
+    arguments = parse_name(game, "gym:Id(key=value) or pettingzoo:module(key=value)").arguments.values()
+    if not code.modules and not any(isinstance(each, str) and os.path.exists(each) for each in arguments):
+        return code, ""
+    code.data, note = keep_data(files_read(code, game))
+    return code, note
 
 
 def _opponents(job: Job, game: Game, job_file: Path) -> tuple[bytes, ...]:
@@ -274,9 +301,13 @@ def _find(source: str) -> Path:
 
 def _here_or_beside(job_file: Path, read: Callable[[], T]) -> T:
     """A file that a job names is looked for in the current folder, and then in the job file's."""
-    with contextlib.suppress(InputError):
+    try:
         if (found := read()) not in (None, UserCode()):
             return found
+    except trust.Untrusted:
+        raise
+    except InputError:
+        pass
     with contextlib.chdir(job_file.parent):
         return read()
 

@@ -2,6 +2,7 @@
 
 import os
 
+from cluster.runs.code.trust import Untrusted
 from cluster.runs.pool import encode_opponent
 from cluster.runs.reader import names_policy_file, open_checkpoint
 from evaluation.sampled.league import LookupPolicy
@@ -23,4 +24,5 @@ def read_opponent(name: str, game: Game) -> bytes:
             raise InputError(f"The network of {name} reads other inputs than this run's.")
         return encode_opponent(policy)
     except InputError as error:
-        raise InputError(f"league.opponents: {error}") from None
+        kind = Untrusted if isinstance(error, Untrusted) else InputError
+        raise kind(f"league.opponents: {error}") from None

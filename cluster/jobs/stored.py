@@ -10,9 +10,11 @@ from pydantic import ValidationError
 
 from cluster.jobs.job import Job
 from cluster.runs import upgrade
-from cluster.runs.files import INITIAL_WEIGHTS_FILE, RECORDS_FILE
+from cluster.runs.code import trust
+from cluster.runs.files import INITIAL_WEIGHTS_FILE, RECORDS_FILE, whole_lines
 from cluster.runs.pool import Pool
 from cluster.runs.reader import Run
+from cluster.storage import DamagedFile
 from learner.algorithm import Algorithm
 from learner.algorithms import build_algorithm
 from selfplay.acting.player import Player
@@ -26,14 +28,27 @@ if TYPE_CHECKING:
 
 
 def network_of(run: Run, job: Job) -> NetworkSettings:
-    return upgrade.network(job.network, run.game.spec) if run.record.format == 1 else job.network
+    return upgrade.network_settings(run.record.format, job.network, run.game.spec)
 
 
 def algorithm_of(run: Run, job: Job) -> Algorithm:
-    code = run.record.code
+    code = run.code
     return build_algorithm(
         job.algorithm, network_of(run, job), run.game, code.algorithm, code.network, run.checkpoints.exports
     )
+
+
+def all_code(run: Run, job: Mapping[str, Any]) -> list[trust.Code]:
+    """All that training the run with this job can run."""
+    engine = trust.engine(job.get("evaluator", {}).get("engine"))
+    return run.record.code.parts(job) + engine + (Pool(run).code() if job.get("league") else [])
+
+
+def require_trust(run: Run, old: Job, new: Job) -> None:
+    """Before a resume. An engine command that differs from the stored one is the user's own."""
+    if new.evaluator.engine != old.evaluator.engine:
+        trust.remember(trust.engine(new.evaluator.engine))
+    trust.require(all_code(run, new.model_dump(mode="json")), run.location)
 
 
 def new_player(
@@ -53,25 +68,19 @@ def new_trainer(run: Run, job: Job, seed: int, learners: int = 1) -> Trainer:
 
     trainer = Trainer(algorithm_of(run, job), job.learner, seed, learners)
     if job.start_from and not run.checkpoints.steps():
-        try:
-            trainer.start_from(safetensors.numpy.load(run.folder.read(INITIAL_WEIGHTS_FILE)))
-        except safetensors.SafetensorError:
-            raise InputError(
-                f"{run.location} has no checkpoint, and {INITIAL_WEIGHTS_FILE} is cut short."
-            ) from None
+        trainer.start_from(run.folder.load(INITIAL_WEIGHTS_FILE, safetensors.numpy.load))
     if job.records and (job.records.steps or job.records.share):
         trainer.learn_from(job.records, _stored_records(run))
     return trainer
 
 
 def _stored_records(run: Run) -> list[bytes]:
-    content = run.folder.read(RECORDS_FILE) if run.folder.exists(RECORDS_FILE) else b""
-    if not content.endswith(b"\n"):
+    try:
+        return run.folder.load(RECORDS_FILE, whole_lines).splitlines()
+    except DamagedFile as error:
         raise InputError(
-            f"{RECORDS_FILE} of {run.location} is cut short or missing. To go on without it, resume with "
-            "--set records.steps=0 --set records.share=0."
-        )
-    return content.splitlines()
+            f"{error} To go on without it, resume with --set records.steps=0 --set records.share=0."
+        ) from None
 
 
 def search_settings(algorithm: Mapping[str, Any]) -> SearchSettings | None:

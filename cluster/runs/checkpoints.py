@@ -2,31 +2,36 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 import zlib
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, field_validator
+from pyarrow import fs
+from pydantic import BaseModel
 
 from cluster.runs import upgrade
-from cluster.runs.damage import is_whole, note_damage
 from cluster.runs.exports import RunExports
+from cluster.runs.files import whole_lines
 from cluster.runs.status import Progress
 from cluster.runs.tables import Table
-from cluster.storage import S3_READERS, Folder
+from cluster.storage import S3_READERS, DamagedFile, Folder, MissingFile
 from selfplay.networks.definition import Arrays, Definition, Heads, NetworkSpec
 from selfplay.networks.export.exports import StoredExports, architecture_of, exports_of
 from selfplay.networks.model import Architecture, Model
 
-_MANIFEST_NAME = re.compile(r"(\d+)\.json")
-_FOR_PLAY = ("json", "policy.safetensors")
-_STATE = "state.safetensors"
-_GAMES = "games.jsonl"
+_MANIFEST, _POLICY, _STATE, _GAMES = _KINDS = "json", "policy.safetensors", "state.safetensors", "games.jsonl"
+_FOR_PLAY = _MANIFEST, _POLICY
+_NAME = re.compile(rf"(\d+)\.({'|'.join(map(re.escape, _KINDS))})")
+
+T = TypeVar("T")
+Listing = dict[str, fs.FileInfo]
 
 
 class StoredArchitecture(BaseModel):
@@ -49,10 +54,9 @@ class StoredArchitecture(BaseModel):
 class Manifest(Progress):
     architecture: StoredArchitecture
 
-    @field_validator("architecture", mode="before")
     @classmethod
-    def _from_format_1(cls, stored: Any) -> Any:
-        return upgrade.architecture(stored) if isinstance(stored, dict) and "head" in stored else stored
+    def decode(cls, content: bytes) -> Manifest:
+        return cls.model_validate(upgrade.manifest(json.loads(content)))
 
 
 def _file(step: int, kind: str) -> str:
@@ -63,123 +67,174 @@ def encode(arrays: Arrays) -> bytes:
     return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
 
-def _listed_steps(sizes: dict[str, int]) -> list[int]:
-    return sorted(int(match[1]) for match in map(_MANIFEST_NAME.fullmatch, sizes) if match)
+def _steps_with(listing: Listing, *kinds: str) -> list[int]:
+    return sorted({int(match[1]) for match in map(_NAME.fullmatch, listing) if match and match[2] in kinds})
 
 
 class Checkpoints:
-    def __init__(self, folder: Folder, network_source: str | None = None) -> None:
+    def __init__(self, folder: Folder, network_source: Callable[[], str | None] = lambda: None) -> None:
         self.folder = folder
         self.exports = RunExports(folder.parent)
         self._network_source = network_source
-        self._seen_whole: dict[str, int] = {}
-        """A file is looked into again only when its size has changed."""
+        self._verified: dict[str, tuple[int, int]] = {}
+        """The size and time of each file when it was found intact. It is not fetched for that again."""
+
+    def listed_steps(self) -> list[int]:
+        """Of the published checkpoints, in order, damaged or not. It fetches no file."""
+        return _steps_with(self.folder.listing(), _MANIFEST)
 
     def steps(self) -> list[int]:
-        """Of the published checkpoints whose manifest and policy are whole, in order."""
-        damage = self._damage(_FOR_PLAY)
-        for names in damage.values():
-            for name in names:
-                note_damage(self.folder, name)
-        return [step for step, names in damage.items() if not names]
+        """Of those whose manifest and policy are intact. It fetches each of these files once."""
+        listing = self.folder.listing()
+        steps = _steps_with(listing, _MANIFEST)
+        with ThreadPoolExecutor(S3_READERS) as readers:
+            check = map if self.folder.is_local else readers.map
+            intact = check(lambda step: self.intact(step, listing), steps)
+            return [step for step, is_intact in zip(steps, intact, strict=True) if is_intact]
+
+    def latest(self) -> int | None:
+        """The last of `steps`, without fetching the others."""
+        listing = self.folder.listing()
+        return next(
+            (step for step in _steps_with(listing, _MANIFEST)[::-1] if self.intact(step, listing)), None
+        )
+
+    def latest_with_state(self) -> int | None:
+        """The newest whose state is intact. Its other files can be rebuilt from that."""
+        listing = self.folder.listing()
+        steps = reversed(_steps_with(listing, _MANIFEST))
+        return next((step for step in steps if not self._damage(step, (_STATE,), listing)), None)
 
     def steps_to_keep(self) -> list[int]:
-        """`steps`, without those after the newest whole state, which a starting learner may set aside."""
-        newest = max((step for step, names in self._damage((_STATE,)).items() if not names), default=-1)
-        return [step for step in self.steps() if step <= newest]
+        """`steps`, without those after the newest intact state, which a starting learner may set aside."""
+        newest = self.latest_with_state()
+        return [step for step in self.steps() if newest is not None and step <= newest]
+
+    def intact(self, step: int, listing: Listing | None = None) -> bool:
+        """Whether it can be played. If not, a note names the file."""
+        damage = self._damage(step, _FOR_PLAY, listing)
+        # One that has lost its manifest since the listing was deleted, not damaged.
+        if damage and self.folder.exists(_file(step, _MANIFEST)):
+            for name, error in damage.items():
+                self.folder.pass_over(name, f"{error} The checkpoint of step {step:,} is passed over.")
+        return not damage
+
+    def check(self, step: int) -> None:
+        """Raises unless it can be played."""
+        for error in self._damage(step, _FOR_PLAY).values():
+            raise error
+
+    def damaged_files(self, step: int) -> list[str]:
+        """Of its manifest, policy and state. A state that was dropped is not damaged."""
+        has_state = self.folder.exists(_file(step, _STATE))
+        return list(self._damage(step, (*_FOR_PLAY, _STATE) if has_state else _FOR_PLAY))
 
     def damage(self) -> dict[int, list[str]]:
-        """For every published step, in order, its files that are cut short or missing."""
-        return self._damage((*_FOR_PLAY, _STATE))
+        """`damaged_files` of every published step. It fetches them all."""
+        return {step: self.damaged_files(step) for step in self.listed_steps()}
 
-    def _damage(self, kinds: tuple[str, ...]) -> dict[int, list[str]]:
-        sizes = self.folder.sizes()
-        files = {step: [_file(step, kind) for kind in kinds] for step in _listed_steps(sizes)}
-
-        def look_into(name: str) -> bool:
+    def _damage(
+        self, step: int, kinds: tuple[str, ...], listing: Listing | None = None
+    ) -> dict[str, DamagedFile]:
+        damage = {}
+        for kind in kinds:
+            name = _file(step, kind)
+            info = (listing or {}).get(name) or self.folder.info(name)  # a listing can miss a new file
             try:
-                size = sizes.get(name) or self.folder.info(name).size or 0  # a listing can miss a new file
-                if whole := is_whole(self.folder, name, size):
-                    self._seen_whole[name] = size
-            except FileNotFoundError:
-                return False
-            return whole
-
-        new = [
-            name
-            for names in files.values()
-            for name in names
-            if self._seen_whole.get(name, -1) != sizes.get(name)
-        ]
-        with ThreadPoolExecutor(S3_READERS) as readers:
-            found = (map if self.folder.is_local else readers.map)(look_into, new)
-            damaged = {name for name, whole in zip(new, found, strict=True) if not whole}
-        # One that has lost its manifest since the listing was deleted, not damaged.
-        return {
-            step: [name for name in names if name in damaged]
-            for step, names in files.items()
-            if damaged.isdisjoint(names) or self.folder.exists(_file(step, "json"))
-        }
+                if self._verified.get(name) != (info.size, info.mtime_ns):
+                    self.folder.load(name, Manifest.decode if kind == _MANIFEST else safetensors.numpy.load)
+                    self._verified[name] = info.size, info.mtime_ns
+            except DamagedFile as error:
+                damage[name] = error
+        return damage
 
     def manifest(self, step: int) -> Manifest:
-        return Manifest.model_validate_json(self.folder.read(_file(step, "json")))
+        return self.folder.load(_file(step, _MANIFEST), Manifest.decode)
 
     def policy_file(self, step: int) -> bytes:
         """The exported network's weights, as safetensors."""
-        return self.folder.read(_file(step, "policy.safetensors"))
+        return self.folder.read(_file(step, _POLICY))
+
+    def weights(self, step: int) -> Arrays:
+        return self.folder.load(_file(step, _POLICY), safetensors.numpy.load)
 
     def model(self, step: int) -> Model:
-        stored, weights = self.manifest(step).architecture, safetensors.numpy.load(self.policy_file(step))
-        return stored.model(weights, self._network_source, self.exports)
+        stored, weights = self.manifest(step).architecture, self.weights(step)
+        return stored.model(weights, self._network_source(), self.exports)
 
     def state(self, step: int) -> Arrays:
-        return safetensors.numpy.load(self.folder.read(_file(step, _STATE)))
+        return self.folder.load(_file(step, _STATE), safetensors.numpy.load)
+
+    def intact_state(self, step: int) -> Arrays | None:
+        return self._optional(_file(step, _STATE), safetensors.numpy.load)
 
     def games(self, step: int) -> bytes | None:
-        """Its games of self-play as JSON Lines, if it has them whole."""
-        name = _file(step, _GAMES)
-        content = self.folder.read(name) if self.folder.exists(name) else b""
-        return content if content.endswith(b"\n") else None
+        """Its games of self-play as JSON Lines, if it has them intact."""
+        return self._optional(_file(step, _GAMES), whole_lines)
+
+    def _optional(self, name: str, decode: Callable[[bytes], T]) -> T | None:
+        try:
+            return self.folder.load(name, decode)
+        except MissingFile:
+            return None
+        except DamagedFile as error:
+            self.folder.pass_over(name, f"{error} It is left out.")
+            return None
 
     def steps_with_games(self) -> list[int]:
-        files = set(self.folder.files())
-        return [step for step in self.steps() if _file(step, _GAMES) in files]
+        listing = self.folder.listing()
+        return [step for step in _steps_with(listing, _MANIFEST) if _file(step, _GAMES) in listing]
 
     def keep_games(self, step: int, content: bytes) -> None:
         self.folder.write(_file(step, _GAMES), content)
 
     def publish(self, progress: Progress, model: Model, state: Arrays) -> None:
-        """Write a checkpoint, unless its step already has a whole one."""
+        """Write a checkpoint, unless its step already has one that can be played and resumed."""
         step = progress.step
-        damaged = self.damage().get(step) if self.folder.exists(_file(step, "json")) else None
-        if damaged == []:
-            return
-        if damaged == [_file(step, _STATE)]:
-            if self._has_weights(step, model.weights):
+        if self.folder.exists(_file(step, _MANIFEST)):
+            if self._damage(step, _FOR_PLAY):
+                self.folder.delete(_file(step, _GAMES))  # other weights may have played them
+            elif not self._damage(step, (_STATE,)):
+                return
+            elif self._has_weights(step, model.weights):
                 self.folder.write(_file(step, _STATE), encode(state))
                 return
-            self.set_aside(step)
+            else:
+                self.set_aside(step)
         self._withdraw_others_results(progress)
-        if damaged:
-            self.folder.delete(_file(step, _GAMES))  # other weights may have played them
         manifest = Manifest(**progress.model_dump(), architecture=StoredArchitecture.of(model.architecture))
         self.folder.write(_file(step, _STATE), encode(state))
-        self.folder.write(_file(step, "policy.safetensors"), encode(model.weights))
-        self.folder.write(_file(step, "json"), manifest.model_dump_json(indent=1).encode())
+        self.folder.write(_file(step, _POLICY), encode(model.weights))
+        self.folder.write(_file(step, _MANIFEST), manifest.model_dump_json(indent=1).encode())
 
     def _has_weights(self, step: int, weights: Arrays) -> bool:
-        stored = safetensors.numpy.load(self.policy_file(step))
+        stored = self.weights(step)
         return stored.keys() == weights.keys() and all(
             np.array_equal(stored[name], weights[name]) for name in stored
         )
 
     def set_aside(self, step: int) -> None:
-        """Move a playable checkpoint that training has left behind to where no reader takes it for the latest."""
-        checksum = zlib.crc32(self.policy_file(step))  # one step can be left behind more than once
-        aside = self.folder.parent / "abandoned"
-        for kind in _FOR_PLAY:
-            aside.write(f"{step:010d}-{checksum:08x}.{kind}", self.folder.read(_file(step, kind)))
+        """Move all its files to `abandoned/`, where no reader takes it for the latest."""
+        kinds = [kind for kind in _KINDS if self.folder.exists(_file(step, kind))]
+        tag = 0  # one step can be set aside more than once
+        for kind in kinds:
+            tag = zlib.crc32(self.folder.read_as_stored(_file(step, kind)), tag)
+        for kind in kinds:
+            self.folder.copy(
+                _file(step, kind), self.folder.parent / "abandoned", f"{step:010d}-{tag:08x}.{kind}"
+            )
         self.delete(step)
+
+    def set_aside_unpublished(self) -> None:
+        """What a killed writer left, or a checkpoint whose manifest is lost. Only while no learner runs."""
+        listing = self.folder.listing()
+        for step in set(_steps_with(listing, *_KINDS)) - set(_steps_with(listing, _MANIFEST)):
+            self.set_aside(step)
+
+    def drop_state(self, step: int) -> None:
+        """It can then be played but not resumed. The newest state that is intact always stays."""
+        if self.folder.exists(_file(step, _STATE)) and step < (self.latest_with_state() or 0):
+            self.folder.delete(_file(step, _STATE))
 
     @cached_property
     def evaluated(self) -> dict[int, Progress]:
@@ -194,12 +249,5 @@ class Checkpoints:
             Table(self.folder.parent, "results").withdraw(lost.step, lost.seconds)
 
     def delete(self, step: int) -> None:
-        for kind in (*_FOR_PLAY, _STATE, _GAMES):
+        for kind in _KINDS:  # the manifest first, so that no reader finds a part of it
             self.folder.delete(_file(step, kind))
-
-    def delete_unpublished(self) -> None:
-        """Clear away what a killed writer left. Only for a time when no learner runs."""
-        published = tuple(_file(step, "") for step in _listed_steps(self.folder.sizes()))
-        for name in self.folder.files():
-            if not name.startswith(published):
-                self.folder.delete(name)

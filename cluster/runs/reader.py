@@ -5,19 +5,20 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
+from cluster.runs import upgrade
 from cluster.runs.code.user_code import UserCode
-from cluster.runs.damage import note_damage
+from cluster.runs.files import RECORD_FILE, SPARE_RECORD_FILE
+from cluster.runs.results import Standings, current_matches, revised_results
 from cluster.runs.status import Status
 from cluster.runs.tables import Table, TableName
-from cluster.storage import Folder, split_checkpoint
+from cluster.storage import DamagedFile, Folder, MissingFile, split_checkpoint
 from selfplay.errors import InputError, did_you_mean
 from selfplay.games.environments.settings import Calibration, is_environment
 
@@ -27,14 +28,11 @@ if TYPE_CHECKING:
     from selfplay.networks.model import Model
     from selfplay.policies.policy import NetworkPolicy
 
-FORMAT = 2
-RECORD_FILE = "run.json"
+FORMAT = 3
 
 Row = dict[str, Any]
 
 _STATUS_REREADS = 8
-# A run's headline figure is the first of these that it has. The sign makes larger better.
-_HEADLINE_METRICS = {"nash_conv": -1, "return": 1, "elo": 1, "stakes": 1}
 
 
 class SweepMember(BaseModel):
@@ -54,9 +52,9 @@ class RunRecord(BaseModel):
     headline: Literal["greedy", "network"]
     code: UserCode = UserCode()
     cooperative: bool = False
-    """The team's return is the headline figure, even where NashConv is measured too."""
+    """In format 2: the team's return is the headline figure, even where NashConv is measured too."""
     encoding: str | None = None
-    """How states become the network's inputs. Format 1 implies it."""
+    """How states become the network's inputs."""
     calibration: Calibration | None = None
     """Of an environment."""
     notes: list[str] = []
@@ -73,52 +71,80 @@ def _last_number(folder: Folder) -> int:
     return max((int(match[1]) for match in matches if match), default=0)
 
 
-def _upgraded(job: dict[str, Any]) -> dict[str, Any]:
-    """With the settings that are newer than the job, where today's default is not how it trained."""
-    if job["algorithm"]["kind"] == "policy_gradient":
-        job["algorithm"].setdefault("optimizer", "adam")
-    return job
+def _read_record(folder: Folder) -> RunRecord:
+    try:
+        return _load_record(folder, RECORD_FILE)
+    except MissingFile:
+        raise
+    except DamagedFile as error:
+        try:
+            record, instead = _load_record(folder, SPARE_RECORD_FILE), "Its spare copy is used."
+        except DamagedFile:
+            if (fields := upgrade.rebuilt_record(folder)) is None:
+                raise DamagedFile(
+                    f"{error} The run has no intact copy of it. Restore it from a backup."
+                ) from None
+            record, instead = RunRecord(**fields), "It is rebuilt from the run's other files."
+        folder.pass_over(RECORD_FILE, f"{error} {instead}")
+        return record
+
+
+def _load_record(folder: Folder, name: str) -> RunRecord:
+    def decode(content: bytes) -> RunRecord | int:
+        fields = json.loads(content)
+        return RunRecord.model_validate(fields) if fields["format"] <= FORMAT else fields["format"]
+
+    try:
+        found = replace(folder, requires_checksums=True).load(name, decode)
+    except DamagedFile:
+        # Only the record of another format may lack a checksum.
+        found = replace(folder, requires_checksums=False).load(name, decode)
+        if isinstance(found, RunRecord) and upgrade.has_checksums(found.format):
+            raise
+    if isinstance(found, RunRecord):
+        return found
+    raise InputError(
+        f"{(folder / name).location} is in format {found}, and this version of selfplay reads "
+        f"formats up to {FORMAT}. Upgrade selfplay."
+    )
 
 
 class Run:
     """A run in storage. Its methods read what is there at the time of the call."""
 
     def __init__(self, folder: Folder) -> None:
-        self.folder = folder
+        folder = replace(folder, passed_over={})
         self.name = folder.name
         self.location = folder.location
-        self.record = self._read_record()
+        self.record = _read_record(folder)
+        self.folder = replace(folder, requires_checksums=upgrade.has_checksums(self.record.format))
 
     def __repr__(self) -> str:
         return f"Run({self.location!r})"
 
-    def _read_record(self) -> RunRecord:
-        try:
-            fields = json.loads(self.folder.read(RECORD_FILE))
-            if fields["format"] <= FORMAT:
-                return RunRecord.model_validate(fields)
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self.location} is damaged: its {RECORD_FILE} cannot be read.") from error
-        raise InputError(
-            f"{self.location} is stored in format {fields['format']}, and this version of selfplay reads "
-            f"formats up to {FORMAT}. Upgrade selfplay."
-        )
+    def damage(self) -> dict[str, str]:
+        """By path in the run's folder, a note on each damaged file that this object has done without."""
+        return self.folder.damage()
 
     def revision(self) -> int:
         """1 for the job as first given, and one more for each change to it."""
         return _last_number(self.folder / "jobs")
 
     def job(self, revision: int | None = None) -> dict[str, Any]:
-        """The resolved job, by default as last changed. A revision that is cut short counts as no change."""
-        jobs = self.folder / "jobs"
-        for number in range(revision or self.revision(), -1, -1):
+        """The resolved job, by default as last changed. A damaged revision counts as no change."""
+        jobs, damage = self.folder / "jobs", {}
+        for name in map(numbered_file, range(revision or self.revision(), -1, -1)):
             try:
-                return _upgraded(json.loads(jobs.read(numbered_file(number))))
-            except FileNotFoundError:
+                job = jobs.load(name, lambda content: upgrade.job(json.loads(content)))
+            except MissingFile:
                 continue
-            except ValueError:
-                note_damage(jobs, numbered_file(number))
-        raise InputError(f"{self.location} is damaged: no file in its jobs folder can be read.")
+            except DamagedFile as error:
+                damage[name] = str(error)
+                continue
+            for damaged, cause in damage.items():
+                jobs.pass_over(damaged, f"{cause} The job is read from {name}.")
+            return job
+        raise DamagedFile(" ".join([f"{self.location} has no job that can be read.", *damage.values()]))
 
     def attempt(self) -> int:
         """1 for the first coordinator, and one more for each resume."""
@@ -128,26 +154,19 @@ class Run:
     def status(self) -> Status:
         # S3 is asked for a file's size and then for its bytes, and this file may be rewritten in between.
         for _ in range(_STATUS_REREADS):
+            name = f"status/{numbered_file(self.attempt())}"
             try:
-                return self._read_status()
-            except ValidationError:
-                continue
-            except FileNotFoundError:
+                return self.folder.load(name, Status.model_validate_json).as_seen_now()
+            except DamagedFile as error:
                 if not self.folder.exists(RECORD_FILE):  # the whole run is gone
                     raise
-        steps = self.checkpoints.steps()
+                reason = f"{error} The counters are those of the latest checkpoint."
+        self.folder.pass_over(name, reason)
+        step = self.checkpoints.latest()
         progress = (
-            self.checkpoints.manifest(steps[-1]).model_dump(include={"step", "games", "seconds"})
-            if steps
-            else {}
+            {} if step is None else self.checkpoints.manifest(step).model_dump(exclude={"architecture"})
         )
-        return Status(**progress).ended(
-            "lost", "Its status file is cut short or missing, so these are its latest checkpoint's counters."
-        )
-
-    def _read_status(self) -> Status:
-        data = (self.folder / "status").read(numbered_file(self.attempt()))
-        return Status.model_validate_json(data).as_seen_now()
+        return Status(**progress).ended("lost", reason)
 
     def table(self, name: TableName) -> Table:
         """For readers that keep segments they have seen, and fetch only the new ones."""
@@ -158,8 +177,12 @@ class Run:
         return self.table("metrics").read()
 
     def results(self) -> pa.Table:
-        """step, games, seconds, metric, policy, value, exact, low, high."""
-        return self.table("results").read().sort_by("step")
+        """step, games, seconds, metric, policy, value, exact, low, high, headline, direction."""
+        return revised_results(self)
+
+    def matches(self) -> pa.Table:
+        """step, games, seconds, time, player, opponent, played, wins, draws, losses, score, mean_return, and more."""
+        return current_matches(self.table("matches").read())
 
     def events(self) -> pa.Table:
         """step, games, seconds, time, kind, message."""
@@ -169,58 +192,53 @@ class Run:
         """step, games, seconds, player, opponent, seat, mean_return, exact, share."""
         return self.table("league").read().sort_by("step")
 
-    def headline_results(self, results: Iterable[Row] | None = None) -> list[Row]:
-        """The results that say how good the headline policy is: NashConv, mean return or a rating.
+    def standings(self) -> Standings:
+        return Standings(self.results(), self.matches())
 
-        Where a checkpoint has two of these, its row holds the other one under that metric's name.
-        The last checkpoint decides which it is, since a game's exact figure may no longer be on offer.
-        """
-        rows = self.results().to_pylist() if results is None else results
-        rows = [
-            row
-            for row in rows
-            if row["policy"] == self.record.headline and row["metric"] in _HEADLINE_METRICS
-        ]
-        last = max((row["step"] for row in rows), default=None)
-        present = {row["metric"] for row in rows if row["step"] == last}
-        order = ["return", *_HEADLINE_METRICS] if self.record.cooperative else _HEADLINE_METRICS
-        metric = next((metric for metric in order if metric in present), None)
-        others = {row["step"]: {row["metric"]: row["value"]} for row in rows if row["metric"] != metric}
-        return [row | others.get(row["step"], {}) for row in rows if row["metric"] == metric]
+    def headline_results(self) -> list[Row]:
+        """The results that say how good the headline policy is: NashConv, mean return or a rating."""
+        return list(self.standings().rows.values())
+
+    @property
+    def code(self) -> UserCode:
+        """The user's stored code. Refuses any that this user has not trained, submitted or accepted."""
+        return self.record.code.trusted(self.job(), self.location)
 
     @cached_property
     def checkpoints(self) -> Checkpoints:
         from cluster.runs.checkpoints import Checkpoints  # brings in Numba, which `status` can do without
 
-        return Checkpoints(self.folder / "checkpoints", self.record.code.network)
+        return Checkpoints(self.folder / "checkpoints", lambda: self.code.network)
 
     def checkpoint(self, which: int | str = "latest") -> Checkpoint:
-        """By step, `latest` or `best`."""
-        steps = self.checkpoints.steps()
+        """By step, `latest` or `best`. Those two pass over a damaged checkpoint, and say so."""
+        steps = self.checkpoints.listed_steps()
         if not steps:
             raise InputError(f"{self.location} has no checkpoint yet.")
-        if which == "latest":
-            step = steps[-1]
-        elif which == "best":
-            best = best_result(row for row in self.headline_results() if row["step"] in steps)
-            if best is None:
-                raise InputError(f"No checkpoint of {self.location} has been evaluated, so none is best.")
-            step = best["step"]
+        if which in ("latest", "best"):
+            choose = max if which == "latest" else self._best_step
+            while not self.checkpoints.intact(step := choose(steps)) and len(steps) > 1:
+                steps.remove(step)
         elif str(which).isdecimal() and int(which) in steps:
             step = int(which)
         else:
             known = ", ".join(map(str, steps[-30:]))
             raise InputError(f"{self.location} has no checkpoint '{which}'. It has latest, best, {known}.")
+        self.checkpoints.check(step)
         return Checkpoint(self, self.checkpoints.manifest(step))
+
+    def _best_step(self, steps: list[int]) -> int:
+        best = self.standings().best(steps)
+        if best is None:
+            raise InputError(f"No checkpoint of {self.location} has been evaluated, so none is best.")
+        return best["step"]
 
     @cached_property
     def game(self) -> Game:
         """Runs the user's stored code when there is some for the game."""
-        from cluster.runs import upgrade
-
         job, record = self.job(), self.record
-        encoding = upgrade.encoding(job["game"]) if record.format == 1 else record.encoding
-        return record.code.load_game(
+        encoding = record.encoding or upgrade.encoding(record.format, job["game"])
+        return record.code.trusted(job, self.location).load_game(
             job["game"], job["backend"], encoding=encoding, environment=record.calibration
         )
 
@@ -242,21 +260,6 @@ class Run:
             **status.model_dump(include={"state", "step", "games", "seconds", "games_per_second"}),
             **{key: result.get(key) for key in ("metric", "value", "exact")},
         }
-
-
-def figures(headline_result: Row) -> dict[str, float]:
-    """By metric: the headline figure, and any measured beside it."""
-    others = {metric: headline_result[metric] for metric in _HEADLINE_METRICS if metric in headline_result}
-    return {headline_result["metric"]: headline_result["value"], **others}
-
-
-def best_result(headline_results: Iterable[Row]) -> Row | None:
-    """The later of equals."""
-    return max(
-        headline_results,
-        key=lambda row: (_HEADLINE_METRICS[row["metric"]] * row["value"], row["step"]),
-        default=None,
-    )
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,15 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 from selfplay.errors import InputError
+from selfplay.user_code import PACKAGES, clash
 
 MOST_MODULE_BYTES = 10_000_000
 MOST_DATA_BYTES = 64 * 2**20
 MOST_DATA_FILES = 10_000
+_LIMIT = f"{MOST_DATA_BYTES // 2**20} MiB or {MOST_DATA_FILES:,} files"
 
+_MOST_NAMED = 10
+_PROJECT = Path(__file__).parents[3]
 _ENTRY_POINT = re.compile(r"[\w.]+:\w+")
 
 
@@ -45,8 +49,11 @@ def with_neighbours(spec: ModuleSpec) -> dict[str, str]:
             neighbour = PathFinder.find_spec(name, [folder])
             # A bare folder never hides an installed package, so `wandb/` is no neighbour to `import wandb`.
             is_hidden = neighbour and not neighbour.origin and _is_installed(name, folder)
-            if neighbour and not is_hidden and name not in (known.name for known in found):
+            is_ours = name in PACKAGES and (not neighbour or not neighbour.origin or Path(folder) == _PROJECT)
+            if neighbour and not is_hidden and not is_ours and name not in (known.name for known in found):
                 found.append(neighbour)
+        if each.name in PACKAGES:
+            raise InputError(f"{location(each)}: {clash(each.name)}")
     return files
 
 
@@ -98,11 +105,26 @@ def read_data(patterns: Iterable[str], folder: Path) -> dict[str, str]:
                 files[key], size = file, size + file.stat().st_size
             if size > MOST_DATA_BYTES or len(files) > MOST_DATA_FILES:
                 raise InputError(
-                    f"environment.files holds over {MOST_DATA_BYTES // 2**20} MiB or {MOST_DATA_FILES:,} files. "
+                    f"environment.files holds over {_LIMIT}. "
                     "Keep large data on a disk that every node has, and name it by its whole path."
                 )
         if not is_matched:
             raise InputError(f"environment.files: there is no file {pattern} in {folder}.")
+    return _encoded(files)
+
+
+def keep_data(files: dict[str, Path]) -> tuple[dict[str, str], str]:
+    """As `read_data`, for the files that the environment was seen to read. With a note for the user."""
+    names = ", ".join(sorted(files)[:_MOST_NAMED]) + ", ..." * (len(files) > _MOST_NAMED)
+    if len(files) > MOST_DATA_FILES or sum(file.stat().st_size for file in files.values()) > MOST_DATA_BYTES:
+        return (
+            {},
+            f"The environment's data is over {_LIMIT}, so it is not kept, and every node needs it: {names}",
+        )
+    return _encoded(files), names and f"Kept with the run, since the environment reads them: {names}"
+
+
+def _encoded(files: dict[str, Path]) -> dict[str, str]:
     try:
         return {key: base64.b64encode(files[key].read_bytes()).decode() for key in sorted(files)}
     except OSError as error:
@@ -112,6 +134,11 @@ def read_data(patterns: Iterable[str], folder: Path) -> dict[str, str]:
 def _files_in(path: Path) -> Iterator[Path]:
     inside = path.rglob("*") if path.is_dir() else [path]
     return (file for file in inside if file.is_file() and "__pycache__" not in file.parts)
+
+
+def holds(folder: str | Path, name: str, content: str) -> bool:
+    file, wanted = Path(folder, name), base64.b64decode(content)
+    return os.path.isfile(file) and file.stat().st_size == len(wanted) and file.read_bytes() == wanted
 
 
 def laid_out(data: dict[str, str]) -> str:
@@ -124,7 +151,8 @@ def laid_out(data: dict[str, str]) -> str:
         raise InputError("This run is damaged: a stored file has a path outside its folder.")
     try:
         for name, content in data.items():
-            if not (file := folder / name).exists():
+            if not holds(folder, name, content):
+                file = folder / name
                 file.parent.mkdir(parents=True, exist_ok=True)
                 with tempfile.NamedTemporaryFile(dir=folder.parent, delete=False) as draft:
                     draft.write(base64.b64decode(content))

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 import importlib.util
 import io
 import os
-from collections.abc import Sequence
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from cluster.runs.code import trust
 from cluster.runs.code.environment_files import (
+    holds,
     laid_out,
     location,
     module_files,
@@ -23,6 +28,7 @@ from cluster.runs.code.environment_files import (
 from cluster.runs.code.stored_modules import finder_of, make_importable
 from selfplay.errors import InputError
 from selfplay.games.environments.settings import Calibration, EnvironmentSettings, is_environment, module_of
+from selfplay.user_code import load_function, names_file, read_source
 
 if TYPE_CHECKING:
     from selfplay.games.base import Game
@@ -38,16 +44,17 @@ class UserCode(BaseModel):
     network: str | None = None
     algorithm: str | None = None
     """The files that `network.kind` and `algorithm.kind` name."""
+    measures: dict[str, str] = {}
+    """The file of each of `evaluator.measures`, by that name."""
     data: dict[str, str] = {}
-    """Path to content in base64, for `environment.files`. With any, the environment sees no others."""
+    """Path to content in base64, for the files that an environment reads."""
     folder: str | None = None
     module_folder: str | None = None
-    """Without `data`: the folder that was current for the environment, and the one that its module lay in."""
+    """The folder that was current for the environment, and the one that its module lay in. They are used while
+    they still hold `data`. There are none with `environment.files`: the environment then sees only those."""
 
     @classmethod
     def of_game(cls, game: str, listed: Sequence[str] = ()) -> UserCode:
-        from selfplay.user_code import read_source
-
         if not is_environment(game):
             source = read_source(game, "game")
             return cls(source=source, files={} if source is not None else _data_files(game))
@@ -62,17 +69,40 @@ class UserCode(BaseModel):
 
     def __bool__(self) -> bool:
         """Whether there is code to run. `files` are only data, but an environment may unpickle its `data`."""
-        return self.has_game or bool(self.data) or self.network is not None or self.algorithm is not None
+        return self.has_game or any([self.data, self.network, self.algorithm, self.measures])
+
+    def parts(self, job: Mapping[str, Any]) -> list[trust.Code]:
+        """All that can run when a run with this job is used. Its name alone can point to a file or a module."""
+        game = job["game"]
+        parts = trust.file("game", game, self.source)
+        if self.modules or self.data or _imports_code(game) or (self.source is None and names_file(game)):
+            texts = {"name": game, "folders": repr([self.folder, self.module_folder])}
+            texts |= {f"module {path}": text for path, text in self.modules.items()}
+            texts |= {
+                f"data {path}": f"SHA-256 {hashlib.sha256(base64.b64decode(content)).hexdigest()}"
+                for path, content in self.data.items()
+            }
+            parts.append(trust.Code("game", game, texts))
+        for role, source in {"network": self.network, "algorithm": self.algorithm}.items():
+            parts += trust.file(role, job.get(role, {}).get("kind", ""), source)
+        return parts + [part for each in self.measures.items() for part in trust.file("measure", *each)]
+
+    def trusted(self, job: Mapping[str, Any], location: str) -> UserCode:
+        trust.require(self.parts(job), location)
+        return self
+
+    def load_measures(self) -> dict[str, Callable[..., Any]]:
+        return {name: load_function(name, source) for name, source in self.measures.items()}
 
     @property
     def has_game(self) -> bool:
         return self.source is not None or bool(self.modules)
 
     def has_same_game(self, stored: UserCode) -> bool:
-        """An older run stored no `files` and no neighbours, so there is nothing to compare them with."""
+        """An older run may lack `files`, `data` and neighbours, so there is nothing to compare them with."""
         return stored.modules.items() <= self.modules.items() and (self.source, self.data, self.files) == (
             stored.source,
-            stored.data,
+            stored.data or self.data,
             stored.files or self.files,
         )
 
@@ -86,12 +116,15 @@ class UserCode(BaseModel):
     ) -> Game:
         from selfplay.games import load_game
 
-        folder = laid_out(self.data) if self.data else None
+        homes = [each for each in (self.module_folder, self.folder) if each]
+        is_at_home = all(any(holds(home, *file) for home in homes) for file in self.data.items())
+        folder = None if is_at_home else laid_out(self.data)
         if self.modules:
             self._import_from(folder or self.module_folder)
-        return load_game(
-            game, backend, self.source, self.files, strict, encoding, environment, folder or self.folder
-        )
+        # An interactive Python imports from the current folder, so a run that nobody vouched for may not choose it.
+        if self.modules or self.data or _imports_code(game) or "" not in sys.path:
+            folder = folder or self.folder
+        return load_game(game, backend, self.source, self.files, strict, encoding, environment, folder)
 
     def _import_from(self, root: str | None) -> None:
         make_importable(tuple(self.modules.items()), root)
@@ -108,6 +141,15 @@ class UserCode(BaseModel):
                     f"This run's module {name} differs from {location(spec)}, which this process would import. "
                     "Use a new process, with no other module of that name on its path."
                 )
+
+
+def _imports_code(game: str) -> bool:
+    """PettingZoo's own environments are named by their modules, and are as safe as any built-in game."""
+    if module_of(game) is None:
+        return False
+    own = re.fullmatch(r"pettingzoo:(?:(?:pettingzoo\.)?(\w+)\.)?(\w+_v\d+)(\(.*\))?", game, re.DOTALL)
+    package = importlib.util.find_spec("pettingzoo")
+    return not (own and package and any(location(package).glob(f"{own[1] or '*'}/{own[2]}.py")))
 
 
 def _top_name(path: str) -> str:

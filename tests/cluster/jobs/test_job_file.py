@@ -3,7 +3,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from cluster.jobs.document import Document
@@ -12,6 +12,7 @@ from cluster.jobs.loading import load_job
 from cluster.jobs.presets import preset_files
 from cluster.jobs.validation import validate
 from selfplay.errors import InputError
+from tests.any_input import accepted, accepts_some
 from tests.cluster.helpers import assert_refused, create_run, selfplay, sets
 from tests.selfplay.games.test_custom import RACE
 
@@ -218,14 +219,19 @@ TEXT = st.text("ab01e.-_:,[]{}&*!|>'\"#%@? \n\t\0é", max_size=12) | st.sampled_
 )
 
 
+@accepts_some
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(TEXT, st.lists(st.tuples(st.lists(KEYS, min_size=1, max_size=3), TEXT), max_size=3))
+@example("{steps: 1}", [])
+@example("{}", [(["seed"], "010")])
+@example("{}", [(["stop", "seconds"], "1e3"), (["name"], "a b")])
 def test_any_text_gives_a_job_or_a_refusal(tail, assignments):
     try:
         document = Document.parse(f"name: n\ngame: g\nalgorithm: {{kind: dqn}}\nstop: {tail}".encode(), "job")
         for key, value in assignments:
             document.set(f"{'.'.join(key)}={value}")
         assert validate(document).game == "g"
+        accepted()
     except InputError as refusal:
         assert str(refusal).startswith(("job", "--set"))
 

@@ -1,5 +1,6 @@
 """An environment's neighbours and data are found where it is written, and travel with its run."""
 
+import importlib
 import os
 import shutil
 import subprocess
@@ -67,10 +68,17 @@ def write_shop(folder, files=None):
     return f"{folder}/job.yaml"
 
 
-def test_listed_files_travel_and_others_are_read_where_they_lie(workspace):
-    jobs = write_shop("listed", "[data, Rent *.txt]"), write_shop(None)
+def test_data_travels_whether_it_is_listed_or_not(workspace):
+    jobs = (
+        write_shop("listed", "[data, Rent *.txt]"),
+        write_shop("gone"),
+        write_shop("edited"),
+        write_shop(None),
+    )
     locations = [operations.create(load_job(job)).location for job in jobs]
     shutil.rmtree("listed")
+    shutil.rmtree("gone")
+    Path("edited/data/prices.json").write_text("[0, 0, 0]")
     done = subprocess.run(
         [sys.executable, "-c", REWARDS, *locations],
         cwd="runs",
@@ -78,7 +86,53 @@ def test_listed_files_travel_and_others_are_read_where_they_lie(workspace):
         capture_output=True,
         text=True,
     )
-    assert done.stdout.splitlines() == ["7.0 17.0 27.0"] * 2, done.stderr
+    assert done.stdout.splitlines() == ["7.0 17.0 27.0"] * 4, done.stderr
+
+
+def test_only_what_the_environment_reads_is_kept(monkeypatch):
+    job = write_shop("shop")
+    (module,) = Path("shop").glob("shop_????????.py")
+    reads = """
+import os
+HERE = Path(__file__).parent
+GREETING = (HERE / "greeting.bin").read_bytes()
+(HERE / "levels" / min(os.listdir(HERE / "levels"))).read_text()
+(HERE / "log.txt").write_text("started")
+(HERE / "log.txt").read_text()
+"""
+    module.write_text(module.read_text() + reads)
+    Path("shop/levels").mkdir()
+    for name in (
+        "greeting.bin",
+        "levels/1.map",
+        "levels/2.map",
+        "levels/notes.md",
+        "data/secret.json",
+        ".env",
+    ):
+        Path("shop", name).write_text("0")
+    monkeypatch.syspath_prepend("shop")
+    importlib.import_module(module.stem)  # so its reads on import do not happen again in this process
+    monkeypatch.chdir("shop")
+    loaded = load_job(Path(job).name)
+    kept = ["Rent 2024.txt", "data/prices.json", "greeting.bin", "levels/1.map", "levels/2.map"]
+    assert list(loaded.code.data) == kept
+    assert any("greeting.bin" in note for note in loaded.notes)
+
+
+def test_too_much_unlisted_data_is_read_in_place_and_named(monkeypatch):
+    monkeypatch.setattr("cluster.runs.code.environment_files.MOST_DATA_BYTES", 5)
+    loaded = load_job(write_shop("shop"))
+    assert not loaded.code.data
+    assert any("not kept" in note and "data/prices.json" in note for note in loaded.notes)
+
+
+def test_a_match_finds_an_environment_in_the_current_folder():
+    shutil.copy(Path(__file__).parents[2] / "inputs/doors.py", ".")
+    played = selfplay(
+        "match", "random", "random", "--game", "pettingzoo:doors", "--games", 400, "--json"
+    ).json
+    assert played["mean_return"] == pytest.approx(0.5, abs=0.1)
 
 
 @pytest.mark.parametrize(
