@@ -1,9 +1,10 @@
 """Choosing among legal actions, a batch of rows at a time."""
 
-import numpy as np
-from numba import njit
+from functools import partial
 
-from selfplay.kernels import inlined, kernel
+import numpy as np
+
+from selfplay.kernels import cached_jit, inlined, kernel
 
 _BLOCK = 32
 
@@ -12,7 +13,7 @@ def as_mask(mask: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(mask, dtype=np.bool_)
 
 
-@njit(cache=True)
+@cached_jit
 def masked_softmax(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """float64 [n, actions]."""
     probabilities = np.zeros(mask.shape)
@@ -29,7 +30,7 @@ def masked_softmax(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return probabilities
 
 
-@njit(cache=True)
+@cached_jit
 def masked_argmax(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """int64 [n]: the first legal action with the highest score."""
     best = np.full(len(mask), -1, np.int64)
@@ -47,7 +48,7 @@ def masked_hardmax(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return probabilities
 
 
-@njit(cache=True, inline="always")
+@partial(cached_jit, inline="always")
 def pick(weights: np.ndarray, draw: float) -> int:
     """The index at `draw`, from 0 to the weights' sum. Rounding never lands on a weight of zero."""
     chosen = 0
@@ -60,7 +61,7 @@ def pick(weights: np.ndarray, draw: float) -> int:
     return chosen
 
 
-@njit(cache=True)
+@cached_jit
 def _pick_rows(weights: np.ndarray, draws: np.ndarray) -> np.ndarray:
     chosen = np.empty(len(weights), np.int64)
     for row in range(len(weights)):

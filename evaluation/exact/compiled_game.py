@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 import pyspiel
-from numba import njit
 
 from evaluation.exact.forms.form import Form
 from selfplay.errors import InputError
 from selfplay.games import Game, States
+from selfplay.kernels import cached_jit
 
 SUM_TOLERANCE = 1e-5
 """Wide enough for a softmax in single precision."""
@@ -94,7 +94,7 @@ class CompiledGame(ABC):
         raise InputError(f"Row {row} of the policy, for information state {self.name(row)!r}, {fault}.")
 
 
-@njit(cache=True)
+@cached_jit
 def _first_bad_row(table: np.ndarray, mask: np.ndarray) -> int:
     for row in range(len(table)):
         total, misplaced = 0.0, False

@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
 from numba import njit, typeof, types
 from numba.extending import intrinsic
+
+from selfplay.kernels.cache import KernelCache
 
 # Reference counting is off, because counting the arrays of a named tuple costs more than a search step.
 # So a kernel cannot allocate: its caller passes the output arrays in.
@@ -17,8 +21,16 @@ OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
 }
 
-kernel: Any = njit(cache=True, **OPTIONS)
-inlined: Any = njit(forceinline=True, cache=True, **OPTIONS)
+
+def cached_jit(function: Callable[..., Any], folder: Path | None = None, **options: Any) -> Any:
+    """In place of `njit(cache=True)`. With no options, the function may allocate."""
+    compiled: Any = njit(**options)(function)
+    compiled._cache = KernelCache(compiled, folder)
+    return compiled
+
+
+kernel: Any = partial(cached_jit, **OPTIONS)
+inlined: Any = partial(cached_jit, forceinline=True, **OPTIONS)
 
 
 def with_fixed_types(compiled: Any) -> Callable[..., Any]:

@@ -1,46 +1,65 @@
-"""Where actors on a cluster keep compiled kernels: in the cache folder, by the version of the code and the CPU.
+"""Compiled kernels on disk: a file for each, named by its fingerprint and guarded by a checksum."""
 
-Numba would keep them beside the source, which Ray unpacks anew on every node and after every restart.
-"""
-
-import functools
-import hashlib
-import importlib.util
+import os
+import pickle
+import uuid
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from llvmlite import binding
-from numba.core.caching import InTreeCacheLocator
+from numba.core.caching import CompileResultCacheImpl, InTreeCacheLocator, NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
 
 from selfplay.cache import cache_folder
-
-_PACKAGES_WITH_KERNELS = ("evaluation", "learner", "selfplay")
-
-
-@functools.cache
-def _roots() -> list[Path]:
-    return [
-        Path(str(spec.origin)).parent
-        for spec in map(importlib.util.find_spec, _PACKAGES_WITH_KERNELS)
-        if spec
-    ]
+from selfplay.kernels.fingerprint import fingerprint
 
 
-@functools.cache
-def _folder() -> Path:
-    """Numba notices a change only in a kernel's own file, and not in one whose functions it inlines."""
-    digest = hashlib.sha256(
-        (binding.get_host_cpu_name() + binding.get_host_cpu_features().flatten()).encode()
-    )
-    for root in _roots():
-        for file in sorted(root.rglob("*.py")):
-            digest.update(file.read_bytes())
-    return cache_folder() / f"kernels-{digest.hexdigest()[:24]}"
+class KernelCache(NullCache):
+    """Stands in for Numba's own, which runs damaged and stale machine code as it finds it."""
+
+    def __init__(self, kernel: Any, folder: Path | None) -> None:
+        self._kernel, self._folder = kernel, folder
+
+    @property
+    def cache_path(self) -> Path:
+        """By default where Numba would choose: NUMBA_CACHE_DIR, or else beside the source."""
+        return self._folder or Path(CompileResultCacheImpl(self._kernel.py_func).locator.get_cache_path())
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        try:
+            content = self._file(sig).read_bytes()
+        except OSError:
+            return None
+        checksum, payload = content[:4], content[4:]
+        if not payload or checksum != _checksum(payload):
+            return None
+        return CompileResult._rebuild(target_context, *pickle.loads(payload))
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        if cres.library.has_dynamic_globals:  # it refers to a large array by its address
+            return
+        file, payload = self._file(sig), dumps(cres._reduce())
+        with suppress(OSError):  # a folder that cannot be written only costs time
+            file.parent.mkdir(parents=True, exist_ok=True)
+            draft = file.with_suffix(f".{uuid.uuid4().hex}")
+            draft.write_bytes(_checksum(payload) + payload)
+            os.replace(draft, file)
+
+    def _file(self, signature: Any) -> Path:
+        function, cpu = self._kernel.py_func, self._kernel.targetctx.codegen().magic_tuple()
+        key = fingerprint(self._kernel, function.__module__, function.__qualname__, signature, cpu)
+        return self.cache_path / f"{function.__name__}-{key}.nbc"
+
+
+def _checksum(payload: bytes) -> bytes:
+    return zlib.crc32(payload).to_bytes(4)
 
 
 class SharedLocator(InTreeCacheLocator):
-    def __init__(self, function: Any, file: str) -> None:
-        super().__init__(function, file)
-        for root in _roots():
-            if Path(file).is_relative_to(root):
-                self._cache_path = str(_folder() / Path(file).parent.relative_to(root.parent))
+    """For a cluster, where Ray unpacks the source anew on every node and after every restart."""
+
+    def get_cache_path(self) -> str:
+        return str(cache_folder() / "kernels")

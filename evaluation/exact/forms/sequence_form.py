@@ -9,13 +9,13 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from evaluation.exact.arrays import Array, NumPy
 from evaluation.exact.forms.form import Response
 from selfplay.cache import Refusal, TensorRefusal
 from selfplay.games.base import TERMINAL
 from selfplay.games.table import Table, chance_reach
+from selfplay.kernels import cached_jit
 
 
 class Level(NamedTuple):
@@ -149,7 +149,7 @@ def _check_recall(game: Table, last_cells: np.ndarray) -> None:
         raise TensorRefusal("its tensor or legal moves differ between histories of one information state")
 
 
-@njit(cache=True)
+@cached_jit
 def _last_moves(game: Table) -> tuple[np.ndarray, np.ndarray]:
     """For each node and player: the table cell of their last move (-1 before any), and their number of moves."""
     cells = np.full(game.returns.shape, -1, np.int64)

@@ -6,15 +6,12 @@ named tuples apart by name. A state is a row of an array, or a record.
 """
 
 import functools
-import hashlib
-import inspect
 from collections.abc import Callable
-from pathlib import Path
 from types import FunctionType
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
@@ -131,22 +128,11 @@ def copy(rules: Rules, source: State, target: State) -> None:
 @functools.cache
 def compiled_for(rules_class: type, function: Function) -> Function:
     """A kernel of its own for these rules, which it takes as an argument."""
-    return njit(cache=True, **kernels.OPTIONS)(named_for(rules_class, function))
+    return kernels.kernel(named_for(rules_class, function))
 
 
 def named_for(rules_class: type, function: Callable[..., Any]) -> FunctionType:
-    """A copy of the function.
-
-    Numba's cache goes by a function's name and looks at that function's file alone. So the name says whose rules
-    these are, and changes with any source that they may call.
-    """
+    """A copy of the function, whose name says whose rules it plays."""
     twin = FunctionType(function.__code__, function.__globals__, function.__name__)
-    twin.__qualname__ = f"{function.__name__}.{rules_class.__name__}.{_sources_digest(rules_class)}"
+    twin.__qualname__ = f"{function.__name__}.{rules_class.__name__}"
     return twin
-
-
-@functools.cache
-def _sources_digest(rules_class: type) -> str:
-    folders = {Path(__file__).parent, Path(inspect.getfile(rules_class.play)).parent}  # type: ignore[attr-defined]
-    files = [Path(kernels.__file__), *(file for folder in folders for file in folder.glob("*.py"))]
-    return hashlib.sha256(b"".join(sorted(file.read_bytes() for file in files))).hexdigest()[:12]

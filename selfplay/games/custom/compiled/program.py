@@ -2,16 +2,13 @@
 
 import ast
 import functools
-import hashlib
 import re
 import sys
 import warnings
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numba
-import numpy as np
 
 from selfplay import kernels
 from selfplay.cache import cache_folder
@@ -22,9 +19,8 @@ from selfplay.games.custom.compiled.record import Layout, WrongAttribute
 from selfplay.games.custom.compiled.translation import Translation, Untranslatable
 from selfplay.games.custom.game import REQUIRED_METHODS, CustomRules
 from selfplay.games.native.rules import Function, named_for
+from selfplay.kernels.fingerprint import fingerprint
 
-_LARGEST_CACHED_CONSTANT = 10**6
-"""Numba refers to a larger array by its address."""
 _REMEDIES = {
     r"Can(not|'t) unify": "Give each variable, list and result one type throughout.",
     r"readonly array|setitem\((Uni)?Tuple": "A constant or a tuple cannot change. Use an array, set in __init__.",
@@ -110,23 +106,26 @@ def _line_that_sets(tree: ast.Module, attribute: str) -> int:
 
 def _digest(rules: CustomRules, translation: Translation) -> str:
     """Of all that is compiled in. A constant may have been read from a file, so the text is not enough."""
-    constants = [
-        (value.dtype, value.shape, value.tobytes())
-        if isinstance(value, np.ndarray)
-        else getattr(value, "__qualname__", value)
-        for value in translation.constants.values()
-    ]
-    code = [ast.dump(function) for function in translation.functions]
-    parts = (rules.file.digest, rules.facts, translation.layout.first_state.dtype, constants, code)
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+    functions = _define(translation, {})
+    return fingerprint(
+        rules.file.digest,
+        rules.facts.model_dump(),
+        translation.layout.first_state.dtype,
+        [functions[function.name] for function in translation.functions],
+        (protocol.rules_class, RulesCompiler),
+    )
+
+
+def _define(translation: Translation, names: dict[str, Any]) -> dict[str, Any]:
+    names |= translation.constants | {"selfplay": library}
+    tree = ast.fix_missing_locations(ast.Module(list(translation.functions), []))
+    exec(compile(tree, "<compiled>", "exec", dont_inherit=True), names)
+    return names
 
 
 def _build(name: str, translation: Translation, entries: dict[str, str], rules: CustomRules) -> ModuleType:
     module = ModuleType(f"selfplay_compiled_{name}")
-    names = vars(module)
-    names |= translation.constants | {"selfplay": library}
-    tree = ast.fix_missing_locations(ast.Module(list(translation.functions), []))
-    exec(compile(tree, "<compiled>", "exec", dont_inherit=True), names)
+    names = _define(translation, vars(module))
     options = library.OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     for function in translation.functions:
         names[function.name] = numba.njit(pipeline_class=RulesCompiler, **options)(names[function.name])
@@ -134,26 +133,14 @@ def _build(name: str, translation: Translation, entries: dict[str, str], rules: 
     # Numba's cache finds the class again by its module and name.
     names[name] = names["rules_class"] = protocol.rules_class(name, names["methods"], rules.facts)
     names[name].__module__ = module.__name__
-    largest = max((getattr(value, "nbytes", 0) for value in _arrays(translation.constants)), default=0)
-    # Numba cannot load recursive functions from its cache.
-    names["cacheable"] = not translation.recurses and largest <= _LARGEST_CACHED_CONSTANT
+    names["recurses"] = translation.recurses
     sys.modules[module.__name__] = module
     return module
-
-
-def _arrays(constants: dict[str, Any]) -> list[np.ndarray]:
-    return [value for value in constants.values() if isinstance(value, np.ndarray)]
 
 
 @functools.cache
 def _kernel(module: ModuleType, function: Function) -> Function:
     twin = named_for(module.rules_class, function)
-    # Numba keeps its cache beside a function's file, and a user's game belongs in the user's folder.
-    anchor = Path(cache_folder(), module.__name__.replace("selfplay_compiled_", "rules-"), "kernels.py")
-    try:
-        anchor.parent.mkdir(parents=True, exist_ok=True)
-        anchor.open("a").close()
-    except OSError:
+    if module.recurses:  # Numba cannot load a recursive function from a file
         return numba.njit(**kernels.OPTIONS)(twin)
-    twin.__code__ = twin.__code__.replace(co_filename=str(anchor))
-    return numba.njit(cache=module.cacheable, **kernels.OPTIONS)(twin)
+    return kernels.kernel(twin, cache_folder() / module.__name__.replace("selfplay_compiled_", "rules-"))
