@@ -1,8 +1,17 @@
+import os
 import signal
+import tempfile
+from pathlib import Path
 
 import torch
 
 import selfplay  # noqa: F401 (turns ONNX Runtime's telemetry off, before any test imports it)
+
+# Tests never touch the user's folders. Their cache lasts from one session to the next, and what they trust does not.
+os.environ["SELFPLAY_CACHE"] = str(Path(__file__).parents[1] / ".pytest_cache" / "selfplay")
+_trust_store = tempfile.TemporaryDirectory(prefix="selfplay-tests-")
+os.environ["SELFPLAY_TRUST_STORE"] = _trust_store.name
+os.environ.pop("SELFPLAY_TRUST_CODE", None)
 
 # As in every actor. Small networks gain nothing from threads, and lose much on a busy machine.
 torch.set_num_threads(1)

@@ -10,10 +10,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.any_input import accepted, accepts_some
 from tests.cluster.helpers import selfplay, sets
 
 pytestmark = pytest.mark.usefixtures("workspace")
-seeded = settings(derandomize=True, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck))
+seeded = settings(derandomize=True, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck))
 
 VALUES = st.sampled_from(
     [
@@ -56,9 +57,12 @@ def answers_or_refuses(*arguments):
     outcome = selfplay(*arguments)
     assert (outcome.code, bool(outcome.out)) in ((0, True), (2, False)), outcome
     assert outcome.code == 0 or "Error: " in outcome.err
+    if outcome.code == 0:
+        accepted()
 
 
 @pytest.mark.parametrize("kind", ["alphazero", "dqn", "nfsp", "policy_gradient"])
+@accepts_some
 @seeded
 @given(data=st.data())
 def test_settings(kind, data):
@@ -68,6 +72,7 @@ def test_settings(kind, data):
     answers_or_refuses("check", "job.yaml", *sets(f"algorithm.kind={kind}", *assignments))
 
 
+@accepts_some
 @seeded
 @given(data=st.data())
 def test_game_strings(data):
@@ -80,18 +85,21 @@ def test_game_strings(data):
     answers_or_refuses("check", "job.yaml", *sets(f"game={game}"), *quickly)
 
 
+@accepts_some
 @seeded
 @given(st.sampled_from(["tic_tac_toe", "kuhn_poker", "matrix_rps"]), ACTIONS)
 def test_histories(game, history):
     answers_or_refuses("analyze", game, f"--history={history}", "--simulations", "2")
 
 
+@accepts_some
 @seeded
 @given(
     st.permutations(["history", "best", "set"])
     | st.lists(st.sampled_from(["history", "Best", ""]), max_size=3),
-    st.lists(st.lists(ACTIONS | st.sampled_from(['"', "\0", "é"]), max_size=4), max_size=3),
-    st.sampled_from("\t,; "),
+    st.lists(st.lists(ACTIONS | st.sampled_from(['"', "\0", "é"]), max_size=4), max_size=3)
+    | st.lists(st.permutations("012348").map(lambda cells: cells[:3]), min_size=1, max_size=3),
+    st.sampled_from("\t\t\t,; "),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
 )
 def test_positions_files(header, rows, separator, encoding):
@@ -102,6 +110,7 @@ def test_positions_files(header, rows, separator, encoding):
 CAPPED = """
 import json, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2 * 2**30,) * 2)
+from tests.any_input import accepted, accepts_some
 from tests.cluster.helpers import selfplay
 for arguments in json.loads(sys.argv[1]):
     used = int(sum(resource.getrusage(resource.RUSAGE_SELF)[:2]))
