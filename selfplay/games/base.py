@@ -151,6 +151,10 @@ class States(ABC):
         """
         raise InputError(f"{self.game.spec.name} cannot sample states from an information state.")
 
+    def have_left(self, slots: np.ndarray) -> np.ndarray:
+        """bool [n, players], of games that were cut off: the players for whom they had truly ended before."""
+        return np.zeros((len(slots), self.game.spec.players), np.bool_)
+
     def final_targets(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         """The game's `final_targets` in states that are over: float32 [n, players, size], for each player's view."""
         return {}
@@ -199,6 +203,8 @@ class OpenSpielForm(Game):
     """It draws its chance events itself, and does not list them."""
     rewards_along_the_way: bool
     has_tensor: bool
+    is_fixed_by_name: bool
+    """Its `spec` settles its rules, so what is made from them may be cached. Not so if they read other data."""
     reads_information_state: bool
     """Its tensor is the information state's, and not the observation's."""
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import random
-import re
 from array import array
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyspiel
@@ -18,6 +19,7 @@ from selfplay.games.custom.compiled.game import CompiledClassGame
 from selfplay.games.custom.game import CustomRules
 from selfplay.games.openspiel.names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
 from selfplay.games.well_formed import CHANCE_TOLERANCE, checked_actions, checked_outcomes, checked_returns
+from selfplay.kernels.fingerprint import fingerprint
 from selfplay.user_code import blaming_users_lines
 
 MAX_HISTORIES = 2_500_000
@@ -53,6 +55,10 @@ class Table(NamedTuple):
     name: np.ndarray  # int32 [rows]: equal for one player's rows with one information-state string
 
 
+_TABLES_OF_LOADED_GAMES: WeakKeyDictionary[OpenSpielForm, dict[str, Table | Refusal]] = WeakKeyDictionary()
+"""For games that read something: their tables hold only for as long as that loading of the game lasts."""
+
+
 def enumerate_game(game: OpenSpielForm, merge: bool = True, patient: bool = False) -> Table:
     """The game's table, from the cache after the first time. Raises `Refusal` if it has none."""
     if game.sampled_chance:
@@ -73,10 +79,18 @@ def enumerate_game(game: OpenSpielForm, merge: bool = True, patient: bool = Fals
         except OPENSPIEL_ERRORS as error:
             raise TensorRefusal(f"OpenSpiel fails in one of its states: {first_line(error)}") from None
 
-    if re.search("(filename|_file|_root)=", game.spec.name) and not game.spec.files_digest:
-        return build()  # the name says nothing of what the file holds today
-    key = (game.spec, merge, MAX_HISTORIES, most_in_python, MAX_ROW_BYTES, CHANCE_TOLERANCE)
-    return cached(Table, repr(key), build)
+    key = repr((game.spec, merge, MAX_HISTORIES, most_in_python, MAX_ROW_BYTES, CHANCE_TOLERANCE))
+    if game.is_fixed_by_name:
+        return cached(Table, key, build)
+    tables = _TABLES_OF_LOADED_GAMES.setdefault(game, {})
+    if key not in tables:
+        try:
+            tables[key] = build()
+        except Refusal as refusal:
+            tables[key] = copy.copy(refusal)  # without its traceback, which holds the game
+    if isinstance(table := tables[key], Refusal):
+        raise copy.copy(table)
+    return table
 
 
 def _enumerate_compiled(game: OpenSpielForm, merge: bool) -> Table:
@@ -84,7 +98,7 @@ def _enumerate_compiled(game: OpenSpielForm, merge: bool) -> Table:
         raise Refusal("a compiled game is enumerated with its observations")
     rules = CompiledClassGame(game)
     limits = (compiled.MAX_NODES, compiled.MAX_EDGES, compiled.MAX_DEPTH, compiled.MAX_BYTES)
-    key = (type(rules.rules).__name__, merge, limits)
+    key = (type(rules.rules).__name__, fingerprint(rules.first_state, game.spec.tensor_shape), merge, limits)
     return cached(Table, repr(key), lambda: Table(**compiled.enumerate_class(rules, merge)))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pyspiel
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
+from selfplay.cache import is_self_contained
 from selfplay.errors import InputError
 from selfplay.games.base import MAX_OUTCOMES
 from selfplay.games.openspiel.game import OpenSpielGame
@@ -32,9 +33,11 @@ def load_custom(name: str, source: str) -> OpenSpielGame:
     file, position_class = load_class(name, source)
     if issubclass(position_class, pyspiel.Game):
         return own_openspiel_game(file, position_class)
-    return OpenSpielGame(
+    game = OpenSpielGame(
         CustomRules(file, position_class, source), f"{position_class.__name__}#{file.digest}"
     )
+    game.is_fixed_by_name = is_self_contained(source)
+    return game
 
 
 class Facts(BaseModel, allow_inf_nan=False):

@@ -2,6 +2,7 @@
 
 import functools
 import random
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
@@ -41,6 +42,7 @@ class OpenSpielGame(OpenSpielForm):
         if tensor and not (kind.provides_observation_tensor or kind.provides_information_state_tensor):
             raise NoTensor(f"{name} has no observation or information-state tensor for a network to read.")
         self.has_tensor = tensor
+        self.is_fixed_by_name = bool(files_digest) or not re.search("#|(filename|_file|_root)=", name)
         self._given_rules = rules
         simultaneous = kind.dynamics == _Type.Dynamics.SIMULTANEOUS
         hidden = simultaneous or kind.information != _Type.Information.PERFECT_INFORMATION
