@@ -1,11 +1,13 @@
 """Small Gymnasium and PettingZoo environments, written in the ways that people write them."""
 
+import functools
 import random
 
 import gymnasium
 import numpy as np
 import pettingzoo
 from gymnasium import spaces
+from pettingzoo.utils import AgentSelector, wrappers
 
 
 class Errands(gymnasium.Env):
@@ -120,7 +122,26 @@ class Drift(gymnasium.Env):
         return self.picture(), 0.0, False, False, {}
 
 
-for each in (Errands, Lottery, Auction, Safe, Drift):
+class Marathon(gymnasium.Env):
+    """Truncates itself after a limit with a name, or else when its data runs out. Action 1 may give up."""
+
+    action_space, observation_space = spaces.Discrete(2), spaces.Discrete(1)
+
+    def __init__(self, named):
+        self.data, self.may_give_up = range(12_000), named
+        if named:
+            self.max_steps = len(self.data)
+
+    def reset(self, seed=None, options=None):
+        self.done = 0
+        return 0, {}
+
+    def step(self, action):
+        self.done += 1
+        return 0, 1.0, bool(action and self.may_give_up), self.done == len(self.data), {}
+
+
+for each in (Errands, Lottery, Auction, Safe, Drift, Marathon):
     gymnasium.register(f"{each.__name__}-v0", each)
 
 
@@ -179,3 +200,105 @@ class Meeting(pettingzoo.ParallelEnv):
         agents, self.agents = self.agents, []
         met = float(actions["host"] == actions["guest"] == self.sign)
         return tuple(dict.fromkeys(agents, value) for value in (self.sign, met, True, False, {}))
+
+
+class Rounds(pettingzoo.AECEnv):
+    """The shape of PettingZoo's turn-based template: a seed that only reset sets, and no end but the time limit.
+
+    The higher number wins a round. `account` spoils the book-keeping in one of the usual ways.
+    """
+
+    metadata = {"name": "rounds", "is_parallelizable": True}  # noqa: RUF012
+
+    def __init__(self, account="right"):
+        self.possible_agents, self.account, self.render_mode = ["one", "two"], account, None
+
+    def observation_space(self, agent):
+        return spaces.Discrete(4)
+
+    def action_space(self, agent):
+        return spaces.Discrete(3, seed=self.first_seed)
+
+    def observe(self, agent):
+        return np.array(self.shown[agent])
+
+    def reset(self, seed=None, options=None):
+        if seed is not None:
+            self.first_seed = seed
+        self.agents, self.round = self.possible_agents[:], 0
+        self.rewards, self._cumulative_rewards = dict.fromkeys(self.agents, 0), dict.fromkeys(self.agents, 0)
+        self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in range(2))
+        self.infos, self.shown = {agent: {} for agent in self.agents}, dict.fromkeys(self.agents, 3)
+        self.selector = AgentSelector(self.agents)
+        self.agent_selection = self.selector.next()
+
+    def step(self, action):
+        if self.truncations[mover := self.agent_selection]:
+            return self._was_dead_step(action)
+        if self.account != "never_cleared":
+            self._cumulative_rewards[mover] = 0
+        if self.selector.is_last():
+            lead, self.round = int(np.sign(self.first - action)), self.round + 1
+            self.rewards, self.shown = {"one": lead, "two": -lead}, {"one": action, "two": self.first}
+            self.truncations = dict.fromkeys(self.agents, self.round == 3)
+            self._accumulate_rewards()
+        else:
+            self.first = action
+        if self.account == "last_only" or (self.account != "stale" and mover == "one"):
+            self._clear_rewards()
+        self.agent_selection = self.selector.next()
+
+
+def rounds(account="right"):
+    return wrappers.OrderEnforcingWrapper(wrappers.AssertOutOfBoundsWrapper(Rounds(account)))
+
+
+class Walk(pettingzoo.ParallelEnv):
+    """The shape of the parallel template and, with `masked`, of the masking tutorial.
+
+    Each step pays 1 up to the time limit. Action 1 takes an agent out of the game, from step `exits_from` on.
+    """
+
+    metadata = {"name": "walk"}  # noqa: RUF012
+
+    def __init__(self, max_cycles=3, exits_from=0, masked=False):
+        self.possible_agents, self.render_mode = ["one", "two"], None
+        self.last_step, self.exits_from, self.masked = max_cycles, exits_from, masked
+
+    @functools.cache  # noqa: B019
+    def observation_space(self, agent):
+        return spaces.MultiDiscrete([4, 2])
+
+    @functools.cache  # noqa: B019
+    def action_space(self, agent):
+        return spaces.Discrete(3, seed=self.first_seed)
+
+    def seen(self):
+        place = (min(self.time, 3), 0)
+        view = {"observation": place, "action_mask": [1, 1, 0]} if self.masked else place
+        return dict.fromkeys(self.agents, view)
+
+    def reset(self, seed=None, options=None):
+        if seed is not None:
+            self.first_seed = seed
+        self.agents, self.time = self.possible_agents[:], 0
+        return self.seen(), {agent: {} for agent in self.agents}
+
+    def step(self, actions):
+        out = {agent: action == 1 and self.time >= self.exits_from for agent, action in actions.items()}
+        self.time += 1
+        seen, is_late = self.seen(), self.time >= self.last_step
+        self.agents = [agent for agent in actions if not (out[agent] or is_late)]
+        return (
+            seen,
+            dict.fromkeys(actions, 1),
+            out,
+            dict.fromkeys(actions, is_late),
+            {each: {} for each in actions},
+        )
+
+
+def walk_in_turns(**arguments):
+    environment = Walk(**arguments)
+    environment.first_seed = 0
+    return pettingzoo.utils.parallel_to_aec(environment)

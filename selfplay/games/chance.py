@@ -23,7 +23,7 @@ def length_without_chance(game: Game) -> int:
             return 0
         if _differ(step := states.step(_SLOTS, sample_actions(seen.mask[:1], rng).repeat(len(_SLOTS)))):
             return 0
-        if step.player[0] == TERMINAL:
+        if step.player[0] == TERMINAL or step.truncated[0]:
             return moves
     return _MOST_MOVES
 

@@ -95,6 +95,7 @@ def _load_class(name: str, source: str, strict: bool) -> tuple[OpenSpielGame, Na
 def _load_environment(
     name: str, encoding: str | None, setup: EnvironmentSettings | Calibration, folder: str | None
 ) -> Game:
+    from selfplay.games.environments.calibration import calibrate
     from selfplay.games.environments.gym import GymGame
 
     game: EnvironmentGame
@@ -104,7 +105,7 @@ def _load_environment(
         from selfplay.games.environments.petting_zoo import PettingZooGame
 
         game = PettingZooGame(name, folder)
-    game.use(setup if isinstance(setup, Calibration) else game.calibrated(setup))
+    game.use(setup if isinstance(setup, Calibration) else calibrate(game, setup))
     return game
 
 

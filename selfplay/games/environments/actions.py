@@ -9,12 +9,15 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from selfplay.errors import InputError
+from selfplay.games.environments.settings import MaskForm
 
 MOST_ACTIONS = 100_000
 
 
 class Actions:
     """A space of several parts has an id for each combination, with the last part changing fastest."""
+
+    mask_form: MaskForm = "auto"
 
     def __init__(self, name: str, space: Space) -> None:
         self._name, self._space = name, space
@@ -36,7 +39,7 @@ class Actions:
     def legal(self, mask: Any) -> np.ndarray:
         """bool [count], from an entry for each value of each part, or else for each combination."""
         entries = _entries(self._space, mask) != 0
-        if len(self._sizes) > 1 and len(entries) == sum(self._sizes):
+        if len(self._sizes) > 1 and len(entries) == sum(self._sizes) and self._is_by_parts(mask):
             parts = np.split(entries, np.cumsum(self._sizes[:-1]))
             return functools.reduce(np.logical_and.outer, parts).ravel()
         if len(entries) != self.count:
@@ -45,6 +48,19 @@ class Actions:
                 f"{self._name} gave the action_mask {mask}. It must have {self.count} entries{by_parts}."
             )
         return entries
+
+    def _is_by_parts(self, mask: Any) -> bool:
+        """Of a mask with as many entries as the parts have values."""
+        in_gymnasiums_form = isinstance(mask, Mapping | tuple) and not _is_flat(mask)
+        if sum(self._sizes) != self.count or in_gymnasiums_form or _is_for_switches(self._space, mask):
+            return True
+        if self.mask_form == "auto":
+            raise InputError(
+                f"{self._name} gave an action_mask of {self.count} entries for {self._space}. That could be one for "
+                "each value of each part, or one for each combination. "
+                "Set environment.mask to 'parts' or to 'combinations'."
+            )
+        return self.mask_form == "parts"
 
     def _sizes_of(self, space: Space) -> list[int]:
         match space:
@@ -77,8 +93,24 @@ def _value(space: Any, choices: Iterator[int]) -> Any:
 
 
 def _entries(space: Any, mask: Any) -> np.ndarray:
+    if mask is None:  # for one part, which is free
+        return np.ones(sum(Actions("", space)._sizes))
     if isinstance(mask, Mapping):
         return np.concatenate([_entries(part, mask[key]) for key, part in space.items()])
-    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
-        return np.concatenate([_entries(space, part) for part in mask])
-    return np.ravel(mask)
+    if _is_for_switches(space, mask):
+        return (np.reshape(mask, (-1, 1)) != [1, 0]).ravel()
+    if _is_flat(mask):
+        return np.ravel(mask)
+    parts = space if isinstance(space, spaces.Tuple) and len(space) == len(mask) else [None] * len(mask)
+    return np.concatenate(list(map(_entries, parts, mask)))
+
+
+def _is_flat(mask: Any) -> bool:
+    if isinstance(mask, tuple | list):
+        return not mask or np.isscalar(mask[0])
+    return not isinstance(mask, Mapping)
+
+
+def _is_for_switches(space: Any, mask: Any) -> bool:
+    """Gymnasium masks a MultiBinary with one entry for each switch: 0 for off, 1 for on, and 2 for free."""
+    return isinstance(space, spaces.MultiBinary) and np.size(mask) == math.prod(space.shape)

@@ -1,31 +1,39 @@
-"""Measuring the size of an environment's rewards and observations in seeded random play.
+"""Measuring an environment's rewards, observations and episodes in seeded random play.
 
 Declared bounds would not do: they are often infinite, or far wider than anything that occurs.
 """
 
+import contextlib
 import math
+import random
 import time
+from typing import Any
 
 import numpy as np
 
 from selfplay.games.base import TERMINAL, Game, GameSpec
-from selfplay.games.environments.settings import Calibration
+from selfplay.games.environments.game import EnvironmentGame
+from selfplay.games.environments.settings import DEFAULT_TIME_LIMIT, Calibration, EnvironmentSettings
 from selfplay.inputs import InputScale, is_picture
 
 MOVES, MOVES_WITHOUT_REWARD = 2048, 4096
 MOST_CPU_SECONDS = 3.0
 _SLOTS = np.arange(8)
+_LONGEST_AWAITED = 200_000
 _MOST_NUMBERS = 4_000_000
 _PICTURE_SPREAD = 64.0
 _DISCOUNT = 0.99
+_READINGS = {"mask", "rewards", "time_limit"}
 
 
-def calibrate(game: Game, frames: int, reward_scale: float | None) -> Calibration:
-    """`game` shows single frames."""
+def calibrate(game: EnvironmentGame, settings: EnvironmentSettings) -> Calibration:
+    frames = settings.frames or min(tensors.usual_frames for tensors in game.tensors)
+    game.use(Calibration(**settings.model_dump(include=_READINGS)))
     tensors, rewards, ended = _play(game)
-    are_shared = bool(rewards.any() and (rewards == rewards[..., :1]).all())
-    if reward_scale is None:
-        reward_scale = _reward_scale(np.where(np.isfinite(rewards), rewards, 0), ended)
+    if rewards.any() and game.calibration.rewards == "auto":
+        game.settle(rewards="step")
+    is_long = not (ended.any() or settings.max_steps or game.registered_limit)
+    own_limit = max(game.stated_limit, _length_of_random_episode(game) if is_long else 0)
     scale = (
         None
         if game.spec.binary_features
@@ -33,10 +41,30 @@ def calibrate(game: Game, frames: int, reward_scale: float | None) -> Calibratio
     )
     return Calibration(
         frames=frames,
-        reward_scale=reward_scale,
-        shared_rewards=are_shared,
+        reward_scale=settings.reward_scale
+        or _reward_scale(np.where(np.isfinite(rewards), rewards, 0), ended),
+        shared_rewards=bool(rewards.any() and (rewards == rewards[..., :1]).all()),
         input_scale=scale and InputScale(scale.center * frames, scale.spread * frames),
+        max_steps=settings.max_steps or max(DEFAULT_TIME_LIMIT, 2 * own_limit),
+        **game.calibration.model_dump(include=_READINGS),
     )
+
+
+def _length_of_random_episode(game: EnvironmentGame) -> int:
+    """In steps for each player, or 0 if it does not end soon enough to wait for."""
+    rng, rewards = random.Random(0), np.zeros(game.spec.players)
+    deadline = time.process_time() + MOST_CPU_SECONDS
+    with game.running(), contextlib.closing((driver := game.make()).environment):
+        turn = driver.reset(0)
+        for moves in range(_LONGEST_AWAITED):
+            if turn.player == TERMINAL or turn.truncated:
+                return moves // game.spec.players
+            if time.process_time() > deadline:
+                break
+            actions = game.actions[turn.player]
+            legal: Any = range(actions.count) if turn.mask is None else actions.legal(turn.mask).nonzero()[0]
+            turn = driver.step(actions.value(int(rng.choice(legal))), rewards)
+    return 0
 
 
 def _reward_scale(rewards: np.ndarray, ended: np.ndarray) -> float | None:

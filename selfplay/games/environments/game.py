@@ -9,52 +9,23 @@ import os
 import sys
 import traceback
 import weakref
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL, EnvironmentFailure, Game, GameSpec, Observation, States, Step
 from selfplay.games.environments.actions import Actions
-from selfplay.games.environments.calibration import calibrate
+from selfplay.games.environments.driver import Driver, Turn
+from selfplay.games.environments.limits import stated_limit
 from selfplay.games.environments.names import Name
-from selfplay.games.environments.settings import Calibration, EnvironmentSettings
+from selfplay.games.environments.settings import Calibration
 from selfplay.games.environments.tensors import Tensors
 
-DEFAULT_TIME_LIMIT = 10_000
-"""For environments that set none: a policy that walks in circles must not hold its slot for ever."""
-
 _NOT_TO_BLAME = {"selfplay", "cluster", "gymnasium", "pettingzoo", "numpy", *sys.stdlib_module_names}
-
-
-class Turn(NamedTuple):
-    player: int
-    """Who moves, or TERMINAL."""
-    observation: Any = None
-    mask: Any = None
-    truncated: bool = False
-
-
-class Driver(ABC):
-    """One environment, played one move at a time."""
-
-    environment: Any
-    max_length: int
-    simultaneous = False
-
-    @abstractmethod
-    def spaces(self) -> Sequence[tuple[Any, Any]]:
-        """Each player's observation space and action space."""
-
-    @abstractmethod
-    def reset(self, seed: int | None) -> Turn: ...
-
-    @abstractmethod
-    def step(self, action: Any, rewards: np.ndarray) -> Turn:
-        """Adds to `rewards` [players]."""
 
 
 class EnvironmentGame(Game):
@@ -64,28 +35,32 @@ class EnvironmentGame(Game):
 
     def __init__(self, name: Name, folder: str | None) -> None:
         self.name, self._folder = name, folder if folder and os.path.isdir(folder) else None
+        self.calibration = Calibration()
         with self.running():
             driver = self.make()
             with contextlib.closing(driver.environment):
                 spaces = driver.spaces()
                 self.actions = [Actions(str(name), space) for _, space in spaces]
                 self.tensors = [self.tensor_type(str(name), space) for space, _ in spaces]
-        self._max_length, self._simultaneous = driver.max_length, driver.simultaneous
+                self.stated_limit = stated_limit(driver.environment, name.arguments)
+        self.registered_limit, self._simultaneous = driver.registered_limit, driver.simultaneous
         self.encoding = self.tensor_type.encoding
-        self.use(Calibration())
+        self.use(self.calibration)
 
     @abstractmethod
     def make(self) -> Driver: ...
 
-    def calibrated(self, settings: EnvironmentSettings) -> Calibration:
-        frames = settings.frames or min(tensors.usual_frames for tensors in self.tensors)
-        return calibrate(self, frames, settings.reward_scale)
+    def settle(self, **readings: str) -> None:
+        """Play has shown how to read what the calibration left on `auto`."""
+        self.calibration = self.calibration.model_copy(update=readings)
 
     def use(self, calibration: Calibration) -> None:
         shapes = {tensors.shape for tensors in self.tensors}
         # Where players see different things, the smaller tensors are filled up with zeros.
         first, *rest = shapes.pop() if len(shapes) == 1 else (max(map(math.prod, shapes)),)
         self.calibration = calibration
+        for actions in self.actions:
+            actions.mask_form = calibration.mask
         self.spec = GameSpec(
             name=str(self.name),
             players=len(self.tensors),
@@ -93,7 +68,7 @@ class EnvironmentGame(Game):
             tensor_shape=(calibration.frames * first, *rest),
             min_utility=-math.inf,
             max_utility=math.inf,
-            max_length=self._max_length,
+            max_length=self.registered_limit or calibration.max_steps * len(self.tensors),
             chance=True,
             hidden=len(self.tensors) > 1,  # no environment says what its players cannot see
             simultaneous=self._simultaneous,
@@ -157,7 +132,7 @@ class EnvironmentStates(States):
         self._frames = np.zeros((count, spec.players, spec.frames, frame_size), np.float32)
         self._has_seen = np.zeros((count, spec.players), np.bool_)
         self._mask = np.zeros((count, spec.actions), np.bool_)
-        self._players = [0] * count
+        self._players, self._moves = [0] * count, [0] * count
 
     def reset(self, slots: np.ndarray) -> None:
         with self.game.running():
@@ -175,6 +150,9 @@ class EnvironmentStates(States):
         with self.game.running():
             for slot, action, reward in zip(slots.tolist(), actions.tolist(), rewards, strict=True):
                 turn = self._drivers[slot].step(self.game.actions[self._players[slot]].value(action), reward)
+                self._moves[slot] += 1
+                if self._moves[slot] >= self.game.spec.max_length and turn.player != TERMINAL:
+                    turn = self._drivers[slot].cut_off(turn)
                 if history := self._histories[slot]:
                     history.actions.append(action)
                 players.append(turn.player)
@@ -196,6 +174,12 @@ class EnvironmentStates(States):
         features[:, size:] = player[:, None] == np.arange(spec.players)
         return Observation(features, self._mask[slots], player)
 
+    def have_left(self, slots: np.ndarray) -> np.ndarray:
+        left = super().have_left(slots)
+        for row, slot in zip(left, slots.tolist(), strict=True):
+            row[list(self._drivers[slot].have_left)] = True
+        return left
+
     def copy(self, slots: np.ndarray, source: Self, source_slots: np.ndarray) -> None:
         """Plays a slot's first episode again from its seed: enough for a match, and too slow for a search."""
         originals = [copy.deepcopy(source._histories[slot]) for slot in source_slots.tolist()]
@@ -211,7 +195,7 @@ class EnvironmentStates(States):
                     )
 
     def _start(self, slot: int, seed: int | None) -> None:
-        self._has_seen[slot] = False
+        self._has_seen[slot], self._moves[slot] = False, 0
         self._histories[slot] = None if seed is None else _History(seed, [])
         if (turn := self._drivers[slot].reset(seed)).player == TERMINAL:
             raise InputError(f"{self.game.name} ends before any player has a move.")

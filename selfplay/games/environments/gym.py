@@ -9,7 +9,8 @@ import numpy as np
 from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL
 from selfplay.games.encodings import FIRST_GYMNASIUM
-from selfplay.games.environments.game import DEFAULT_TIME_LIMIT, Driver, EnvironmentGame, Turn
+from selfplay.games.environments.driver import Driver, Turn
+from selfplay.games.environments.game import EnvironmentGame
 from selfplay.games.environments.names import parse_name
 from selfplay.games.environments.tensors import FirstTensors, Tensors, mask_in
 
@@ -32,14 +33,13 @@ class GymGame(EnvironmentGame):
             raise InputError(
                 f"Cannot make the Gymnasium environment '{target}': {self.blame(error)}"
             ) from error
-        if environment.spec is None or environment.spec.max_episode_steps is None:
-            environment = gymnasium.wrappers.TimeLimit(environment, DEFAULT_TIME_LIMIT)
         return (_MaskOnlyInInfo if self.tensor_type is FirstTensors else _GymDriver)(environment)
 
 
 class _GymDriver(Driver):
     def __init__(self, environment: Any) -> None:
-        self.environment, self.max_length = environment, environment.spec.max_episode_steps
+        self.environment = environment
+        self.registered_limit = environment.spec and environment.spec.max_episode_steps
         has_masks = environment.has_wrapper_attr("action_masks")  # Stable-Baselines3's way
         masks = environment.get_wrapper_attr("action_masks") if has_masks else None
         self._masks = masks if callable(masks) else lambda: None

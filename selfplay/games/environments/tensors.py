@@ -41,7 +41,8 @@ class Tensors:
             raise InputError(
                 f"{name} has observations of no fixed size, {space}, which a network cannot take."
             )
-        self._key = self._planes_key(space)
+        self._name, self._key = name, self._planes_key(space)
+        self._keys = set(space) - set(MASK_KEYS) if isinstance(space, spaces.Dict) else set()
         self._space: Any = space if self._key is None else space[self._key]  # type: ignore[index]
         flat: Any = spaces.flatten_space(self._space)
         self.binary = bool(flat.dtype.kind in "iub" and flat.low.min() >= 0 and flat.high.max() <= 1)
@@ -62,6 +63,8 @@ class Tensors:
 
     def numbers(self, seen: Any) -> np.ndarray:
         """The tensor, flattened."""
+        if isinstance(seen, Mapping) and not (self._keys and self._keys <= seen.keys()):
+            seen = self._beside_mask(seen)
         seen = seen if self._key is None else seen[self._key]
         numbers: Any = np.ravel(seen) if self._is_box else spaces.flatten(self._space, seen)
         if self._origin is not None:
@@ -69,6 +72,15 @@ class Tensors:
         if self._colours_last:
             return numbers.reshape(-1, *self._given_shape[-3:]).transpose(0, 3, 1, 2).ravel()
         return numbers
+
+    def _beside_mask(self, seen: Mapping[str, Any]) -> Any:
+        """PettingZoo's masking tutorial gives a mask with the observation, but leaves it out of the space."""
+        keys = ["observation"] if "observation" in seen else [key for key in seen if key not in MASK_KEYS]
+        if len(keys) != 1:
+            raise InputError(
+                f"{self._name} gave an observation with the keys {list(seen)}, unlike its space."
+            )
+        return seen[keys[0]]
 
     def _planes_key(self, space: Space) -> str | None:
         """Of a `Dict` that has only a mask beside its planes. Flattened with it, they would lose their shape."""

@@ -7,9 +7,8 @@ from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.games.base import TERMINAL
 from selfplay.games.conformance import check_game
-from selfplay.games.environments.game import DEFAULT_TIME_LIMIT
 from selfplay.games.environments.gym import GymGame
-from selfplay.games.environments.settings import Calibration, EnvironmentSettings
+from selfplay.games.environments.settings import DEFAULT_TIME_LIMIT, Calibration, EnvironmentSettings
 from selfplay.games.environments.tensors import Tensors
 from tests.environments import Drift, Safe
 
@@ -131,13 +130,17 @@ def test_a_mask_is_used_wherever_a_library_puts_it(place):
         (spaces.MultiDiscrete([3, 2], start=[-1, 5]), [1, 1, 0, 0, 1], [1, 3], [0, 6]),
         (spaces.MultiDiscrete([3, 2]), (np.int8([1, 0, 1]), np.int8([1, 0])), [0, 4], [2, 0]),
         (spaces.MultiDiscrete([3, 2]), np.eye(3, 2), [0, 3], [1, 1]),
+        (spaces.MultiDiscrete([2, 2]), (np.int8([1, 0]), np.int8([1, 1])), [0, 1], [0, 1]),
+        (spaces.MultiBinary(2), np.int8([1, 2]), [2, 3], [1, 1]),
+        (spaces.MultiBinary(3), np.int8([0, 2, 1]), [1, 3], [0, 1, 1]),
+        (spaces.Tuple([spaces.Discrete(3), spaces.Discrete(2)]), (None, np.int8([1, 0])), [0, 2, 4], [2, 0]),
         (spaces.MultiBinary(3), None, list(range(8)), [1, 1, 1]),
         (spaces.Tuple([spaces.Discrete(2), spaces.Discrete(2, start=7)]), None, [0, 1, 2, 3], [1, 8]),
     ],
 )
 def test_an_action_of_several_parts_has_an_id_for_each_combination(monkeypatch, dials, mask, legal, last):
     monkeypatch.setattr(gymnasium.spec("Safe-v0"), "kwargs", {"dials": dials, "mask": mask})
-    states = started(GymGame("gym:Safe-v0"))
+    states = started(load_game("gym:Safe-v0", environment=Calibration(mask="auto")))
     assert np.flatnonzero(states.observe(SLOT).mask).tolist() == legal
     states.step(SLOT, np.array(legal[-1:]))
     assert list(Safe.tried) == last
@@ -166,7 +169,7 @@ def test_the_first_encoding_keeps_a_dictionary_s_mask_as_an_input_only():
 
 def test_rewards_that_add_up_are_scaled_by_their_return():
     """CartPole pays 1 a step, and random play lasts about 22 steps."""
-    assert GymGame("gym:CartPole-v1").calibrated(EnvironmentSettings()).reward_scale == 16
+    assert load_game("gym:CartPole-v1").spec.reward_scale == 16
 
 
 def test_frames_are_stacked_oldest_first_and_never_cross_episodes():
@@ -233,3 +236,27 @@ def test_an_environment_s_exit_or_error_is_blamed_on_its_line(
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(InputError, match=f"{name}.py, line 15: {error}"):
         started(load_game(f"gym:{name}:{name}-v0")).step(SLOT, SLOT)
+
+
+@pytest.mark.parametrize("mask", [[1, 0, 0, 1], np.eye(2), [[1, 0], [0, 1]]])
+def test_a_mask_that_can_be_read_in_two_ways_needs_its_key(monkeypatch, mask):
+    monkeypatch.setattr(
+        gymnasium.spec("Safe-v0"), "kwargs", {"dials": spaces.MultiDiscrete([2, 2]), "mask": mask}
+    )
+    with pytest.raises(InputError, match=r"Set environment\.mask"):
+        load_game("gym:Safe-v0")
+    as_stored = Calibration(frames=1)
+    for setup, legal in (EnvironmentSettings(mask="combinations"), [0, 3]), (as_stored, [1]):
+        assert (
+            started(load_game("gym:Safe-v0", environment=setup)).observe(SLOT).mask[0].nonzero()[0].tolist()
+            == legal
+        )
+
+
+@pytest.mark.parametrize(
+    ("named", "setup", "length"),
+    [(True, None, 12_000), (False, None, 12_000), (True, EnvironmentSettings(max_steps=7), 7)],
+)
+def test_an_episode_lasts_up_to_the_environment_s_own_limit(named, setup, length):
+    states = started(load_game(f"gym:Marathon-v0(named={named})", environment=setup))
+    assert [states.step(SLOT, SLOT).truncated[0] for _ in range(length)].index(True) == length - 1
