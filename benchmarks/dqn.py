@@ -14,7 +14,8 @@ import numpy as np
 from open_spiel.python import rl_environment
 from open_spiel.python.pytorch import dqn
 
-from learner.algorithms.dqn import DQN, DQNSettings
+from learner.algorithms import build_algorithm
+from learner.algorithms.dqn import DQNSettings
 from learner.training.local import LocalTraining
 from selfplay.games import load_game
 from selfplay.networks.settings import NetworkSettings
@@ -29,7 +30,7 @@ def ours(train):
         reuse=REUSE, batch_size=1024, epsilon=epsilon, final_epsilon=epsilon, moves_per_batch=4096
     )
     local = LocalTraining(
-        DQN(settings, NetworkSettings(kind="mlp", width=128, depth=2), load_game("connect_four"))
+        build_algorithm(settings, NetworkSettings(kind="mlp", width=128, depth=2), load_game("connect_four"))
     )
     local.advance()
     weights = local.trainer.weights()

@@ -45,10 +45,8 @@ def train(game):
         training = LocalTraining(algorithm, repeatable=False)
         trainer, started = training.trainer, time.monotonic()
         trainer.set_limits(loaded.job.stop.limits, lambda: time.monotonic() - started)
-        training.player.load(trainer.weights())
-        while not trainer.can_update:
-            trainer.add(training.player.play())
-        trainer.update()
+        while not trainer.step:
+            training.take_turn()
         seconds = time.monotonic() - started
         operations.create(loaded)
         run = open_run(f"{folder}/run")

@@ -1,35 +1,30 @@
-"""Starting, resuming, changing and stopping runs. Each checks everything before it changes anything."""
+"""Creating, reopening, changing and concluding runs in storage. Each checks everything before it changes anything."""
 
 from __future__ import annotations
 
 import itertools
-import os
-import subprocess
-import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 
 from cluster import machine, wording
 from cluster.errors import RunFailed
 from cluster.jobs.changes import LIVE_KEYS, RESUME_KEYS, Change, differences, refuse_others, with_settings
+from cluster.jobs.document import Overrides
 from cluster.jobs.job import Job, Stop
-from cluster.jobs.loading import LoadedJob, load_job
-from cluster.jobs.stored import algorithm_of, network_of
-from cluster.ray import driver
+from cluster.jobs.loading import LoadedJob
+from cluster.jobs.stored import algorithm_of, network_of, require_trust
 from cluster.ray.connection import check_reachable
-from cluster.ray.submission import JobsApi, jobs_api
-from cluster.runs import control, files
+from cluster.runs import control, files, upgrade
 from cluster.runs.checkpoints import encode
 from cluster.runs.control import RunLease, RunsOn
 from cluster.runs.exports import encode_exports
-from cluster.runs.reader import RECORD_FILE, Run, RunRecord, open_run
+from cluster.runs.reader import Run, RunRecord, open_run
 from cluster.runs.status import Process, Status
 from cluster.storage import Folder, StorageError
-from cluster.training.ending import STOPPED, Ending
-from cluster.training.terminal import STOP_SIGNALS, StopSignals
 from evaluation.sampled.matches import is_cooperative
+from learner.memory import worker_bytes
 from selfplay.errors import InputError
 from selfplay.games.encodings import encoding_of
 
@@ -64,6 +59,7 @@ def check(loaded: LoadedJob, runs_on: RunsOn) -> None:
 
 def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
     check(loaded, runs_on)
+    loaded.remember_code()
     job, storage = loaded.job, Folder.open(loaded.job.storage)
     versions = {package: version(package) for package in _RECORDED_PACKAGES}
     record = RunRecord(
@@ -97,28 +93,35 @@ def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
 
 
 def _stored(run: Run, job: Job) -> LoadedJob:
-    positions = None if job.evaluator.positions is None else run.folder.read(files.POSITIONS_FILE)
-    return LoadedJob(job, run.game, algorithm_of(run, job), run.record.code, positions)
+    return LoadedJob(job, run.game, algorithm_of(run, job), run.code, _positions(run, job))
+
+
+def _positions(run: Run, job: Job) -> bytes | None:
+    """Raises if they are damaged."""
+    return None if job.evaluator.positions is None else run.folder.load(files.POSITIONS_FILE, bytes)
 
 
 def _check_changes(run: Run, job: Job, changes: list[Change]) -> None:
     if any(change.key.startswith(("algorithm.", "workers.batch", "workers.memory_mb")) for change in changes):
-        _stored(run, job).algorithm.worker_bytes(job.workers)
+        worker_bytes(_stored(run, job).algorithm, job.workers)
     if any(change.key in ("stop.nash_conv", "stop.mean_return") for change in changes):
         _stored(run, job).check_evaluation()
 
 
-def reopen(run: Run, settings: Iterable[str], address: str | None, local: bool = False) -> RunLease:
+def reopen(run: Run, settings: Overrides, address: str | None, local: bool = False) -> RunLease:
     """Claim an ended run for a new coordinator, which supersedes any old one that is only silent."""
     run = open_run(run.location)  # not bound to the lease that is about to end
-    runs_on, settings = choose_place(address, local), list(settings)
+    runs_on = choose_place(address, local)
+    settings = settings if isinstance(settings, Mapping) else list(settings)  # `edit` may be called again
     _refuse_live(run)
 
     def edit(old: Job) -> Job:
         job = with_settings(old, settings)
+        require_trust(run, old, job)
         changes = differences(old, job)
         refuse_others(changes, RESUME_KEYS, "when a run is resumed")
         _check_changes(run, job, changes)
+        _positions(run, job)
         if not local:
             check_place(job, address)
         if job.evaluator.engine is not None:
@@ -159,16 +162,14 @@ def _locked_edit(run: Run, edit: Callable[[Job], Job]) -> Iterator[tuple[Job, li
 
 
 @contextmanager
-def resuming(
-    run: Run, settings: Iterable[str], address: str | None, local: bool = False
-) -> Iterator[RunLease]:
+def resuming(run: Run, settings: Overrides, address: str | None, local: bool = False) -> Iterator[RunLease]:
     """Reopens the run, and puts its job and state back if it is then refused before it has trained."""
     job, status, steps = run.job(), run.status(), _stored_steps(run.folder)
     lease = reopen(run, settings, address, local)
     try:
         yield lease
     except InputError:
-        _check_lease(lease)
+        check_lease(lease)
         if run.status().games == status.games and _stored_steps(run.folder) <= steps:
             if run.job() != job:
                 control.write_job(run.folder, run.revision() + 1, job)
@@ -206,14 +207,9 @@ def in_the_runs_terms(loaded: LoadedJob, run: Run, old: Job) -> Job:
             )
     if job.network in (network_of(run, old), old.network.resolved(loaded.game.spec)):
         job = job.model_copy(update={"network": old.network})
-    # These defaults follow `stop`, and an earlier release had others for the rest too.
-    follow_the_run = {"anneal_steps", "warm_up_seconds"}
-    if job.algorithm.kind == old.algorithm.kind == "policy_gradient":
-        follow_the_run |= {"moves_per_update", "moves_per_batch", "window"}
-    if run.record.format == 1 and job.algorithm.kind == old.algorithm.kind:
-        follow_the_run = {
-            key for key, field in type(old.algorithm).model_fields.items() if field.default is None
-        }
+    follow_the_run = {"anneal_steps", "warm_up_seconds"}  # their defaults depend on `stop`
+    if job.algorithm.kind == old.algorithm.kind:
+        follow_the_run |= upgrade.changed_defaults(run.record.format, old.algorithm)
     kept = {key: getattr(old.algorithm, key) for key in follow_the_run - loaded.given}
     return job.model_copy(update={"algorithm": job.algorithm.model_copy(update=kept)})
 
@@ -263,7 +259,7 @@ def _way_on(lease: RunLease, status: Status) -> str:
         return wording.command("resume", lease.location)
 
 
-def _check_lease(lease: RunLease) -> None:
+def check_lease(lease: RunLease) -> None:
     """Whatever else went wrong follows from this, and what is there now is not ours to change."""
     try:
         lease.check()
@@ -275,101 +271,24 @@ def _check_lease(lease: RunLease) -> None:
 
 def conclude(lease: RunLease, status: Status) -> Run:
     """Raises if the run failed. One that was refused before it played or learnt anything gives its name back."""
-    _check_lease(lease)
+    check_lease(lease)
     if status.state not in ("failed", "lost"):
         return open_run(lease.location)
     if not status.bad_input:
         raise RunFailed(
             f"The run failed. {status.reason}\nIts checkpoints are kept. To go on: {_way_on(lease, status)}"
         )
-    if _give_name_back(lease, status) or not _stored_steps(Folder.open(lease.location)) - {0}:
+    if give_name_back(lease, status) or not _stored_steps(Folder.open(lease.location)) - {0}:
         raise InputError(status.reason)
     raise InputError(f"{status.reason}\nIts checkpoints are kept. To go on: {_way_on(lease, status)}")
 
 
-def _give_name_back(lease: RunLease, status: Status) -> bool:
-    folder = Folder.open(lease.location)
-    if lease.attempt > 1 or status.games or _stored_steps(folder) - {0} or (folder / "abandoned").files():
-        return False
-    folder.delete(RECORD_FILE)
-    folder.delete_all()
-    return True
+def give_name_back(lease: RunLease, status: Status) -> bool:
+    """Deletes a new run that has played no game and stored nothing trained, and says whether it did."""
+    return lease.attempt == 1 and not status.games and control.delete_untrained(Folder.open(lease.location))
 
 
 def _stored_steps(folder: Folder) -> set[int]:
     """Damaged checkpoints too."""
     names = (name.partition(".")[0] for name in (folder / "checkpoints").files())
     return {int(name) for name in names if name.isdecimal()}
-
-
-def run_locally(lease: RunLease, signals: StopSignals) -> Run:
-    from cluster.training.local import train_locally
-
-    try:
-        status = train_locally(lease, signals)
-    except InputError:  # from a user's file, so they will mend it and try the same name again
-        _check_lease(lease)
-        _give_name_back(lease, open_run(lease.location).status())
-        raise
-    return conclude(lease, status)
-
-
-def train(
-    job: str | os.PathLike[str], settings: Iterable[str] = (), address: str | None = None, local: bool = False
-) -> Run:
-    """Train a YAML file or a preset to its end. Each of `settings` is `dotted.key=value`.
-
-    On Ray the coordinator gets a process of its own, so the caller's environment and Ray are left alone.
-    With `local`, everything happens in the caller's process, where a debugger can see it.
-    Ctrl-C and SIGTERM stop the run with a last checkpoint, and are then raised.
-    """
-    runs_on = choose_place(address, local)
-    if local:
-        from cluster.training.local import (
-            users_own_errors,  # with PyTorch, so a user's network is tried in this process
-        )
-
-        with users_own_errors():
-            lease = create(load_job(job, settings), runs_on)
-            with StopSignals() as signals:
-                run = run_locally(lease, signals)
-    else:
-        loaded = load_job(job, settings)
-        check_place(loaded.job, address)
-        api = jobs_api(address)
-        lease = create(loaded, runs_on)
-        with StopSignals() as signals:
-            run = _run_submitted(lease, api, signals) if api else _run_in_child(lease, address, signals)
-    signals.raise_received()
-    return run
-
-
-def _wait(run: Run, signals: StopSignals, has_ended: Callable[[], bool]) -> None:
-    asked = False
-    while not has_ended():
-        if signals.received() and not asked:
-            control.request_stop(run)
-            asked = True
-        time.sleep(0.25)
-
-
-def _run_submitted(lease: RunLease, api: JobsApi, signals: StopSignals) -> Run:
-    run = conclude(lease, api.submit(lease))
-    _wait(run, signals, lambda: run.status().state != "running")
-    return conclude(lease, run.status())
-
-
-def _run_in_child(lease: RunLease, address: str | None, signals: StopSignals) -> Run:
-    with subprocess.Popen([sys.executable, *driver.arguments(lease, address)]) as process:
-        _wait(open_run(lease.location), signals, lambda: process.poll() is not None)
-    for number in STOP_SIGNALS:
-        if process.returncode in (-number, 128 + number):
-            signals.add(number)
-    _check_lease(lease)
-    run = open_run(lease.location)
-    status = run.status()
-    if status.state == "running":
-        failed = Ending("failed", f"The coordinator exited with status {process.returncode}.")
-        status = status.ended(*(STOPPED if signals.received() else failed))
-        control.write_status(run.folder, lease.attempt, status)
-    return conclude(lease, status)

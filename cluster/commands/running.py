@@ -21,6 +21,7 @@ from cluster.imports import rare_collections
 
 if TYPE_CHECKING:
     from cluster.jobs.changes import Change
+    from cluster.places import Place
     from cluster.ray.submission import JobsApi
     from cluster.runs.control import RunLease
     from cluster.runs.reader import Run
@@ -36,32 +37,16 @@ def train(
 ) -> None:
     """Train until a stop condition or Ctrl-C: on an embedded Ray, on --address, or --local."""
     with rare_collections():
-        from cluster import operations
-        from cluster.jobs.loading import load_job
-        from cluster.ray.driver import drive
-        from cluster.ray.submission import jobs_api
-        from cluster.training.terminal import StopSignals, survive_closed_output
+        from cluster import launcher, operations
+        from cluster.places import Submitted
 
-    survive_closed_output()
-    if local:
-        from cluster.training.local import users_own_errors
-
-        with users_own_errors():
-            runs_on = operations.choose_place(address, local)
-            lease = operations.create(load_job(job, settings), runs_on)
-            with StopSignals() as signals:
-                _say_where(operations.run_locally(lease, signals))
-        return
-    loaded = load_job(job, settings)
-    operations.check_place(loaded.job, address)
-    api = jobs_api(address)
-    lease = operations.create(loaded, operations.choose_place(address, local))
-    if api:
-        _follow(operations.conclude(lease, api.submit(lease)))
-    with StopSignals() as signals:
-        _say_where(
-            operations.conclude(lease, lease.open().status() if api else drive(lease, address, signals))
-        )
+    place = _place(address, local)
+    with launcher.starting(job, settings or (), place) as lease:
+        if isinstance(place, Submitted):  # Ctrl-C only stops following
+            _follow(operations.conclude(lease, place.api.submit(lease)))
+            _say_where(operations.conclude(lease, lease.open().status()))
+        else:
+            _say_where(launcher.train_to_the_end(lease, place))
 
 
 @commands.command()
@@ -86,31 +71,15 @@ def resume(
     run: RunArgument, settings: SetOption = None, address: AddressOption = None, local: LocalOption = False
 ) -> None:
     """Go on with a run that has ended: on an embedded Ray, on --address, or --local."""
-    from cluster import operations
-    from cluster.ray.driver import drive
-    from cluster.ray.submission import jobs_api
-    from cluster.runs.reader import open_run
-    from cluster.training.terminal import StopSignals, survive_closed_output
+    from cluster import launcher
+    from cluster.places import Submitted
 
-    survive_closed_output()
-    opened = open_run(run)
-    if local:
-        from cluster.training.local import users_own_errors
-
-        with (
-            users_own_errors(),
-            operations.resuming(opened, settings or (), address, local=True) as lease,
-            StopSignals() as signals,
-        ):
-            _say_where(operations.run_locally(lease, signals))
-        return
-    api = jobs_api(address)
-    with operations.resuming(opened, settings or (), address) as lease:
-        if api:
-            _submit(api, lease, as_json=False)
+    place = _place(address, local)
+    with launcher.resuming(run, settings or (), place) as lease:
+        if isinstance(place, Submitted):
+            _submit(place.api, lease, as_json=False)
         else:
-            with StopSignals() as signals:
-                _say_where(operations.conclude(lease, drive(lease, address, signals)))
+            _say_where(launcher.train_to_the_end(lease, place))
 
 
 @commands.command()
@@ -167,6 +136,14 @@ def logs(
     from cluster.runs.reader import open_run
 
     _follow(open_run(run), once=not follow)
+
+
+def _place(address: str | None, local: bool) -> Place:
+    from cluster.places import CommandsRay, place_at
+    from cluster.training.terminal import StopSignals, survive_closed_output
+
+    survive_closed_output()
+    return place_at(address, local, StopSignals(), CommandsRay)
 
 
 def _submit(api: JobsApi, lease: RunLease, as_json: bool) -> None:

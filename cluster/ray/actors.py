@@ -121,6 +121,7 @@ class WorkerActor(_Actor):
 
     def _overlapped_players(self, inference: Any) -> Player:
         from cluster.jobs.stored import new_player
+        from learner.networks import published_architectures
         from selfplay.acting.overlap import OverlappedPlayers
         from selfplay.networks.runtimes.shared import SharedNetwork
 
@@ -130,7 +131,7 @@ class WorkerActor(_Actor):
         def player() -> Player:
             networks: dict[str, Any] = {
                 name: SharedNetwork(architecture, partial(forward, name))
-                for name, architecture in self._algorithm.published_architectures().items()
+                for name, architecture in published_architectures(self._algorithm).items()
             }
             return new_player(
                 self._run, self._given.job, self._algorithm, next(self._seeds), networks=networks
@@ -151,6 +152,7 @@ class InferenceActor(_Actor):
     async def start(self, given: Assignment) -> None:
         from cluster.jobs.stored import algorithm_of
         from cluster.training.actors.inference_loop import InferenceLoop
+        from learner.networks import published_architectures
         from selfplay.networks.runtimes.worker_network import WorkerNetwork
 
         run, settings = _open_run(given), given.job.inference
@@ -159,7 +161,7 @@ class InferenceActor(_Actor):
 
             if obstacle := cuda_obstacle():
                 raise InputError(f"inference.device is cuda, but an inference actor {obstacle}.")
-        architectures = algorithm_of(run, given.job).published_architectures()
+        architectures = published_architectures(algorithm_of(run, given.job))
         self._loop = InferenceLoop(
             {
                 name: WorkerNetwork(each, settings.precision, settings.device)
@@ -190,32 +192,22 @@ class LearnerActor(_Actor):
 
     async def start(self, given: Assignment) -> tuple[str, list[str]]:
         """The device, and notes for the run's status."""
-        run, job, self._rank = _open_run(given, f"learner{given.rank}"), given.job, given.rank
+        run, job = _open_run(given, f"learner{given.rank}"), given.job
 
-        import torch
-
-        from cluster.jobs.stored import new_trainer
-        from cluster.training.actors.league_keeper import LeagueKeeper
-        from cluster.training.actors.learner_core import LearnerCore
         from cluster.training.actors.learner_loop import LearnerLoop
+        from cluster.training.actors.run_learner import RunLearner
 
-        torch.set_num_threads(job.learner.cpus)
-        trainer = new_trainer(run, job, given.seed, job.learner.count)
-        league = LeagueKeeper(run, job.league, given.seed) if job.league and not given.rank else None
-        core = LearnerCore(run, trainer, job.stop, league, given.rank)
-        core.save(checkpoint=True, replay=False).result()
-        core.checkpoint_at(job.checkpoints)
-        core.start_league()
+        core = RunLearner.start(run, job, given.seed, given.rank, job.learner.count)
         self._loop = LearnerLoop(core, ray.put, shared_inference=job.inference.count > 0)
         self._starting.close()
-        return trainer.device, [f"Learner: {trainer.device_note}.", *core.notes]
+        return core.trainer.device, core.notes
 
     async def join(self, group: str) -> None:
         from cluster.ray.rendezvous import meet_peers
 
         core = self._loop.core
         peers = await self._loop.call(
-            meet_peers, group, self._rank, core.trainer.learners, core.trainer.device
+            meet_peers, group, core.rank, core.trainer.learners, core.trainer.device
         )
         await self._loop.call(core.join, peers)
 

@@ -5,14 +5,16 @@ import gc
 import json
 import signal
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 
 from cluster.ray.connection import ray_session
 from cluster.runs.control import RunLease
+from cluster.runs.reader import Run
 from cluster.runs.status import Status
 from cluster.training.coordination.coordinator import Coordinator
-from cluster.training.ending import explain
+from cluster.training.ending import Ending
 from cluster.training.journal import Journal
 from cluster.training.progress import ProgressView
 from cluster.training.terminal import StopSignals, survive_closed_output
@@ -20,30 +22,39 @@ from selfplay.errors import InputError
 
 
 def drive(lease: RunLease, address: str | None, signals: StopSignals) -> Status:
-    """Coordinate the run in this process until it ends. Takes over the process's signals and its Ray."""
+    """Coordinate the run in this process until it ends. Takes over the process's Ray."""
     run = lease.open()
     survive_closed_output()
     atexit.register(gc.freeze)  # or Python spends most of a second on garbage as it exits
-    with ProgressView() as view:
-        journal = Journal(run, lease.attempt, view.show, view.say)
+
+    def train() -> Ending:
         try:
-            journal.open()
-            verb = "Starting" if lease.attempt == 1 else "Resuming"
-            where = "the Ray cluster" if address == "auto" else address or "an embedded Ray"
-            journal.log("start", f"{verb} {run.name} on {where}.")
             with ray_session(address, partial(journal.log, "start")) as fault:
                 signals.listen()  # Ray has put in a handler of its own
-                from cluster.ray.runtime import RayRuntime
+                return coordinate(run, lease, journal, fault, signals.received)
+        except SystemExit as error:
+            if error.code != signal.SIGTERM:  # Ray's answer to that signal while it connects
+                raise
+            signals.add(signal.SIGTERM)
+            raise KeyboardInterrupt from None
 
-                runtime = RayRuntime(run, journal, fault)
-                ending = Coordinator(runtime, run, lease, journal, signals.received).run()
-        except (Exception, KeyboardInterrupt, SystemExit) as error:
-            # While it connects, Ray answers SIGTERM with an exit.
-            if isinstance(error, KeyboardInterrupt) or getattr(error, "code", None) == signal.SIGTERM:
-                signals.add(getattr(error, "code", signal.SIGINT))
-                return journal.close("stopped", "Stopped without waiting for a last checkpoint.")
-            return journal.close("failed", explain(error), bad_input=isinstance(error, InputError))
-        return journal.close(*ending)
+    where = "the Ray cluster" if address == "auto" else address or "an embedded Ray"
+    with ProgressView() as view:
+        journal = Journal(run, lease.attempt, view.show, view.say)
+        return journal.record_attempt(f"on {where}", train)[0]
+
+
+def coordinate(
+    run: Run,
+    lease: RunLease,
+    journal: Journal,
+    fault: Callable[[], str | None],
+    interrupted: Callable[[], bool],
+) -> Ending:
+    """On the Ray that this process is attached to."""
+    from cluster.ray.runtime import RayRuntime
+
+    return Coordinator(RayRuntime(run, journal, fault), run, lease, journal, interrupted).run()
 
 
 def arguments(lease: RunLease, address: str | None) -> list[str]:

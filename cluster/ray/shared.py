@@ -2,10 +2,11 @@
 
 import contextlib
 import multiprocessing
+import signal
 import subprocess
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -14,12 +15,14 @@ from cluster.ray.connection import ray_session
 from cluster.ray.deadlines import within
 from cluster.ray.driver import coordinate
 from cluster.runs.control import RunLease
+from cluster.runs.reader import Run
 from cluster.training.coordination.placement import Node
 from cluster.training.journal import Journal
 from cluster.training.terminal import StopSignals, survive_closed_output
 from selfplay.errors import InputError
 
 _ANSWER_SECONDS = 60
+_MOST_COORDINATORS = 10_000
 
 
 class SharedRay:
@@ -62,40 +65,34 @@ def shared_ray(address: str | None) -> Iterator[SharedRay]:
             raise
 
 
-def _coordinate(lease: RunLease, fault: Callable[[], str | None], stopping: Callable[[], bool]) -> None:
-    journal = Journal(run := lease.open(), lease.attempt)
-    journal.record_attempt("in its sweep", lambda: coordinate(run, lease, journal, fault, stopping))
-
-
 def _serve(parent: Connection, signals: StopSignals) -> None:
-    threads, alone = [], threading.Event()
-    with ray_session(parent.recv()) as fault:
+    with ray_session(parent.recv()) as fault, ThreadPoolExecutor(_MOST_COORDINATORS) as threads:
         signals.listen()  # Ray has put in a handler of its own
         from cluster.ray.runtime import live_nodes
 
-        def answer(lease: RunLease | None) -> object:
-            if lease is None:
-                return within(_ANSWER_SECONDS, live_nodes)
-            arguments = lease, fault, lambda: signals.received() or alone.is_set()
-            threads.append(threading.Thread(target=_coordinate, args=arguments, daemon=True))
-            return threads[-1].start()
+        def train(run: Run, lease: RunLease) -> None:
+            journal = Journal(run, lease.attempt)
+            journal.record_attempt(
+                "in its sweep", lambda: coordinate(run, lease, journal, fault, signals.received)
+            )
 
         with contextlib.suppress(EOFError, ConnectionError):
             parent.send(None)
             while True:
+                lease = parent.recv()
                 try:
-                    parent.send(answer(parent.recv()))
-                except RunFailed as error:
+                    if lease:
+                        threads.submit(train, lease.open(), lease)
+                    parent.send(None if lease else within(_ANSWER_SECONDS, live_nodes))
+                except Exception as error:
                     parent.send(error)
-        alone.set()
-        for thread in threads:
-            thread.join()
+        signals.add(signal.SIGTERM)  # the parent is gone, or done
 
 
 def _main() -> None:
     parent = Connection(int(sys.argv[1]))
     survive_closed_output()
-    with contextlib.suppress(KeyboardInterrupt), StopSignals() as signals:
+    with StopSignals() as signals:
         try:
             _serve(parent, signals)
         except (InputError, RunFailed) as error:

@@ -44,7 +44,7 @@ class StopSignals:
         return 128 + self._received[0] if self._received else 0
 
     def add(self, number: int) -> None:
-        """For one that went to another process of ours."""
+        """Also for one that did not come through our handler."""
         self._received.append(number)
 
     def raise_received(self) -> None:
@@ -56,10 +56,9 @@ class StopSignals:
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
         debugging = any(each.f_globals.get("__name__") == "bdb" for each, _ in traceback.walk_stack(frame))
-        at_once = number == signal.SIGINT and (number in self._received or debugging)
-        self.add(number)
-        if at_once:
+        if number == signal.SIGINT and (number in self._received or debugging):
             raise KeyboardInterrupt
+        self.add(number)
 
 
 def survive_closed_output() -> None:

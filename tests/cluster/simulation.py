@@ -8,6 +8,7 @@ import pytest
 
 from cluster.errors import RunFailed
 from cluster.runs.reader import Run
+from cluster.runs.results import Evaluated
 from cluster.runs.status import LiveActor, Progress
 from cluster.runs.tables import SCHEMAS
 from cluster.training.actors.messages import LearnerReport, Location
@@ -29,7 +30,7 @@ class MemoryCheckpoints(dict):
     steps_to_keep = steps
 
     manifest = dict.__getitem__
-    delete = dict.__delitem__
+    delete = set_aside = dict.__delitem__
 
 
 class SimulatedRun(Run):
@@ -252,5 +253,9 @@ class SimulatedActor:
         assert step in run.checkpoints, "A checkpoint was deleted while it was evaluated."
         if not any(row["step"] == step for row in run.rows):
             figure = {"metric": "nash_conv", "policy": run.record.headline, "value": nash_conv(step)}
-            run.rows.append(run.checkpoints[step].model_dump() | figure | {"exact": True})
-        return [row for row in run.rows if row["step"] == step]
+            run.rows.append(
+                run.checkpoints[step].model_dump()
+                | figure
+                | {"exact": True, "headline": True, "direction": -1}
+            )
+        return Evaluated([row for row in run.rows if row["step"] == step], [])

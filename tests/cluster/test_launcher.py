@@ -4,9 +4,11 @@ import os
 import shutil
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 import cluster
@@ -16,7 +18,7 @@ from cluster.runs.status import Status
 from selfplay.errors import InputError
 from tests.cluster.helpers import create_run
 from tests.cluster.local_cluster import wait_for
-from tests.cluster.training.test_local import QUICK, at_step
+from tests.cluster.training.test_local import QUICK, at_step, train
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -94,10 +96,19 @@ def test_through_the_jobs_api_a_signal_stops_the_run_and_is_then_raised(monkeypa
         return Status()
 
     monkeypatch.setattr(operations, "check_place", lambda *_: None)
-    monkeypatch.setattr(operations, "jobs_api", lambda _: SimpleNamespace(submit=submit))
+    monkeypatch.setattr("cluster.places.JobsApi", lambda _: SimpleNamespace(submit=submit))
     with pytest.raises(error):
         cluster.train("job.yaml", address="http://127.0.0.1:1")
     assert cluster.open_run("runs/small").status().state == "stopped"
+
+
+def test_a_run_that_the_cluster_refuses_gives_its_name_back(monkeypatch):
+    refusal = Status(state="failed", reason="No node has a GPU.", bad_input=True)
+    monkeypatch.setattr(operations, "check_place", lambda *_: None)
+    monkeypatch.setattr("cluster.places.JobsApi", lambda _: SimpleNamespace(submit=lambda _: refusal))
+    with pytest.raises(InputError, match="No node has a GPU"):
+        cluster.train("job.yaml", address="http://127.0.0.1:1")
+    assert os.listdir("runs") == []
 
 
 def test_a_signal_that_comes_while_the_coordinators_process_starts_is_raised(monkeypatch):
@@ -109,3 +120,73 @@ def test_a_signal_that_comes_while_the_coordinators_process_starts_is_raised(mon
     with pytest.raises(SystemExit):
         cluster.train("job.yaml")
     assert cluster.open_run("runs/small").status().state == "stopped"
+
+
+class Pruned(Exception):
+    pass
+
+
+def prune_when_trained(result):
+    if result.step:
+        raise Pruned
+
+
+def rows(results):
+    return [vars(result) for result in results]
+
+
+EVERY_OTHER_STEP = ["checkpoints.every_steps=2", "evaluator.every_checkpoint=true"]
+
+
+def test_each_result_is_given_once_as_it_arrives_and_a_resume_gives_only_its_own():
+    given, newest = [], []
+
+    def take(result):
+        given.append(result)
+        newest.append(cluster.open_checkpoint("runs/small").step)
+
+    run = train("stop.steps=4", *EVERY_OTHER_STEP, on_result=take)
+    assert cluster.resume(run, ["stop.steps=7"], local=True, on_result=take).status().state == "finished"
+    assert rows(given) == run.results().to_pylist()
+    assert [result.step for result in given] == newest == [0, 2, 4, 6, 7]
+
+
+def test_a_true_answer_stops_the_run_at_that_checkpoint_also_off_the_main_thread():
+    with ThreadPoolExecutor(1) as thread:
+        run = thread.submit(train, *EVERY_OTHER_STEP, on_result=lambda result: result.step >= 4).result()
+    assert (run.status().state, run.status().step, run.checkpoint().step) == ("stopped", 4, 4)
+
+
+def test_an_exception_from_on_result_is_raised_after_an_orderly_stop():
+    with pytest.raises(Pruned):
+        train(*EVERY_OTHER_STEP, on_result=prune_when_trained)
+    run = cluster.open_run("runs/small")
+    assert (run.status().state, run.checkpoint().step) == ("stopped", 2)
+    assert (run.folder / "replay").files()
+
+
+def test_an_on_result_that_cannot_be_called_is_refused_before_anything_is_stored():
+    with pytest.raises(InputError, match="on_result must be a function"):
+        train(on_result=True)
+    assert not Path("runs").exists()
+
+
+def test_on_an_embedded_ray_results_arrive_in_a_thread_and_ctrl_c_saves_and_is_raised_there():
+    """Ctrl-C reaches the coordinator's process through the process group, and no thread but the main one."""
+    given, pressed = [], []
+
+    def press_ctrl_c_when_trained(result):
+        given.append(result)
+        if result.step and not pressed:
+            pressed.append(cluster.open_run("runs/small").status().coordinator.pid)
+            psutil.Process(pressed[0]).send_signal(signal.SIGINT)
+
+    with ThreadPoolExecutor(1) as thread:
+        error = thread.submit(
+            cluster.train, "job.yaml", [QUICK], on_result=press_ctrl_c_when_trained
+        ).exception()
+    run = cluster.open_run("runs/small")
+    assert isinstance(error, KeyboardInterrupt)
+    assert (run.status().state, run.status().step) == ("stopped", run.checkpoint().step)
+    assert rows(given) == run.results().to_pylist()
+    assert given[-1].step == run.checkpoint().step > 0

@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 
 from cluster.jobs.job import Stop
 from cluster.runs.status import Progress
-from cluster.training.actors.learner_core import LearnerCore
 from cluster.training.actors.messages import LearnerReport, Reply
+from cluster.training.actors.run_learner import RunLearner
 from selfplay.acting.experience import Experience, Weights
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ class LearnerLoop:
     """`publish` turns weights into a handle. With `shared_inference`, workers get all of them but the arrays."""
 
     def __init__(
-        self, core: LearnerCore, publish: Callable[[Weights], Any], shared_inference: bool = False
+        self, core: RunLearner, publish: Callable[[Weights], Any], shared_inference: bool = False
     ) -> None:
         self.core = core
         self._publish, self._shared_inference = publish, shared_inference

@@ -14,7 +14,6 @@ from selfplay.errors import InputError
 
 Resources = dict[str, float]
 
-WORKERS_LABEL = "selfplay/workers"
 _ROUNDING = 1e-6
 # One core's search keeps only a small part of a GPU busy.
 _WORKER_GPU_SHARE = 0.125
@@ -40,10 +39,6 @@ class Node:
     """It belongs to a node group of KubeRay or of Ray's cluster launcher, so more nodes may come."""
     takes_workers: bool = True
     draining: bool = False
-
-    @classmethod
-    def of_ray(cls, name: str, total: Resources, labels: dict[str, str]) -> Node:
-        return cls(name, total, dict(total), "ray.io/node-group" in labels, labels.get(WORKERS_LABEL) != "no")
 
     def suits(self, request: Resources) -> bool:
         """A node without CPUs, such as a head, runs no work: not even work that asks for none."""

@@ -44,7 +44,7 @@ def test_on_s3_it_does_not_either(s3_storage, monkeypatch):
     monkeypatch.setattr(Folder, "polling_seconds", 0)
     old = create_run(f"storage={s3_storage}").open()
     write_status(old.folder, 1, Status(step=1))
-    Folder.open(old.location).delete_all()
+    assert control.delete_untrained(Folder.open(old.location))
     new = create_run(f"storage={s3_storage}").open()
     with pytest.raises(Superseded, match="holds another run"):
         write_status(old.folder, 1, Status(step=2))
@@ -182,8 +182,3 @@ def test_resume_takes_the_lower_warm_up_that_a_run_without_updates_is_advised():
     assert "lower algorithm.warm_up" in selfplay("train", "job.yaml", "--local", *settings).err
     settings = sets("algorithm.warm_up=8", "stop={steps: 1}")
     assert selfplay("resume", "runs/small", "--local", *settings).code == 0
-
-
-def test_a_match_between_namesakes_says_which_side_is_better(monkeypatch):
-    monkeypatch.setattr("cluster.commands.strength._better_side", lambda result: "B")
-    assert "B (random)" in selfplay("match", "random", "random", "--game", "kuhn_poker").out

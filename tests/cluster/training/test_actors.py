@@ -12,11 +12,12 @@ import pytest
 from cluster.jobs.job import Stop
 from cluster.jobs.loading import load_job
 from cluster.training.actors.checkpoint_evaluator import CheckpointEvaluator
-from cluster.training.actors.learner_core import LearnerCore
 from cluster.training.actors.learner_loop import MOST_EXCHANGES_PER_SECOND, PUBLISHING_SECONDS, LearnerLoop
 from cluster.training.actors.messages import Reply
+from cluster.training.actors.run_learner import RunLearner
 from cluster.training.actors.worker_loop import run_worker
 from cluster.training.coordination.supervisor import actor_seed
+from learner.players import WorkerPlayer
 from learner.training.trainer import Trainer, TrainingError
 from selfplay.acting.experience import Experience, Weights
 from tests.cluster.helpers import assert_same, create_run
@@ -35,9 +36,9 @@ class Bench:
         loaded = load_job("job.yaml", DQN)
         self.job, self.stop, self.published = loaded.job, Stop(**stop), []
         self.trainer = Trainer(loaded.algorithm, loaded.job.learner, seed)
-        self.core = LearnerCore(run, self.trainer, self.stop)
+        self.core = RunLearner(run, self.trainer, self.stop)
         self.loop = LearnerLoop(self.core, self._publish)
-        self.player = loaded.algorithm.player(loaded.job.workers, seed)
+        self.player = WorkerPlayer(loaded.algorithm, loaded.job.workers, seed)
 
     def _publish(self, weights):
         self.published.append(weights.version)
@@ -120,10 +121,8 @@ def test_a_limit_counts_across_a_resume_and_halts_the_learner(run, now, key, lim
 def now(monkeypatch):
     """The learner's clock, which moves only when the test moves it."""
     clock = SimpleNamespace(seconds=1.0)
-    for module in ("learner_core", "learner_loop"):
-        monkeypatch.setattr(
-            f"cluster.training.actors.{module}.time", SimpleNamespace(monotonic=lambda: clock.seconds)
-        )
+    for module in ("learner.training.core", "cluster.training.actors.learner_loop"):
+        monkeypatch.setattr(f"{module}.time", SimpleNamespace(monotonic=lambda: clock.seconds))
     return clock
 
 
@@ -266,7 +265,7 @@ def test_a_second_evaluator_does_not_write_a_result_twice(run):
         already_running.evaluate(0)
         == CheckpointEvaluator(run, bench.job).evaluate(0)
         == first
-        == run.results().to_pylist()
+        == (run.results().to_pylist(), [])
     )
 
 
@@ -276,7 +275,7 @@ def test_workers_replacements_and_resumes_all_play_different_games():
     games = set()
     actors = [(1, number) for number in range(5)] + [(2, 0)]
     for attempt, number in actors:
-        player = loaded.algorithm.player(loaded.job.workers, actor_seed(0, attempt, number))
+        player = WorkerPlayer(loaded.algorithm, loaded.job.workers, actor_seed(0, attempt, number))
         player.load(weights)
         played = [player.play().samples for _ in range(4)]
         games.add(

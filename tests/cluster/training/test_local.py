@@ -14,7 +14,11 @@ import pytest
 
 import cluster
 from cluster.errors import RunFailed
-from cluster.training import local
+from cluster.jobs.loading import load_job
+from cluster.training import bookkeeper, local
+from cluster.training.coordination.supervisor import actor_seed
+from learner.players import WorkerPlayer
+from learner.training.local import LocalTraining
 from learner.training.trainer import Trainer
 from tests.cluster.helpers import STORED_RUNS, assert_refused, assert_same, selfplay, sets
 
@@ -72,8 +76,8 @@ class Counting:
 OWN_GAME = ["game=./counting.py:Counting", "backend=openspiel", "evaluator={exact: false, episodes: 2}"]
 
 
-def train(*settings):
-    return cluster.train("job.yaml", [QUICK, *settings], local=True)
+def train(*settings, **named):
+    return cluster.train("job.yaml", [QUICK, *settings], local=True, **named)
 
 
 def at_step(monkeypatch, step, action):
@@ -88,19 +92,13 @@ def at_step(monkeypatch, step, action):
 
 
 def save_and_evaluate_at_every_turn(monkeypatch):
-    advance = local._LocalRun._advance
-
-    def advance_and_record(run):
-        advance(run)
-        run._save(replay=True)
-        run._evaluate()
-
-    monkeypatch.setattr(local._LocalRun, "_advance", advance_and_record)
+    monkeypatch.setattr(local, "_TICK_SECONDS", 0)
+    monkeypatch.setattr(bookkeeper, "record_gap", lambda *_: 0)
+    monkeypatch.setattr(bookkeeper, "_EVALUATOR_REST", 0)
 
 
 def test_it_leaves_an_ordinary_run_and_the_callers_process_as_it_was(monkeypatch):
-    monkeypatch.setattr(local, "_TICK_SECONDS", 1e-4)
-    monkeypatch.setattr(local, "record_gap", lambda *_: 1e-9)
+    save_and_evaluate_at_every_turn(monkeypatch)
     before = signal.getsignal(signal.SIGINT), random.getstate()
     run = train("stop.steps=8", "checkpoints.keep=3")
     assert (signal.getsignal(signal.SIGINT), random.getstate()) == before
@@ -118,12 +116,22 @@ def test_one_seed_gives_one_run_however_often_it_saves_and_evaluates(monkeypatch
     job = ["game=gym:local_coin:Coin-v0", "evaluator.episodes=4", limit]
     first, other = train(*job, "name=first"), train(*job, "name=other", "seed=1")
     save_and_evaluate_at_every_turn(monkeypatch)
-    again = train(*job, "name=again")
+    again = train(*job, "name=again", on_result=lambda _: random.random() < 0)
     step = first.checkpoint().step
     assert again.results().num_rows > step >= 3
     assert_same(first.checkpoints.state(step), again.checkpoints.state(again.checkpoint().step))
     with pytest.raises(AssertionError):
         assert_same(first.checkpoint().model().weights, other.checkpoint().model().weights)
+
+
+def test_the_learning_tests_train_exactly_as_a_run_does():
+    job = "algorithm={kind: dqn, warm_up: 64, batch_size: 16, moves_per_batch: 64, anneal_steps: 9}"
+    loaded = load_job("job.yaml", [job])
+    training = LocalTraining(loaded.algorithm, actor_seed(0, 1, 0))
+    training.player = WorkerPlayer(loaded.algorithm, loaded.job.workers, actor_seed(0, 1, 1), repeatable=True)
+    trainer = training.train(12)
+    run = train(job, f"stop.steps={trainer.step}")
+    assert_same(run.checkpoints.state(trainer.step), trainer.state())
 
 
 def test_a_target_ends_it_on_the_checkpoint_that_met_it():
@@ -173,7 +181,7 @@ def test_a_run_from_ray_goes_on_with_the_rate_that_it_is_resumed_with(name):
     run = cluster.open_run(shutil.copytree(STORED_RUNS / "format-1" / name, f"runs/{name}"))
     rates = [f"algorithm.{key}=1e-30" for key in run.job()["algorithm"] if key.endswith("learning_rate")]
     before = run.checkpoints.state(40)
-    outcome = selfplay("resume", run.location, "--local", *sets("stop.steps=43", *rates))
+    outcome = selfplay("resume", run.location, "--local", "--trust-game-code", *sets("stop.steps=43", *rates))
     assert outcome.code == 0, outcome
     after = run.checkpoints.state(43)
     trained = {key.split("/")[1] for key in before if key.startswith("optimizer/")}
@@ -199,7 +207,7 @@ def test_an_error_in_a_users_game_keeps_its_traceback_and_the_last_step(monkeypa
 )
 def test_a_game_that_fails_at_once_is_never_a_success(monkeypatch, trouble, error):
     Path("counting.py").write_text(COUNTING.replace("TROUBLE", trouble))
-    monkeypatch.setattr(local._LocalRun, "_evaluate", lambda _: Path("trap").touch())
+    monkeypatch.setattr(local._OneProcess, "_evaluate", lambda _: Path("trap").touch())
     with pytest.raises(error) as raised:
         train(*OWN_GAME, "stop.steps=2")
     assert trouble.removeprefix("raise ").removesuffix("(0)") in "".join(
@@ -225,8 +233,8 @@ def test_a_breakpoint_gets_the_terminal_and_ray_is_never_imported():
 import pathlib, sys
 from cluster import cli
 from cluster.training import local
-run = local._LocalRun.run
-local._LocalRun.run = lambda *given: pathlib.Path("trap").touch() or run(*given)
+run = local._OneProcess.run
+local._OneProcess.run = lambda *given: pathlib.Path("trap").touch() or run(*given)
 try:
     cli.main(sys.argv[1:])
 finally:
