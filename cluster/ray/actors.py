@@ -123,14 +123,14 @@ class WorkerActor(_Actor):
         from cluster.jobs.stored import new_player
         from learner.networks import published_architectures
         from selfplay.acting.overlap import OverlappedPlayers
-        from selfplay.networks.runtimes.shared import SharedNetwork
+        from selfplay.networks.runtimes.worker_network import WorkerNetwork
 
         def forward(name: str, features: np.ndarray) -> Arrays:
             return ray.get(inference.infer.remote(name, features))
 
         def player() -> Player:
-            networks: dict[str, Any] = {
-                name: SharedNetwork(architecture, partial(forward, name))
+            networks = {
+                name: WorkerNetwork(architecture, server=partial(forward, name))
                 for name, architecture in published_architectures(self._algorithm).items()
             }
             return new_player(

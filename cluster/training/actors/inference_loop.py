@@ -9,7 +9,6 @@ import numpy as np
 
 from selfplay.acting.experience import Weights
 from selfplay.networks.definition import Arrays
-from selfplay.networks.runtimes.shared import run_together
 from selfplay.networks.runtimes.worker_network import WorkerNetwork
 
 T = TypeVar("T")
@@ -53,10 +52,18 @@ class InferenceLoop:
     async def _answer_all(self, name: str) -> None:
         requests, self._requests[name] = self._requests[name], []
         try:
-            outputs = await self.call(run_together, self._networks[name], [each for each, _ in requests])
+            outputs = await self.call(_run_together, self._networks[name], [each for each, _ in requests])
         except Exception as error:
             for _, answer in requests:
                 answer.set_exception(error)
         else:
             for (_, answer), own in zip(requests, outputs, strict=True):
                 answer.set_result(own)
+
+
+def _run_together(network: WorkerNetwork, requests: list[np.ndarray]) -> list[Arrays]:
+    """The outputs for each request's features, from one call of the network."""
+    outputs = network.outputs(np.concatenate(requests, dtype=np.float32))
+    ends = np.cumsum([len(features) for features in requests])[:-1]
+    parts = {name: np.split(output, ends) for name, output in outputs.items()}
+    return [{name: each[index] for name, each in parts.items()} for index in range(len(requests))]
