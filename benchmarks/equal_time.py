@@ -15,18 +15,22 @@ use_one_core()
 
 from cluster.jobs.loading import load_job
 from evaluation.sampled.matches import play_match
+from learner.players import WorkerPlayer
 from learner.settings import LearnerSettings
 from learner.training.trainer import Trainer
 from selfplay.policies.policy import NetworkPolicy
 
 
 def train(algorithm, workers, seed, seconds):
-    trainer, player = Trainer(algorithm, LearnerSettings(device="cpu"), seed), algorithm.player(workers, seed)
+    trainer, player = (
+        Trainer(algorithm, LearnerSettings(device="cpu"), seed),
+        WorkerPlayer(algorithm, workers, seed),
+    )
     moves, deadline = Counter(), time.process_time() + seconds
     while time.process_time() < deadline:
         player.load(trainer.weights())
         trainer.add(experience := player.play())
-        moves[player.network.precision] += experience.moves
+        moves[player.inner.network.precision] += experience.moves
         while trainer.can_update:
             trainer.update()
     print(f"Seed {seed}, {workers.precision}: {trainer.step:,} updates, moves {dict(moves)}", flush=True)

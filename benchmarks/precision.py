@@ -9,6 +9,7 @@ import cluster
 from cluster.jobs.job import Job
 from cluster.jobs.stored import algorithm_of
 from evaluation.sampled.matches import play_match
+from learner.players import WorkerPlayer
 from selfplay.acting.experience import PlayerSettings, Weights
 from selfplay.search import SearchPolicy
 
@@ -23,15 +24,15 @@ def main():
     job, game, model = checkpoint.run.job(), checkpoint.run.game, checkpoint.model()
     job = Job.model_validate(job)
     settings = job.algorithm
-    player = algorithm_of(checkpoint.run, job).player(PlayerSettings(precision=options.precision), 0)
+    player = WorkerPlayer(algorithm_of(checkpoint.run, job), PlayerSettings(precision=options.precision), 0)
     for _ in range(3 * player.plays_per_load):
         player.load(Weights(0, {"exported": model.weights}))
         player.play()
-    worker = SearchPolicy(game, model, settings.search, evaluate=player.network)
+    worker = SearchPolicy(game, model, settings.search, evaluate=player.inner.network)
     match = play_match(worker, SearchPolicy(game, model, settings.search), options.games)
     low, high = match.interval
     print(
-        f"{player.network.precision} scores {match.score.value:.3f} ({low:.3f} to {high:.3f}) against fp32 "
+        f"{player.inner.network.precision} scores {match.score.value:.3f} ({low:.3f} to {high:.3f}) against fp32 "
         f"in {match.games:,} games, {match.distinct_games:,} of them distinct."
     )
 

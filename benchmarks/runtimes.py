@@ -20,9 +20,9 @@ import openvino
 import cluster
 from selfplay.acting.openings import sample_features
 from selfplay.kernels import cpu_has_bf16
-from selfplay.networks.runtimes.inference import Inference, graph_of
-from selfplay.networks.runtimes.int8 import int8_forward, int8_graph
-from selfplay.networks.runtimes.torch_inference import TorchForward
+from selfplay.networks.runtimes.int8 import Int8Runtime
+from selfplay.networks.runtimes.onnx_runtime import OnnxRuntime
+from selfplay.networks.runtimes.torch_runtime import TorchRuntime
 
 ROWS, ROUNDS, SECONDS = 32, 5, 0.5
 
@@ -35,16 +35,17 @@ def in_openvino(graph, weights):
 def main():
     checkpoint = cluster.open_checkpoint(sys.argv[1])
     model, features = checkpoint.model(), sample_features(checkpoint.run.game, ROWS)
-    definition = model.architecture.definition
+    architecture, weights = model.architecture, model.weights
+    fp32, int8 = OnnxRuntime(architecture), Int8Runtime(architecture)
     builders = {
-        "ONNX Runtime, fp32": lambda: Inference(model).outputs,
-        "ONNX Runtime, int8": lambda: int8_forward(model, features),
-        "oneDNN, fp32": lambda: TorchForward(definition).load(model.weights),
-        "OpenVINO, fp32": lambda: in_openvino(graph_of(model), model.weights),
-        "OpenVINO, int8": lambda: in_openvino(*int8_graph(model, features)),
+        "ONNX Runtime, fp32": lambda: fp32.load(weights),
+        "ONNX Runtime, int8": lambda: int8.load(weights),
+        "oneDNN, fp32": lambda: TorchRuntime(architecture).load(weights),
+        "OpenVINO, fp32": lambda: in_openvino(fp32.graph, weights),
+        "OpenVINO, int8": lambda: in_openvino(*int8.quantised(weights, features)),
     }
     if cpu_has_bf16():
-        builders["oneDNN, bf16"] = lambda: TorchForward(definition, bf16=True).load(model.weights)
+        builders["oneDNN, bf16"] = lambda: TorchRuntime(architecture, "bf16").load(weights)
     work, loading = {}, {}
     for name, build in builders.items():
         build()(features)

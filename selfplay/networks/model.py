@@ -9,6 +9,9 @@ from pydantic import BaseModel, Field
 
 from selfplay.networks.definition import Arrays, Definition
 
+# PyTorch costs each worker seconds to load and 200 MiB, so it must win by this much.
+TORCH_MARGIN = 1.2
+
 
 class Export(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
     """What PyTorch found out about a module, once."""
@@ -21,8 +24,23 @@ class Export(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
     multiplications: int
     activations: int
     """Both roughly, for one row."""
-    note: str = ""
-    """Why workers run it in PyTorch, if they do."""
+    obstacle: str = ""
+    """Why there is no graph."""
+    torch_speedup: float = 1.0
+    """Of a user's module, over ONNX Runtime, where it was exported."""
+
+    @property
+    def is_faster_in_torch(self) -> bool:
+        return self.torch_speedup > TORCH_MARGIN
+
+    @property
+    def note(self) -> str:
+        """For users: why workers run it in PyTorch, if they do."""
+        start = "Workers run the network in PyTorch, because it"
+        if self.graph is None:
+            return f"{start} cannot be exported to ONNX{self.obstacle and f' ({self.obstacle})'}."
+        faster = f"{start} is {self.torch_speedup:.1f} times as fast there as in ONNX Runtime."
+        return faster if self.is_faster_in_torch else ""
 
 
 def export_key(definition: Definition) -> str:
@@ -66,23 +84,15 @@ class Architecture:
     def describe(self) -> dict[str, Any]:
         """For `check` and `export`."""
         definition, spec = self.definition, self.definition.spec
-        head = "dueling_q" if definition.is_dueling else definition.scores_head
-        common = {
+        return {
             "kind": definition.kind,
-            "head": "value" if self.values_afterstates else "policy_value" if self.can_search else head,
+            "args": definition.args,
             "heads": definition.heads,
             "tensor_shape": spec.tensor_shape,
             "players": spec.players,
             "actions": spec.actions,
             "weights": self.export.weights,
-        }
-        if spec.input_scale:
-            common["input_scale"] = spec.input_scale._asdict()
-        if definition.source is not None or self.step:
-            return common | {"args": definition.args}
-        unset = {"layer_norm": False, "line": 0, "first_width": 0}
-        kind = definition.kind if definition.kind in ("resnet", "convnet", "boardnet") else "mlp"
-        return common | unset | definition.args | {"kind": kind, "squash": not spec.binary_features}
+        } | ({"input_scale": spec.input_scale._asdict()} if spec.input_scale else {})
 
 
 @dataclass(frozen=True)

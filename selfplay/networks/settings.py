@@ -100,8 +100,10 @@ class NetworkSettings(Settings):
             is_large = is_board and min(spec.tensor_shape[1:]) >= SMALLEST_RESNET_BOARD
             for_planes = "convnet" if spec.environment else "resnet"
             kind = for_planes if is_large and self.inputs == "plain" else "mlp"
-        if kind == "convnet":
-            return self._resolved_convnet(spec)
+        if kind == "convnet" and not is_board:
+            raise InputError(
+                f"A convnet takes planes. {spec.name} has a tensor of shape {list(spec.tensor_shape)}."
+            )
         if kind == "boardnet" and not (is_board and spec.actions >= math.prod(spec.tensor_shape[1:])):
             raise InputError(
                 f"A boardnet takes planes, and an action for each cell. {spec.name} has a tensor of shape "
@@ -109,19 +111,10 @@ class NetworkSettings(Settings):
             )
         if self.first_width and kind != "mlp":
             raise InputError("network.first_width is for an MLP. Leave it out, or set network.kind to mlp.")
-        usual_width = 32 if kind != "mlp" and is_board else 128 if spec.features < 128 else 256
+        width = 32 if kind != "mlp" and is_board else 128 if spec.features < 128 else 256
+        width, depth = (16, 1) if kind == "convnet" else (width, 2)
         return self.model_copy(
-            update={"kind": kind, "width": self.width or usual_width, "depth": self.depth or 2}
-        )
-
-    def _resolved_convnet(self, spec: GameSpec) -> Self:
-        if len(spec.tensor_shape) != 3 or self.first_width:
-            raise InputError(
-                f"A convnet takes planes, and no network.first_width. {spec.name} has a tensor of shape "
-                f"{list(spec.tensor_shape)}."
-            )
-        return self.model_copy(
-            update={"kind": "convnet", "width": self.width or 16, "depth": self.depth or 1}
+            update={"kind": kind, "width": self.width or width, "depth": self.depth or depth}
         )
 
     def model_definition(

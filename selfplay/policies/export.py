@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from selfplay.errors import InputError
 from selfplay.games.encodings import encoding_of
-from selfplay.networks.definition import Heads
+from selfplay.networks.definition import Arrays, Heads
 from selfplay.networks.export.graph import OUTPUT_PREFIX, Graph
 from selfplay.networks.model import Architecture, Model
 from selfplay.policies.policy import NetworkPolicy
@@ -48,7 +48,7 @@ def describe(policy: NetworkPolicy) -> dict[str, Any]:
         "architecture": architecture.describe(),
     }
     if step := architecture.step:
-        description["step"] = {
+        description["model_step"] = {
             "features": f"float32 [batch, {step.definition.spec.features}]: a latent state, then the action and "
             "the mover, both one-hot",
             "outputs": f"{OUTPUT_PREFIX}latent, the logits of {OUTPUT_PREFIX}policy and of {OUTPUT_PREFIX}next_player, "
@@ -75,24 +75,23 @@ def to_safetensors(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
     return safetensors.numpy.save(policy.model.weights, {"selfplay": json.dumps(description)})
 
 
+def _with_weights(architecture: Architecture, weights: Arrays) -> bytes:
+    export = architecture.export
+    if export.graph is None:
+        raise InputError(f"There is no ONNX form. {export.note} Export NAME.safetensors instead.")
+    return Graph(onnx.load_from_string(export.graph)).with_weights(weights)
+
+
 def step_to_onnx(model: Model) -> bytes:
     """A learned model's dynamics and prediction."""
-    step = model.architecture.step
-    assert step is not None
-    if step.export.graph is None:
-        raise InputError(f"There is no ONNX form. {step.export.note} Export NAME.safetensors instead.")
-    return Graph(onnx.load_from_string(step.export.graph)).with_weights(model.weights)
+    assert model.architecture.step is not None
+    return _with_weights(model.architecture.step, model.weights)
 
 
 def to_onnx(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
     """The network, followed by the mask and the choice among actions."""
     architecture = policy.model.architecture
-    if architecture.export.graph is None:
-        raise InputError(
-            f"There is no ONNX form. {architecture.export.note} Export NAME.safetensors instead."
-        )
-    weightless = Graph(onnx.load_from_string(architecture.export.graph))
-    model = onnx.load_from_string(weightless.with_weights(policy.model.weights))
+    model = onnx.load_from_string(_with_weights(architecture, policy.model.weights))
     graph, spec = model.graph, architecture.definition.spec
     actions = spec.actions
 

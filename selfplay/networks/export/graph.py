@@ -17,6 +17,7 @@ class Graph:
     def __init__(self, model: onnx.ModelProto) -> None:
         self.model = model
         self.outputs = [output.name for output in model.graph.output]
+        self.heads = [name.removeprefix(OUTPUT_PREFIX) for name in self.outputs]
         self._weights = [given.name for given in model.graph.input if given.name != FEATURES]
         bare = copy_of(model)
         _replace(bare.graph.input, [given for given in model.graph.input if given.name == FEATURES])
@@ -64,6 +65,8 @@ def simplify(model: onnx.ModelProto) -> None:
     # The features are split into an observation and a player, which an MLP joins again.
     parts = [list(node.output) for node in graph.node if node.op_type == "Split" and FEATURES in node.input]
     for node in graph.node:
+        # Only `torch.export` writes this default out, and the sparse runtime knows a dense layer by its attributes.
+        _replace(node.attribute, [each for each in node.attribute if each.name != "transA" or each.i])
         is_join = node.op_type == "Concat" and node.attribute[0].i in (1, -1)
         if is_join and [[*map(before_reshaping, node.input[:1]), *node.input[1:]]] == parts:
             _rename_inputs(graph, node.output[0], FEATURES)

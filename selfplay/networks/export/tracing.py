@@ -17,7 +17,7 @@ from selfplay.errors import InputError
 from selfplay.networks.definition import Definition
 from selfplay.networks.export.graph import FEATURES, OUTPUT_PREFIX, WEIGHT_PREFIX, Graph, simplify
 from selfplay.networks.model import Export
-from selfplay.networks.modules.conformance import agree, check_module, is_random, outputs_of
+from selfplay.networks.modules.conformance import agree, check_module, is_random
 from selfplay.networks.modules.network import Network, build_module
 from selfplay.networks.runtimes.timing import shortest_times
 from selfplay.silence import STDOUT, silenced
@@ -25,8 +25,6 @@ from selfplay.user_code import blaming_users_lines, users_line
 
 # ONNX Runtime is given a network as one message, which holds 2 GiB.
 MOST_WEIGHTS = 500_000_000
-# PyTorch costs each worker seconds to load and 200 MiB, so it must win by this much.
-TORCH_MARGIN = 1.2
 _OPSET = 18
 _EXAMPLE_ROWS = 3
 
@@ -38,20 +36,15 @@ def export(definition: Definition, sample: np.ndarray | None) -> Export:
         torch.manual_seed(0)
         network = Network(definition)
         features = (
-            torch.zeros(_EXAMPLE_ROWS, definition.spec.features) if sample is None else torch.tensor(sample)
+            np.zeros((_EXAMPLE_ROWS, definition.spec.features), np.float32) if sample is None else sample
         )
-        graph: onnx.ModelProto | None
         if definition.source is None:
-            graph, note = _by_tracing(network, features), ""
+            found: dict[str, Any] = {"graph": _export_built_in(network, features).SerializeToString()}
         else:
             check_module(network, features)
-            graph, note = _export_own(network, features)
-        return Export(
-            graph=graph and graph.SerializeToString(),
-            shapes={name: tuple(value.shape) for name, value in network.module.state_dict().items()},
-            note=note and f"Workers run the network in PyTorch, because {note}.",
-            **_sizes(network, features[:1]),
-        )
+            found = _export_own(network, features)
+        shapes = {name: tuple(value.shape) for name, value in network.module.state_dict().items()}
+        return Export(shapes=shapes, **found, **_sizes(network, features[:1]))
 
 
 def _refuse_too_large(definition: Definition) -> None:
@@ -66,8 +59,8 @@ def _refuse_too_large(definition: Definition) -> None:
         )
 
 
-def _sizes(network: Network, row: Tensor) -> dict[str, int]:
-    multiplications, activations = 0, row.numel()
+def _sizes(network: Network, row: np.ndarray) -> dict[str, int]:
+    multiplications, activations = 0, row.size
 
     def count(layer: Any, _: Any, result: Tensor) -> None:
         nonlocal multiplications, activations
@@ -77,37 +70,43 @@ def _sizes(network: Network, row: Tensor) -> dict[str, int]:
     for layer in network.modules():
         if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d):
             layer.register_forward_hook(count)
-    outputs_of(network, row)
+    network.predict(row)
     weights = sum(weight.numel() for weight in network.parameters())
     return {"weights": weights, "multiplications": max(multiplications, weights), "activations": activations}
 
 
-def _export_own(network: Network, features: Tensor) -> tuple[onnx.ModelProto | None, str]:
-    """The graph, and why workers should not use it, if so."""
+def _export_built_in(network: Network, features: np.ndarray) -> onnx.ModelProto:
+    try:
+        return _by_tracing(network, features)
+    except Exception:  # PyTorch has deprecated that exporter, and a later version will lack it
+        return _by_torch_export(network, features)
+
+
+def _export_own(network: Network, features: np.ndarray) -> dict[str, Any]:
+    """Fields of an `Export`."""
     if is_random(network, features):
-        return None, "its outputs are random even in eval mode"
+        return {"graph": None, "obstacle": "its outputs are random even in eval mode"}
     for exporter in (_by_tracing, _by_torch_export):
         try:
             model = exporter(network, features)
             session = Graph(model).session(network.arrays())
             for rows in (features[:1], features):
-                found = session.run(None, {FEATURES: rows.numpy()})
+                found = session.run(None, {FEATURES: rows})
                 if not agree(
-                    dict(zip(network.definition.outputs, found, strict=True)), outputs_of(network, rows)
+                    dict(zip(network.definition.outputs, found, strict=True)), network.predict(rows)
                 ):
                     raise ValueError("the exported graph gives other outputs")
         except Exception as error:  # exporters raise errors of many kinds
             cause = _describe(error)
             continue
         works = {
-            "onnx": functools.partial(session.run, None, {FEATURES: features.numpy()}),
-            "torch": functools.partial(outputs_of, network, features),
+            "onnx": functools.partial(session.run, None, {FEATURES: features}),
+            "torch": functools.partial(network.predict, features),
         }
         with _one_thread():
             seconds, _ = shortest_times(dict(works))
-        ratio = seconds["onnx"] / seconds["torch"]
-        return model, f"it is {ratio:.1f} times as fast there as in ONNX Runtime" * (ratio > TORCH_MARGIN)
-    return None, f"it cannot be exported to ONNX ({cause})"
+        return {"graph": model.SerializeToString(), "torch_speedup": seconds["onnx"] / seconds["torch"]}
+    return {"graph": None, "obstacle": cause}
 
 
 def _describe(error: BaseException) -> str:
@@ -140,7 +139,7 @@ class _InOrder(nn.Module):
         return tuple(outputs[name] for name in self._order)
 
 
-def _by_tracing(network: Network, features: Tensor) -> onnx.ModelProto:
+def _by_tracing(network: Network, features: np.ndarray) -> onnx.ModelProto:
     """Takes hundredths of a second, but would record one branch of an `if` as if it were always taken."""
     wrapped, file = _InOrder(network), io.BytesIO()
     # When it fails, it prints the whole graph.
@@ -149,7 +148,7 @@ def _by_tracing(network: Network, features: Tensor) -> onnx.ModelProto:
         warnings.filterwarnings("error", category=torch.jit.TracerWarning, module=r"(?!torch\.)")
         torch.onnx.export(
             wrapped,
-            (features[:_EXAMPLE_ROWS],),
+            (torch.tensor(features[:_EXAMPLE_ROWS]),),
             file,  # type: ignore[arg-type]
             dynamo=False,
             dynamic_axes={name: {0: "batch"} for names in wrapped.names.values() for name in names},
@@ -165,7 +164,7 @@ def _by_tracing(network: Network, features: Tensor) -> onnx.ModelProto:
     return model
 
 
-def _by_torch_export(network: Network, features: Tensor) -> onnx.ModelProto:
+def _by_torch_export(network: Network, features: np.ndarray) -> onnx.ModelProto:
     """Takes seconds, and knows more operators."""
     import onnxscript.optimizer
 
@@ -173,7 +172,7 @@ def _by_torch_export(network: Network, features: Tensor) -> onnx.ModelProto:
     with _quietly():
         program = torch.onnx.export(
             wrapped,
-            (features[:_EXAMPLE_ROWS],),
+            (torch.tensor(features[:_EXAMPLE_ROWS]),),
             dynamo=True,
             dynamic_shapes=({0: "batch"},),
             opset_version=_OPSET,
@@ -193,6 +192,7 @@ def _by_torch_export(network: Network, features: Tensor) -> onnx.ModelProto:
         model = onnxscript.optimizer.optimize(model)
     for node in model.graph.node:
         del node.metadata_props[:]  # tracebacks, with this machine's paths
+    simplify(model)
     return model
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from selfplay.networks.definition import Heads, NetworkSpec
-from selfplay.networks.modules.built_in import Residual, as_fp32, squashed
+from selfplay.networks.modules.built_in import Residual, as_fp32, channels_last, squashed
 
 _SUMMARY_UNITS = 64
 
@@ -30,9 +30,7 @@ class BoardNet(nn.Module):
         self.heads = nn.ModuleList(_Head(width, *divmod(size, cells)) for size in heads.values())
 
     def forward(self, observation: Tensor, player: Tensor) -> dict[str, Tensor]:
-        planes = squashed(observation) if self.squash else observation
-        if not torch.jit.is_tracing():  # ONNX has no memory formats
-            planes = planes.contiguous(memory_format=torch.channels_last)
+        planes = channels_last(squashed(observation) if self.squash else observation)
         hidden = self.blocks(functional.relu(self.stem(planes) + self.mover(player)[:, :, None, None]))
         with torch.autocast(hidden.device.type, enabled=False):  # bf16 is too coarse for values
             hidden = as_fp32(hidden)

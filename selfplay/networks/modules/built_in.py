@@ -91,6 +91,15 @@ def squashed(inputs: Tensor) -> Tensor:
     return inputs.clamp(-1, 1) * (1 + inputs.abs().clamp(min=1).log())
 
 
+def is_exporting() -> bool:
+    return torch.jit.is_tracing() or torch.compiler.is_exporting()
+
+
+def channels_last(planes: Tensor) -> Tensor:
+    """Convolutions are faster so. ONNX has no memory formats."""
+    return planes if is_exporting() else planes.contiguous(memory_format=torch.channels_last)
+
+
 def as_fp32(tensor: Tensor) -> Tensor:
     """A cast that does nothing would still be exported, and keep a layer from running in int8."""
     return tensor if tensor.dtype == torch.float32 else tensor.float()
@@ -149,7 +158,5 @@ class _Convolutional(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         planes = features[:, : -self.spec.players].reshape(-1, *self.spec.tensor_shape)
         mover = self.mover(features[:, -self.spec.players :])
-        if not torch.jit.is_tracing():  # ONNX has no memory formats
-            planes = planes.contiguous(memory_format=torch.channels_last)
-        hidden = functional.relu(self.stem(planes) + mover[:, :, None, None])
+        hidden = functional.relu(self.stem(channels_last(planes)) + mover[:, :, None, None])
         return functional.relu(self.narrow(self.blocks(hidden))).flatten(1)

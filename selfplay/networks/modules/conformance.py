@@ -20,7 +20,7 @@ _TOLERANCE = 2e-3
 
 
 @blaming_users_lines()
-def check_module(network: Network, sample: Tensor) -> None:
+def check_module(network: Network, sample: np.ndarray) -> None:
     """Changes the weights, as training would: layers that start at zero hide faults."""
     name, module = network.definition.kind, network.module
     try:
@@ -52,9 +52,9 @@ def check_module(network: Network, sample: Tensor) -> None:
         _check_rows_are_independent(network, sample)
 
 
-def _check_outputs(network: Network, rows: Tensor) -> Mapping[str, Tensor]:
+def _check_outputs(network: Network, rows: np.ndarray) -> Mapping[str, Tensor]:
     name, heads = network.definition.kind, network.definition.heads
-    outputs = network.heads(rows)
+    outputs = network.heads(torch.tensor(rows))
     if not isinstance(outputs, Mapping) or set(outputs) != set(heads):
         found = list(outputs) if isinstance(outputs, Mapping) else f"a {type(outputs).__name__}"
         raise InputError(f"{name}: forward must return a dictionary of {list(heads)}, not {found}.")
@@ -68,19 +68,18 @@ def _check_outputs(network: Network, rows: Tensor) -> Mapping[str, Tensor]:
     return outputs
 
 
-def _check_state_is_whole(network: Network, sample: Tensor) -> None:
-    if not agree(outputs_of(network.clone(), sample), outputs_of(network, sample)):
+def _check_state_is_whole(network: Network, sample: np.ndarray) -> None:
+    if not agree(network.clone().predict(sample), network.predict(sample)):
         raise InputError(
             f"{network.definition.kind}: two copies with the same state_dict give different outputs, so a "
             "checkpoint would lose something. Keep layers in a ModuleList, and random tensors in register_buffer."
         )
 
 
-def _check_rows_are_independent(network: Network, sample: Tensor) -> None:
-    together = outputs_of(network, sample)
+def _check_rows_are_independent(network: Network, sample: np.ndarray) -> None:
+    together = network.predict(sample)
     alone = {
-        name: np.concatenate([together[name][:-1], row])
-        for name, row in outputs_of(network, sample[-1:]).items()
+        name: np.concatenate([together[name][:-1], row]) for name, row in network.predict(sample[-1:]).items()
     }
     if not agree(alone, together):
         raise InputError(
@@ -93,7 +92,7 @@ def check_export(network: Network, architecture: Architecture, sample: np.ndarra
     on_cpu = network.clone()
     weights = on_cpu.arrays()
     if {name: array.shape for name, array in weights.items()} != architecture.export.shapes or not agree(
-        Inference(Model(architecture, weights)).outputs(sample), outputs_of(on_cpu, torch.tensor(sample))
+        Inference(Model(architecture, weights)).outputs(sample), on_cpu.predict(sample)
     ):
         raise InputError(
             f"{network.definition.kind} no longer computes what it did when it was exported: something that it "
@@ -101,13 +100,8 @@ def check_export(network: Network, architecture: Architecture, sample: np.ndarra
         )
 
 
-def is_random(network: Network, sample: Tensor) -> bool:
-    return not agree(outputs_of(network, sample), outputs_of(network, sample))
-
-
-@torch.no_grad()
-def outputs_of(network: Network, features: Tensor) -> Arrays:
-    return {name: output.cpu().numpy() for name, output in network(features).items()}
+def is_random(network: Network, sample: np.ndarray) -> bool:
+    return not agree(network.predict(sample), network.predict(sample))
 
 
 def agree(found: Arrays, expected: Arrays) -> bool:

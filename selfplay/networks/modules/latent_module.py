@@ -10,7 +10,7 @@ from torch.nn import functional
 from selfplay.errors import InputError
 from selfplay.networks import latent
 from selfplay.networks.definition import Definition, Heads, NetworkSpec
-from selfplay.networks.modules.built_in import MLP, as_fp32
+from selfplay.networks.modules.built_in import MLP, as_fp32, is_exporting
 
 _LARGEST_LOGARITHM, _LOGARITHMIC_ATOMS = 10.0, 41
 
@@ -77,7 +77,7 @@ class _Part(nn.Module):
 
     def forward(self, observation: Tensor, player: Tensor) -> dict[str, Tensor]:
         outputs = self.module(observation, player)
-        if not self._is_checked and not torch.jit.is_tracing():
+        if not self._is_checked and not is_exporting():
             found = isinstance(outputs, dict) and {name: list(each.shape) for name, each in outputs.items()}
             wanted = {name: [len(player), size] for name, size in self._heads.items()}
             if found != wanted:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -105,10 +106,20 @@ class Network(nn.Module):
                 self.train(is_training)
         return observation, player
 
+    @torch.no_grad()
+    def predict(self, features: np.ndarray, device: str = "cpu") -> Arrays:
+        outputs = self(torch.tensor(features, device=device))
+        return {name: output.contiguous().cpu().numpy() for name, output in outputs.items()}
+
+    @classmethod
+    def for_loading(cls, definition: Definition) -> "Network":
+        """Its first weights use up none of the process's random numbers."""
+        with torch.random.fork_rng(devices=[]):
+            return cls(definition)
+
     def clone(self) -> "Network":
         """On the CPU. Built anew, since not every module survives `deepcopy`."""
-        with torch.random.fork_rng(devices=[]):
-            twin = Network(self.definition)
+        twin = Network.for_loading(self.definition)
         twin.load(self.arrays())
         return twin
 
@@ -118,7 +129,8 @@ class Network(nn.Module):
 
     def arrays(self) -> Arrays:
         """A copy of the weights and buffers, which further training leaves alone."""
-        return {name: value.to("cpu", copy=True).numpy() for name, value in self.module.state_dict().items()}
+        # In C order, since safetensors writes an array's memory whatever its strides.
+        return {name: value.cpu().numpy().copy(order="C") for name, value in self.module.state_dict().items()}
 
     def load(self, weights: Arrays) -> None:
         self.module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

@@ -10,8 +10,8 @@ from onnx import helper
 from selfplay.kernels import cpu_has
 from selfplay.networks.definition import Arrays
 from selfplay.networks.export.graph import WEIGHT_PREFIX, Graph, copy_of, prune, value_info
-from selfplay.networks.model import Model
-from selfplay.networks.runtimes.inference import Forward, graph_of, onnx_forward
+from selfplay.networks.runtimes.onnx_runtime import OnnxRuntime
+from selfplay.networks.runtimes.runtime import Forward
 
 # Room for positions whose activations pass those of the sample. An input of 1 then rounds to itself.
 _HEADROOM = 255 / 240
@@ -37,25 +37,34 @@ class _Plan(NamedTuple):
     layers: list[_Layer]
 
 
-def int8_forward(model: Model, sample: np.ndarray) -> Forward:
-    """`sample` holds features like those to come."""
-    return onnx_forward(model, *int8_graph(model, sample), rounded=True)
+class Int8Runtime(OnnxRuntime):
+    def serves(self) -> bool:
+        return self.precision == "int8"
 
+    def load(self, weights: Arrays) -> Forward:
+        """The first call's features set the scales, so they should be like those to come."""
+        calibrated: Forward | None = None
 
-def int8_graph(model: Model, sample: np.ndarray) -> tuple[Graph, Arrays]:
-    shapes = model.architecture.export.shapes
-    plan, values = _plan(graph_of(model), tuple(shapes.items())), dict(model.weights)
-    if not plan.layers:
-        return graph_of(model), values
-    activations = onnx_forward(model, plan.calibration, values)(sample).values()
-    for name, seen in zip(plan.calibration.outputs, activations, strict=True):
-        low, high = _HEADROOM * float(seen.min(initial=0)), _HEADROOM * float(seen.max(initial=0))
-        values[f"scale/{name}"] = scale = np.array(max(high - low, _SMALLEST_RANGE) / 255, np.float32)
-        values[f"zero/{name}"] = np.array(np.rint(-low / scale), np.uint8)
-        values[f"mean/{name}"] = seen.mean(axis=(0, *range(2, seen.ndim)))
-    for layer in plan.layers:
-        values |= _rounded_weights(layer, values)
-    return plan.rounded, values
+        def forward(features: np.ndarray) -> Arrays:
+            nonlocal calibrated
+            calibrated = calibrated or self._forward(*self.quantised(weights, features), rounded=True)
+            return calibrated(features)
+
+        return forward
+
+    def quantised(self, weights: Arrays, sample: np.ndarray) -> tuple[Graph, Arrays]:
+        plan, values = _plan(self.graph, tuple(self.architecture.export.shapes.items())), dict(weights)
+        if not plan.layers:
+            return self.graph, values
+        activations = self._forward(plan.calibration, values)(sample).values()
+        for name, seen in zip(plan.calibration.outputs, activations, strict=True):
+            low, high = _HEADROOM * float(seen.min(initial=0)), _HEADROOM * float(seen.max(initial=0))
+            values[f"scale/{name}"] = scale = np.array(max(high - low, _SMALLEST_RANGE) / 255, np.float32)
+            values[f"zero/{name}"] = np.array(np.rint(-low / scale), np.uint8)
+            values[f"mean/{name}"] = seen.mean(axis=(0, *range(2, seen.ndim)))
+        for layer in plan.layers:
+            values |= _rounded_weights(layer, values)
+        return plan.rounded, values
 
 
 def _rounded_weights(layer: _Layer, values: Arrays) -> Arrays:

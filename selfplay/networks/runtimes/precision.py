@@ -10,9 +10,9 @@ from selfplay.networks.model import Architecture
 
 # Of the whole of self-play: search, rules, and loading and checking weights.
 LEAST_SPEEDUP = 1.3
-MOST_CHANGED_MOVES = 0.02
+MOST_CHANGED_MOVES = 0.01
 # Root mean square. Values lie in [-1, 1], and search chooses by them.
-MOST_VALUE_ERROR = 0.02
+MOST_VALUE_ERROR = 0.01
 CHECKED_POSITIONS = 128
 _GAMES_AT_ONCE, _MOST_MOVES = 16, 60
 

@@ -1,7 +1,6 @@
 """A worker's network, which gets new weights as the run goes on."""
 
 import functools
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,8 +9,8 @@ from selfplay.kernels import cpu_has_bf16
 from selfplay.masks import masked_hardmax, masked_softmax
 from selfplay.networks.definition import Arrays
 from selfplay.networks.model import Architecture, Model
+from selfplay.networks.runtimes.chooser import runtime_for
 from selfplay.networks.runtimes.inference import Inference, Prediction
-from selfplay.networks.runtimes.int8 import int8_forward
 from selfplay.networks.runtimes.precision import (
     CHECKED_POSITIONS,
     LEAST_SPEEDUP,
@@ -19,10 +18,8 @@ from selfplay.networks.runtimes.precision import (
     check_positions,
     plays_alike,
 )
+from selfplay.networks.runtimes.runtime import Forward
 from selfplay.networks.runtimes.timing import Stopwatch, shortest_times
-
-if TYPE_CHECKING:
-    from selfplay.networks.runtimes.torch_inference import TorchForward
 
 # With fewer multiplications a row, bf16 gains too little to be worth loading PyTorch for.
 CHEAPEST_BF16 = 1_000_000
@@ -44,14 +41,14 @@ class WorkerNetwork:
         device: str = "cpu",
         repeatable: bool = False,
         game: Game | None = None,
+        server: Forward | None = None,
     ) -> None:
-        export = architecture.export
-        self.architecture, self._device = architecture, device
-        self._in_torch = device != "cpu" or export.graph is None or (bool(export.note) and not repeatable)
-        self._last_resort = (
-            "fp32" if precision == "auto" or (precision, export.graph) == ("int8", None) else precision
+        """With a `server`, that process computes, with its own newest weights."""
+        self.architecture, self._game = architecture, game
+        self._runtime = functools.cache(
+            lambda name: runtime_for(architecture, name, device, repeatable, server)
         )
-        self._game, self._candidates = game, []
+        self._usual, self._candidates = "fp32" if precision == "auto" else precision, []
         if (
             precision == "auto"
             and device == "cpu"
@@ -59,14 +56,14 @@ class WorkerNetwork:
             and not repeatable
             and can_be_checked(architecture)
         ):
-            is_large = self._in_torch or export.multiplications >= CHEAPEST_BF16
-            self._candidates = ["int8"] * (not self._in_torch) + ["bf16"] * (is_large and cpu_has_bf16())
+            in_torch = self._runtime("fp32").needs_torch
+            is_large = in_torch or architecture.export.multiplications >= CHEAPEST_BF16
+            self._candidates = ["int8"] * (not in_torch) + ["bf16"] * (is_large and cpu_has_bf16())
         self._verdicts: dict[str, bool] = {}
         self._loads, self._stopwatch = 0, Stopwatch()
-        self._torch: dict[str, TorchForward] = {}
         self._inference: Inference | None = None
         self.evaluations = 0
-        self.precision = "fp32"
+        self.precision = self._usual
         """The arithmetic in use."""
 
     def load(self, weights: Arrays) -> None:
@@ -97,7 +94,7 @@ class WorkerNetwork:
         if self._candidates and self._loads == 3:
             self._stopwatch.stop()
         sample = _thinned(features)
-        self.precision, usual = self._last_resort, self._build(self._last_resort, sample)
+        self.precision, usual = self._usual, self._build(self._usual, sample)
         if self._candidates and self._loads == 2:
             return Inference(self._model, self._stopwatch.start(usual.outputs))
         for precision in self._candidates:
@@ -133,16 +130,10 @@ class WorkerNetwork:
         return self._verdicts[precision]
 
     def _build(self, precision: str, sample: np.ndarray) -> Inference:
+        forward = self._runtime(precision).load(self._model.weights)
         if precision == "int8":
-            return Inference(self._model, int8_forward(self._model, sample))
-        if precision == "fp32" and not self._in_torch:
-            return Inference(self._model)
-        from selfplay.networks.runtimes.torch_inference import TorchForward
-
-        if precision not in self._torch:
-            definition = self.architecture.definition
-            self._torch[precision] = TorchForward(definition, self._device, bf16=precision == "bf16")
-        return Inference(self._model, self._torch[precision].load(self._model.weights))
+            forward(sample)
+        return Inference(self._model, forward)
 
 
 def _thinned(features: np.ndarray) -> np.ndarray:

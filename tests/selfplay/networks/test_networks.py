@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import safetensors.numpy
 import torch
 
 from selfplay.games import GameSpec, load_game
@@ -53,6 +54,13 @@ def test_a_row_gives_the_same_alone_in_a_batch_and_through_onnx(shape, kind, hea
 )
 def test_auto_picks_by_the_shape_of_the_features(name, kind):
     assert NetworkSettings().resolved(load_game(name).spec).kind == kind
+
+
+def test_weights_of_any_memory_format_survive_safetensors():
+    network = untrained(load_game("connect_four").spec, kind="resnet").to(memory_format=torch.channels_last)
+    saved = safetensors.numpy.load(safetensors.numpy.save(network.arrays()))
+    for name, weight in network.module.state_dict().items():
+        np.testing.assert_array_equal(saved[name], weight)
 
 
 @pytest.mark.parametrize("dtype", [np.bool_, np.uint8, np.int64])

@@ -11,7 +11,6 @@ from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.networks.export import tracing
 from selfplay.networks.model import Architecture, Model
-from selfplay.networks.modules.conformance import outputs_of
 from selfplay.networks.modules.network import Network
 from selfplay.networks.runtimes.inference import Inference
 from selfplay.networks.runtimes.worker_network import WorkerNetwork
@@ -100,7 +99,7 @@ def test_the_export_follows_new_weights_at_any_batch_size(source, name, capfd):
     for rows in (1, 5, 40):
         features = sample_features(GAME, rows)
         found = Inference(model).outputs(features)
-        for head, expected in outputs_of(network, torch.tensor(features)).items():
+        for head, expected in network.predict(features).items():
             np.testing.assert_allclose(found[head], expected, atol=1e-4)
     worker = WorkerNetwork(architecture, "int8")
     worker.load(model.weights)
@@ -117,7 +116,7 @@ def test_a_module_that_branches_on_its_input_runs_in_pytorch_with_a_note():
     worker = WorkerNetwork(architecture)
     worker.load(model.weights)
     for features in (sample_features(GAME, 5), np.float32([[0] * 18 + [1, 0]])):
-        expected = outputs_of(network, torch.tensor(features))["policy"]
+        expected = network.predict(features)["policy"]
         np.testing.assert_allclose(worker(features).scores, expected, atol=1e-5)
         np.testing.assert_allclose(Inference(model)(features).scores, expected, atol=1e-5)
     with pytest.raises(InputError, match="safetensors"):

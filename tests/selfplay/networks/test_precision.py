@@ -11,8 +11,8 @@ import torch
 from selfplay.acting.openings import start_games
 from selfplay.games import load_game
 from selfplay.networks.runtimes import worker_network
+from selfplay.networks.runtimes.chooser import runtime_for
 from selfplay.networks.runtimes.inference import Inference
-from selfplay.networks.runtimes.int8 import int8_forward
 from selfplay.networks.runtimes.timing import shortest_times
 from selfplay.networks.runtimes.worker_network import WorkerNetwork
 from selfplay.search.tree.prediction_cache import PredictionCache
@@ -69,14 +69,15 @@ def test_onnx_runtime_computes_int8_layers_in_integers(monkeypatch, tmp_path, ne
 
     model, features = model_and_features(**network)
     monkeypatch.setattr(onnxruntime, "SessionOptions", saving_options)
-    int8_forward(model, features)
+    runtime_for(model.architecture, "int8").load(model.weights)(features)
     assert [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node].count(operator) == count
 
 
 @pytest.mark.parametrize("network", NETWORKS)
 def test_an_int8_row_does_not_depend_on_its_batch(network):
     model, features = model_and_features(**network)
-    infer = Inference(model, int8_forward(model, features))
+    infer = loaded(model, precision="int8")
+    infer(features)
     np.testing.assert_allclose(infer(features[:1]).scores, infer(features).scores[:1], atol=1e-5)
 
 

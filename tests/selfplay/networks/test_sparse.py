@@ -9,8 +9,9 @@ import torch
 from selfplay.games import load_game
 from selfplay.kernels import decay
 from selfplay.networks.runtimes import sparse
-from selfplay.networks.runtimes.inference import graph_of
+from selfplay.networks.runtimes.chooser import runtime_for
 from selfplay.networks.runtimes.sparse import Layer, SparseMLP
+from selfplay.networks.runtimes.sparse_runtime import SparseRuntime
 from tests.selfplay.networks.random_weights import model_of, untrained
 
 
@@ -44,7 +45,7 @@ def test_a_relu_does_not_hide_a_nan(place):
 )
 def test_only_small_plain_mlps_are_summed(network, is_sparse):
     model = model_of(untrained(load_game("connect_four").spec, **({"width": 16} | network)))
-    assert sparse.suits(sparse.layers_of(graph_of(model)), model.weights) == is_sparse
+    assert isinstance(runtime_for(model.architecture), SparseRuntime) == is_sparse
 
 
 def test_decay_is_exp_of_the_negative():

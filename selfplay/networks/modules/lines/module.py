@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from selfplay.networks.definition import Heads, NetworkSpec
-from selfplay.networks.modules.built_in import Dense, TrunkAndHead, hidden_widths
+from selfplay.networks.modules.built_in import Dense, TrunkAndHead, hidden_widths, is_exporting
 from selfplay.networks.modules.lines.layout import Layer, LineLayout, line_layers, line_layout
 from selfplay.networks.modules.lines.sums import LineSums
 
@@ -38,7 +38,7 @@ class _LineTrunk(Dense):
 
     def first_layer(self, features: Tensor) -> Tensor:
         layer = self.layers[0]
-        if features.is_cpu and not torch.jit.is_tracing():
+        if features.is_cpu and not is_exporting():
             return _SummedLines.apply(layer.weight, layer.bias, features, self.layout)
         return layer(self.with_lines(features))
 
