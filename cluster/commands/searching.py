@@ -26,14 +26,12 @@ def analyze(
     ] = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what a checkpoint would play in a position. Only those of alphazero and td are searched."""
+    """Show what a checkpoint would play in a position. Those of alphazero, muzero and td search."""
     import numpy as np
 
     from cluster.commands.subjects import Subject
     from selfplay.games.custom.game import picture
     from selfplay.games.history import decision_after
-    from selfplay.search import SearchPolicy
-    from selfplay.search.policy import AfterstatePolicy
 
     subject = Subject.open(target)
     words = history.replace(",", " ").split()
@@ -50,18 +48,9 @@ def analyze(
         chosen = subject.policy("search", simulations, seed)
     else:
         chosen = subject.policy("network" if subject.checkpoint else "uniform")
-    if isinstance(chosen, SearchPolicy | AfterstatePolicy):
-        found = chosen.analyze(states, slot)
-        prior, policy, action, value = (
-            found.prior[0],
-            found.policy[0],
-            found.action[0],
-            found.value[0].tolist(),
-        )
-        move_values = found.values_by_action(0)
-    else:
-        prior = policy = chosen.probabilities(states, slot)[0]
-        action, value, move_values = policy.argmax(), None, {}
+    found = chosen.analyze(states, slot)
+    prior, policy, action = found.prior[0], found.policy[0], found.action[0]
+    value, move_values = found.value[0].tolist() or None, found.values_by_action(0)
 
     legal = state.legal_actions()
     if as_json:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 import pyspiel
@@ -14,12 +16,31 @@ from selfplay.networks.model import Model
 from selfplay.networks.runtimes.inference import Inference
 
 
+class Analysis(NamedTuple):
+    prior: np.ndarray  # [n, actions]: the network's own
+    policy: np.ndarray  # [n, actions]: after the search
+    action: np.ndarray  # [n]: the search's choice
+    value: (
+        np.ndarray
+    )  # [n, players]: the return still to come, in the game's units; no columns without search
+    action_values: np.ndarray  # [n, actions], NaN for a move not looked at; no columns from a tree
+
+    def values_by_action(self, row: int) -> dict[int, float]:
+        """The mover's return after each move that has a value."""
+        values = self.action_values[row].tolist()
+        return {action: value for action, value in enumerate(values) if not math.isnan(value)}
+
+
 class Policy(ABC):
     game: Game
 
     @abstractmethod
     def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
         """float64 [n, actions] for states that are not over, with no mass on illegal actions."""
+
+    def analyze(self, states: States, slots: np.ndarray) -> Analysis:
+        policy = self.probabilities(states, slots)
+        return Analysis(policy, policy, policy.argmax(axis=1), policy[:, :0], policy[:, :0])
 
     def to_openspiel(self) -> OpenSpielPolicy:
         """This policy as an `open_spiel.python.policy.Policy`, over the game's turn-based form."""
