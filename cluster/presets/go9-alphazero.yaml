@@ -13,5 +13,5 @@ algorithm:
   weight_decay: 0.04
 network: {kind: boardnet, width: 32, depth: 4, global_pooling: true}
 workers: {count: 2, batch: 64}
-evaluator: {games: 100, opponents: 1}
+evaluator: {games: 100, opponents: 2}
 stop: {seconds: 7200}
