@@ -3,18 +3,23 @@
 import errno
 import os
 import re
+import sys
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 from urllib.parse import quote
 
 import pyarrow as pa
 from pyarrow import fs
+from safetensors import SafetensorError
 
+from cluster import checksums
 from selfplay.errors import InputError
 
 T = TypeVar("T")
@@ -22,12 +27,32 @@ T = TypeVar("T")
 S3_READERS = 16
 """Threads for reading many small files, each of which is mostly a wait."""
 
-_UNFINISHED = ".part"
+_UNFINISHED = re.compile(r".*\.[0-9a-f]{8}\.part", re.DOTALL)
+_DECODING_ERRORS = (ValueError, LookupError, TypeError, OSError, pa.ArrowException, SafetensorError)
+_PATIENCE = ContextVar("patience", default=1.0)
 _LASTING_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR}
 
 
 class StorageError(OSError):
     """Storage still fails after retries."""
+
+
+class DamagedFile(InputError):
+    """A stored file is not what was written. The message names it."""
+
+
+class MissingFile(DamagedFile, FileNotFoundError):
+    """Damage, unless the reader expects files to go."""
+
+
+@contextmanager
+def patiently(seconds: float) -> Iterator[None]:
+    """Folders that are opened meanwhile retry each operation for this long."""
+    token = _PATIENCE.set(seconds)
+    try:
+        yield
+    finally:
+        _PATIENCE.reset(token)
 
 
 def absolute_location(location: str | os.PathLike[str]) -> str:
@@ -101,16 +126,19 @@ def _sync(path: str) -> None:
 
 @dataclass(frozen=True)
 class Folder:
-    """A file appears whole or not at all. A missing one raises `FileNotFoundError`."""
+    """A file appears whole or not at all. `write` gives it a checksum, which `read` checks and takes off."""
 
     filesystem: fs.FileSystem
     path: str
     options: str = ""
     """The query part of an s3:// address."""
-    patience: float = 1.0
+    patience: float = field(default_factory=_PATIENCE.get)
     """Seconds for which an operation is retried, from its first failure."""
     check_owner: Callable[[], None] = lambda: None
     """Raises when this process may no longer write here."""
+    requires_checksums: bool = False
+    passed_over: dict[str, tuple[int | None, str]] = field(default_factory=dict, compare=False)
+    """By path, the time of each damaged file that was done without, and the note on it. Subfolders share it."""
 
     @classmethod
     def open(cls, location: str | os.PathLike[str]) -> Self:
@@ -153,30 +181,73 @@ class Folder:
     def __truediv__(self, name: str) -> Self:
         return replace(self, path=self._path(name))
 
-    def read(self, name: str, most_bytes: int | None = None) -> bytes:
+    def read(self, name: str) -> bytes:
+        try:
+            return checksums.verified(name, self.read_as_stored, self.requires_checksums)
+        except checksums.Mismatch as error:
+            raise DamagedFile(f"{(self / name).location} is damaged: {error}.") from None
+
+    def load(self, name: str, decode: Callable[[bytes], T]) -> T:
+        """Also names a damaged file that has no checksum, if it does not decode."""
+        content = self.read(name)
+        try:
+            return decode(content)
+        except _DECODING_ERRORS as error:
+            raise DamagedFile(f"{(self / name).location} is damaged: it cannot be decoded.") from error
+
+    def read_as_stored(self, name: str) -> bytes:
         def attempt() -> bytes:
             # A file knows its size, so S3 sends it in one answer. A stream would ask for each 256 KiB.
             with self.filesystem.open_input_file(self._path(name)) as file:
-                return file.read(most_bytes)
+                return file.read()
 
         try:
             return self._retry(attempt, "read", name)
         except FileNotFoundError:
             self.check_owner()  # the whole run may be gone, which is the better explanation
-            raise
+            raise MissingFile(f"{(self / name).location} is missing.") from None
+
+    def pass_over(self, name: str, note: str) -> None:
+        """For a reader that goes on without a damaged file. Says so on standard error, once."""
+        if not self.was_passed_over(name):
+            self.passed_over[self._path(name)] = self.info(name).mtime_ns, note
+            print(f"Note: {note}", file=sys.stderr)
+
+    def was_passed_over(self, name: str) -> bool:
+        """And has not been written or deleted since."""
+        known = self.passed_over.get(self._path(name))
+        return known is not None and known[0] == self.info(name).mtime_ns
+
+    def damage(self) -> dict[str, str]:
+        """The notes of `pass_over` that still hold, by path from here."""
+        known = self.passed_over.copy().items()
+        notes = {path.removeprefix(self._path("")): note for path, (_, note) in known}
+        return {name: note for name, note in notes.items() if self.was_passed_over(name)}
 
     def write(self, name: str, data: bytes | pa.Buffer) -> None:
         """Returns once the file would survive a power cut."""
+        for stored_name, parts in checksums.to_store(name, memoryview(data)).items():
+            self._store(stored_name, parts)
+
+    def copy(self, name: str, target: "Folder", new_name: str) -> None:
+        """Byte for byte, damaged or not."""
+        for old, new in zip(checksums.stored_names(name), checksums.stored_names(new_name), strict=True):
+            with suppress(MissingFile):
+                target._store(new, [self.read_as_stored(old)])
+
+    def _store(self, name: str, parts: checksums.Parts) -> None:
         put = self._write_then_rename if self.is_local else self._upload
-        self._change(lambda: put(self._path(name), data), "write", name)
+        self._change(lambda: put(self._path(name), parts), "write", name)
+        self.passed_over.pop(self._path(name), None)
 
-    def _put(self, path: str, data: bytes | pa.Buffer) -> None:
+    def _put(self, path: str, parts: checksums.Parts) -> None:
         with self.filesystem.open_output_stream(path, compression=None) as stream:
-            stream.write(data)
+            for part in parts:
+                stream.write(part)
 
-    def _upload(self, path: str, data: bytes | pa.Buffer) -> None:
+    def _upload(self, path: str, parts: checksums.Parts) -> None:
         try:
-            self._put(path, data)
+            self._put(path, parts)
         except OSError:
             # A stream cannot be abandoned: one whose upload never began closes as an empty object.
             with suppress(OSError):
@@ -184,12 +255,12 @@ class Folder:
                     self.filesystem.delete_file(path)
             raise
 
-    def _write_then_rename(self, path: str, data: bytes | pa.Buffer) -> None:
-        folder, unfinished = os.path.dirname(path), f"{path}.{uuid.uuid4().hex[:8]}{_UNFINISHED}"
+    def _write_then_rename(self, path: str, parts: checksums.Parts) -> None:
+        folder, unfinished = os.path.dirname(path), f"{path}.{uuid.uuid4().hex[:8]}.part"
         new_folders = [str(each) for each in Path(path).parents if not each.exists()]
         self.filesystem.create_dir(folder)
         try:
-            self._put(unfinished, data)
+            self._put(unfinished, parts)
             _sync(unfinished)
             self.check_owner()  # again, because a large file takes a while
             self.filesystem.move(unfinished, path)
@@ -201,17 +272,23 @@ class Folder:
             _sync(changed)
 
     def delete(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            self._change(lambda: self.filesystem.delete_file(self._path(name)), "delete", name)
+        for stored in checksums.stored_names(name):
+            with suppress(FileNotFoundError):
+                self._change(partial(self.filesystem.delete_file, self._path(stored)), "delete", stored)
+
+    def delete_if_empty(self) -> None:
+        """Folders inside it that hold no file go too. Files are only ever deleted by name."""
+        if not self.all_files():
+            with suppress(FileNotFoundError):
+                self._change(lambda: self.filesystem.delete_dir(self.path), "delete")
 
     def delete_all(self) -> None:
         self._change(lambda: self.filesystem.delete_dir(self.path), "delete")
 
     def delete_unfinished(self) -> None:
         """Clear away what killed writers left. A write that is under way fails, and is retried."""
-        for entry in self._entries(recursive=True):
-            if entry.path.endswith(_UNFINISHED):
-                self.delete(entry.path.removeprefix(self.path + "/"))
+        for name in filter(_UNFINISHED.fullmatch, self.all_files()):
+            self.delete(name)
 
     def info(self, name: str) -> fs.FileInfo:
         return self._retry(lambda: self.filesystem.get_file_info(self._path(name)), "read", name)
@@ -219,13 +296,19 @@ class Folder:
     def exists(self, name: str) -> bool:
         return self.info(name).is_file
 
-    def sizes(self) -> dict[str, int]:
-        """Of the files, in bytes."""
-        files = (entry for entry in self._entries() if entry.is_file)
-        return {entry.base_name: entry.size for entry in files if not entry.base_name.endswith(_UNFINISHED)}
+    def listing(self) -> dict[str, fs.FileInfo]:
+        """The files that `read` takes, by name."""
+        files = {entry.base_name: entry for entry in self._entries() if entry.is_file}
+        names = (name for name in files if not _UNFINISHED.fullmatch(name))
+        return {name: files[name] for name in names if not name.endswith(checksums.SUFFIX)}
 
     def files(self) -> list[str]:
-        return sorted(self.sizes())
+        return sorted(self.listing())
+
+    def all_files(self) -> list[str]:
+        """Every one that is stored, at any depth, by its path from here."""
+        files = (entry.path for entry in self._entries(recursive=True) if entry.is_file)
+        return [path.removeprefix(self._path("")) for path in files]
 
     def folders(self) -> list[str]:
         return sorted(entry.base_name for entry in self._entries() if entry.type == fs.FileType.Directory)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from cluster.runs.reader import RECORD_FILE, Row, Run
+from cluster.runs.results import Standings
 from cluster.runs.status import Status
 from cluster.runs.tables import SCHEMAS, Table, TableName
 from cluster.storage import S3_READERS, Folder
@@ -54,22 +55,22 @@ class _CachedRun(Run):
     def __init__(self, folder: Folder, written: int) -> None:
         super().__init__(folder)
         self.written = written
-        self._tables = {name: _CachedTable(folder, name) for name in SCHEMAS}
+        self._tables = {name: _CachedTable(self.folder, name) for name in SCHEMAS}
         self._jobs: dict[int, dict[str, Any]] = {}
         self._known: dict[str, tuple[int, Any]] = {}
 
-    def remembered(self, key: str, folder: str, read: Callable[[], T]) -> T:
+    def remembered(self, key: str, folders: str, read: Callable[[], T]) -> T:
         """Files come and go only by renaming, which changes their folder's time. S3 has no such time."""
-        try:
-            changed = os.stat(f"{self.folder.path}/{folder}").st_mtime_ns if self.folder.is_local else None
-        except FileNotFoundError:
-            changed = 0
+        changed = max(map(self._changed, folders.split())) if self.folder.is_local else None
         if key in self._known and self._known[key][0] == changed:
             return self._known[key][1]
         value = read()
         if changed is not None and time.time_ns() - changed > _SETTLED_NANOSECONDS:
             self._known[key] = changed, value
         return value
+
+    def _changed(self, folder: str) -> int:
+        return self.folder.info(folder).mtime_ns or 0
 
     def status(self) -> Status:
         return self.remembered("status", "status", super().status).as_seen_now()
@@ -79,7 +80,10 @@ class _CachedRun(Run):
         return super().summary() if summary["state"] == "running" else summary  # silence makes it lost
 
     def results(self) -> pa.Table:
-        return self.remembered("results", "results", super().results)
+        return self.remembered("results", "results matches", super().results)
+
+    def standings(self) -> Standings:
+        return self.remembered("standings", "results matches", super().standings)
 
     def metrics(self) -> pa.Table:
         return self.remembered("metrics", "metrics", lambda: Run.metrics(self).combine_chunks())
@@ -129,13 +133,14 @@ class Catalog:
             found = (map if self.root.is_local else readers.map)(attempt, names)
             return [each for each in found if each is not None]
 
+    def damage(self) -> dict[str, str]:
+        """By path in the storage, a note on each damaged file that has been done without."""
+        runs = self._runs.copy().values()
+        return {f"{run.name}/{name}": note for run in runs for name, note in run.damage().items()}
+
     def is_missing(self) -> bool:
         """On S3 a prefix exists only through its files."""
         return self.root.is_local and not os.path.isdir(self.root.path)
-
-    def headline_results(self, name: str) -> list[Row]:
-        run = self.run(name)
-        return run.remembered("headline", "results", run.headline_results)
 
     def summaries(self) -> list[Row]:
         """The rows of `selfplay runs`. A run is damaged if its record or its job cannot be read."""

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import json
 import random
+import re
 import socket
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from cluster.runs.files import is_given_file
-from cluster.runs.reader import RECORD_FILE, Run, RunRecord, numbered_file
+from cluster.runs.code import trust
+from cluster.runs.files import RECORD_FILE, SPARE_RECORD_FILE, is_given_file
+from cluster.runs.reader import Run, RunRecord, numbered_file
 from cluster.runs.status import Process, Status
 from cluster.storage import Folder, StorageError
 from cluster.wording import command
@@ -24,6 +26,7 @@ RunsOn = Literal["cluster", "embedded", "local"]
 _STORAGE_PATIENCE = 25.0
 _VISIBLE_WITHIN = 10.0  # network file systems cache listings
 _LOCK_STALE_SECONDS = 30
+_TRAINED_FILE = re.compile(r"(^|/)((checkpoints|abandoned)/0*[1-9]|replay/)")
 
 
 class Superseded(RuntimeError):
@@ -41,9 +44,12 @@ class RunLease:
     location: str
     created: float
     attempt: int
+    trusted: Sequence[str] = field(default_factory=trust.granted, compare=False, repr=False)
+    """Digests of the code that its starter trusted. Nodes run that, and nothing that is later written to storage."""
 
     def open(self) -> Run:
         """Proves that this machine sees the run's storage. The run refuses writes once it is superseded."""
+        trust.grant(self.trusted)
         deadline = time.monotonic() + _VISIBLE_WITHIN
         while isinstance(found := self._find(), str):
             if time.monotonic() > deadline:
@@ -162,7 +168,8 @@ def create_run(
             write_job(folder, 0, job)  # a spare, since the first revision has no earlier one to fall back on
             write_job(folder, 1, job)
             write_status(folder, 1, Status(phase="starting", coordinator=Process.current(), runs_on=runs_on))
-            folder.write(RECORD_FILE, record.model_dump_json(indent=1).encode())
+            for name in (SPARE_RECORD_FILE, RECORD_FILE):  # the run exists from the second on
+                folder.write(name, record.model_dump_json(indent=1).encode())
     except StorageError as error:
         raise InputError(f"The storage {folder.parent.location} cannot be used. {error}") from None
     return RunLease(folder.location, record.created, attempt=1)
@@ -178,6 +185,17 @@ def _refuse_used(folder: Folder) -> None:
         raise NameTaken(f"{folder.location} holds files that are not a run's. Choose another name.")
 
 
+def delete_untrained(folder: Folder) -> bool:
+    """Deletes a run, unless its folder holds a replay or a checkpoint past step 0. Says whether it did."""
+    names = folder.all_files()
+    if any(map(_TRAINED_FILE.search, names)):
+        return False
+    for name in (RECORD_FILE, *names):  # first the record, which stops every writer
+        folder.delete(name)
+    folder.delete_if_empty()
+    return True
+
+
 def write_job(folder: Folder, revision: int, job: Mapping[str, Any]) -> None:
     (folder / "jobs").write(numbered_file(revision), json.dumps(job, indent=1).encode())
 
@@ -188,7 +206,7 @@ def write_status(folder: Folder, attempt: int, status: Status) -> None:
 
 
 def request_stop(run: Run) -> None:
-    (run.folder / "stops").write(numbered_file(run.attempt()), b"{}")
+    (run.folder / "stops").write(numbered_file(run.attempt()), b'{"stop": true}')
 
 
 def wait_for_end(run: Run) -> Status:

@@ -1,12 +1,11 @@
 """The exports of a run's networks, so that whoever plays or evaluates needs neither PyTorch nor a warm cache."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 
 from pydantic import TypeAdapter
 
 from cluster.runs.files import EXPORTS_FILE
-from cluster.storage import Folder
+from cluster.storage import DamagedFile, Folder, MissingFile
 from selfplay.networks.definition import Definition
 from selfplay.networks.model import Architecture, Export, export_key
 
@@ -19,7 +18,7 @@ def encode_exports(architectures: Iterable[Architecture]) -> bytes:
 
 
 class RunExports:
-    """Format 1 has none, and the file may be cut short. Either way they can be made again."""
+    """Where the file is missing or damaged, they are made again."""
 
     def __init__(self, run_folder: Folder) -> None:
         self._folder = run_folder
@@ -27,8 +26,12 @@ class RunExports:
 
     def __call__(self, definition: Definition) -> Export | None:
         if not self._exports:
-            with suppress(FileNotFoundError, ValueError):
-                self._exports = _BY_KEY.validate_json(self._folder.read(EXPORTS_FILE))
+            try:
+                self._exports = self._folder.load(EXPORTS_FILE, _BY_KEY.validate_json)
+            except MissingFile:
+                pass
+            except DamagedFile as error:
+                self._folder.pass_over(EXPORTS_FILE, f"{error} The networks are exported again.")
         return self._exports.get(export_key(definition))
 
     def complete(self, architectures: list[Architecture]) -> None:

@@ -293,9 +293,19 @@ def open_run(location: str | os.PathLike[str]) -> Run:
     return Run(folder)
 
 
-def open_checkpoint(reference: str) -> Checkpoint:
+Reference = str | os.PathLike[str] | Run | Checkpoint
+
+
+def reference_to(target: Reference) -> str:
+    """As it would be typed."""
+    if isinstance(target, Checkpoint):
+        return f"{target.run.location}@{target.step}"
+    return target.location if isinstance(target, Run) else os.fspath(target)
+
+
+def open_checkpoint(reference: Reference) -> Checkpoint:
     """Open `RUN` (its latest checkpoint), `RUN@best` or `RUN@STEP`."""
-    location, which = split_checkpoint(reference)
+    location, which = split_checkpoint(reference_to(reference))
     return open_run(location).checkpoint(which)
 
 

@@ -1,4 +1,4 @@
-"""Bringing a learner back to the newest state that is whole, and mending what that state can mend."""
+"""Bringing a learner back to the newest state that is intact, and mending what that state can mend."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import safetensors.numpy
 
-from cluster.runs.damage import is_whole
-from cluster.runs.files import INITIAL_WEIGHTS_FILE
-from cluster.runs.reader import Run
-from cluster.runs.replay import SavedReplay, damaged_replays, read_replay, stored_ranks
+from cluster.runs import upgrade
+from cluster.runs.files import INITIAL_WEIGHTS_FILE, RECORD_FILE, SPARE_RECORD_FILE
+from cluster.runs.reader import Run, RunRecord
+from cluster.runs.replay import SavedReplay, read_replay, stored_ranks
 from cluster.runs.status import Progress
+from cluster.storage import DamagedFile
+from selfplay.networks.definition import Arrays
 
 if TYPE_CHECKING:
     from learner.training.trainer import Trainer
@@ -26,32 +28,33 @@ def restore_latest(run: Run, trainer: Trainer) -> Restored:
     """Only for a time when no other learner runs. A run with nothing stored leaves the trainer as it is."""
     checkpoints = run.checkpoints
     run.folder.delete_unfinished()
-    checkpoints.delete_unpublished()
+    checkpoints.set_aside_unpublished()
+    notes = _mend_record(run)
     checkpoints.exports.complete(list(trainer.algorithm.architectures.values()))
-    damage = checkpoints.damage()
-    if not damage:
-        return Restored(Progress(), [])
+    steps = checkpoints.listed_steps()
+    if not steps:
+        return Restored(Progress(), notes)
     replay = read_replay(run.folder)
-    notes = [_replay_note(name, replay) for name in damaged_replays(run.folder)]
-    latest: Progress | None = None
-    with_state = [step for step, names in damage.items() if not any(".state." in name for name in names)]
-    for step in with_state:
-        if damage[step]:
-            _rebuild(run, trainer, step, damage[step], replay)
-            notes.append(f"{_cut_short(damage[step])}, so the checkpoint was rebuilt from its state.")
-    if with_state:
-        latest = _progress(run, with_state[-1])
+    notes += [_replay_note(name, replay) for name in run.damage() if name.startswith("replay/")]
+    unplayable = set(steps) - set(checkpoints.steps())
+    for step in sorted(unplayable):
+        if (state := checkpoints.intact_state(step)) is not None:
+            notes.append(f"{_what_is_wrong(run, step)}, so the checkpoint was rebuilt from its state.")
+            _rebuild(run, trainer, step, state, replay)
+            unplayable.remove(step)
+    newest = checkpoints.latest_with_state()
+    latest = None if newest is None else _progress(run, newest)
 
     # A replay beyond every checkpoint is from after a target was met, and the run goes on from the target.
     if (
         replay
         and _order(latest) <= _order(replay.progress)
-        and (not latest or replay.progress.step <= max(damage))
+        and (not latest or replay.progress.step <= steps[-1])
     ):
         latest = replay.progress
-        trainer.restore(replay.state)
+        trainer.restore(upgrade.state(replay.state))
     elif latest:
-        trainer.restore(checkpoints.state(latest.step))
+        trainer.restore(upgrade.state(checkpoints.state(latest.step)))
     if latest:
         restore_shard(run, trainer, 0, replay)
     else:
@@ -60,17 +63,18 @@ def restore_latest(run: Run, trainer: Trainer) -> Restored:
         untrained = checkpoints.evaluated.get(0)
         latest = Progress(seconds=untrained.seconds + 0.001 if untrained else 0.0)
 
-    without_state = sorted(damage.keys() - with_state)
-    if without_state:  # first, so that a learner that dies here comes back to the same place
+    stranded = [step for step in steps if step in unplayable or newest is None or step > newest]
+    notes += [
+        f"{_what_is_wrong(run, step)}, so training goes on from step {latest.step:,}."
+        for step in stranded
+        if step >= latest.step
+    ]
+    if stranded:  # first, so that a learner that dies here comes back to the same place
         checkpoints.publish(latest, trainer.model(), trainer.state())
-    for step in without_state:
-        if step >= latest.step:
-            notes.append(f"{_cut_short(damage[step])}, so training goes on from step {latest.step:,}.")
-        if len(damage[step]) > 1 and step != latest.step:  # it can be neither played nor resumed
-            checkpoints.delete(step)
-        elif step > latest.step:
+    for step in stranded:
+        if step > latest.step or (step in unplayable and step != latest.step):
             checkpoints.set_aside(step)
-            notes.append(f"The policy of step {step:,} was moved to the run's folder abandoned/.")
+            notes.append(f"What is left of step {step:,} was moved to the run's folder abandoned/.")
     return Restored(latest, notes)
 
 
@@ -78,19 +82,32 @@ def restore_shard(run: Run, trainer: Trainer, rank: int, own: SavedReplay | None
     """This learner's buffers: its own shard, or its share of all shards if the number of learners has changed."""
     from learner.replay.shards import deal_out
 
+    def buffers(shard: SavedReplay) -> Arrays:
+        return upgrade.buffers(shard.buffers, run.job()["algorithm"]["kind"], trainer.step)
+
     own = own or read_replay(run.folder, rank)
     if own and own.learners == trainer.learners:
-        trainer.restore_buffers(trainer.train_state.buffers, own.buffers)
+        trainer.restore_buffers(trainer.train_state.buffers, buffers(own))
         return
     shards = (own if other == rank else read_replay(run.folder, other) for other in stored_ranks(run.folder))
-    deal_out(trainer, rank, ((shard.buffers, shard.learners) for shard in shards if shard))
+    deal_out(trainer, rank, ((buffers(shard), shard.learners) for shard in shards if shard))
+
+
+def _mend_record(run: Run) -> list[str]:
+    """A run that has no spare copy gets one."""
+    notes = [f"{RECORD_FILE} was damaged, so it was written again."] * (RECORD_FILE in run.damage())
+    for name in (SPARE_RECORD_FILE, RECORD_FILE):
+        try:
+            run.folder.load(name, RunRecord.model_validate_json)
+        except DamagedFile:
+            run.folder.write(name, run.record.model_dump_json(indent=1).encode())
+    return notes
 
 
 def _take_first_weights(run: Run, trainer: Trainer) -> None:
     """A new trainer was not given those of `start_from`, because the run had checkpoints."""
-    size = run.folder.sizes().get(INITIAL_WEIGHTS_FILE)
-    if size and is_whole(run.folder, INITIAL_WEIGHTS_FILE, size):
-        trainer.start_from(safetensors.numpy.load(run.folder.read(INITIAL_WEIGHTS_FILE)))
+    if run.folder.exists(INITIAL_WEIGHTS_FILE):
+        trainer.start_from(run.folder.load(INITIAL_WEIGHTS_FILE, safetensors.numpy.load))
 
 
 def _order(progress: Progress | None) -> tuple[int, float]:
@@ -101,12 +118,13 @@ def _progress(run: Run, step: int) -> Progress:
     return Progress(**run.checkpoints.manifest(step).model_dump(include=set(Progress.model_fields)))
 
 
-def _rebuild(run: Run, trainer: Trainer, step: int, damaged: list[str], replay: SavedReplay | None) -> None:
+def _rebuild(run: Run, trainer: Trainer, step: int, state: Arrays, replay: SavedReplay | None) -> None:
     """The state holds all that the policy and the manifest do, except the time."""
     checkpoints = run.checkpoints
-    state = checkpoints.state(step)
-    trainer.restore(state)
-    if any(name.endswith(".json") for name in damaged):
+    trainer.restore(upgrade.state(state))
+    try:
+        progress = _progress(run, step)
+    except DamagedFile:
         known = [*checkpoints.evaluated.values(), *([replay.progress] if replay else [])]
         known += [_progress(run, other) for other in checkpoints.steps() if other < step][-1:]
         # The first of equals, so that a checkpoint with results keeps their time.
@@ -114,15 +132,16 @@ def _rebuild(run: Run, trainer: Trainer, step: int, damaged: list[str], replay: 
             (each for each in known if each.step <= step), key=lambda each: each.step, default=Progress()
         )
         progress = Progress(step=step, games=trainer.games, seconds=nearest.seconds)
-    else:
-        progress = _progress(run, step)
     checkpoints.publish(progress, trainer.model(), state)
 
 
-def _cut_short(names: list[str]) -> str:
-    return f"{' and '.join(f'checkpoints/{name}' for name in names)} {'was' if len(names) == 1 else 'were'} cut short"
+def _what_is_wrong(run: Run, step: int) -> str:
+    names = [f"checkpoints/{name}" for name in run.checkpoints.damaged_files(step)]
+    if not names:
+        return f"The checkpoint of step {step:,} has no state"
+    return f"{' and '.join(names)} {'was' if len(names) == 1 else 'were'} damaged"
 
 
 def _replay_note(name: str, replay: SavedReplay | None) -> str:
     instead = f"are those of step {replay.progress.step:,}" if replay else "fill again"
-    return f"replay/{name} was cut short, so the buffers {instead}."
+    return f"{name} was damaged, so the buffers {instead}."

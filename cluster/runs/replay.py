@@ -10,9 +10,8 @@ import numpy as np
 import safetensors.numpy
 
 from cluster.runs.checkpoints import encode
-from cluster.runs.damage import is_whole
 from cluster.runs.status import Progress
-from cluster.storage import Folder
+from cluster.storage import DamagedFile, Folder, MissingFile
 from selfplay.networks.definition import Arrays
 
 
@@ -30,12 +29,19 @@ class SavedReplay(NamedTuple):
             {f"{part}/{name}": np.asarray(value) for part in parts for name, value in parts[part].items()}
         )
 
+    @classmethod
+    def decode(cls, content: bytes) -> "SavedReplay":
+        parts: dict[str, Arrays] = {"progress": {}, "state": {}, "buffers": {}, "group": {}}
+        for key, array in safetensors.numpy.load(content).items():
+            part, _, name = key.partition("/")
+            parts[part][name] = array
+        progress = Progress(**{name: array.item() for name, array in parts["progress"].items()})
+        return cls(progress, parts["state"], parts["buffers"], int(parts["group"].get("learners", 1)))
 
-def _copies(folder: Folder) -> dict[str, bool]:
-    """Whether each file is whole, oldest first."""
-    sizes = folder.sizes()
-    names = sorted(filter(re.compile(r"\d+\.safetensors").fullmatch, sizes))
-    return {name: is_whole(folder, name, sizes[name]) for name in names}
+
+def _copies(folder: Folder) -> list[str]:
+    """Newest first."""
+    return list(filter(re.compile(r"\d+\.safetensors").fullmatch, reversed(folder.files())))
 
 
 def _shard_folder(run_folder: Folder, rank: int) -> Folder:
@@ -50,30 +56,28 @@ def stored_ranks(run_folder: Folder) -> list[int]:
 def write_replay(run_folder: Folder, saved: SavedReplay, rank: int = 0) -> None:
     folder, encoded = _shard_folder(run_folder, rank), saved.encode()
     earlier = _copies(folder)
-    number = int(max(earlier).partition(".")[0]) + 1 if earlier else 1
-    spare = max(filter(earlier.__getitem__, earlier), default=None)
+    number = int(earlier[0].partition(".")[0]) + 1 if earlier else 1
+    spare = next((name for name in earlier if not folder.was_passed_over(name)), None)
     # First, so that the disk never has to hold three.
-    for name in earlier.keys() - {spare}:
+    for name in set(earlier) - {spare}:
         folder.delete(name)
     folder.write(f"{number:06d}.safetensors", encoded)
     for other in [] if rank else stored_ranks(run_folder):
         if other >= saved.learners:  # its samples were dealt out to fewer learners
-            _shard_folder(run_folder, other).delete_all()
-
-
-def damaged_replays(run_folder: Folder) -> list[str]:
-    return [name for name, whole in _copies(run_folder / "replay").items() if not whole]
+            shard = _shard_folder(run_folder, other)
+            for name in _copies(shard):
+                shard.delete(name)
+            shard.delete_if_empty()
 
 
 def read_replay(run_folder: Folder, rank: int = 0) -> SavedReplay | None:
-    """The newest that is whole."""
+    """The newest that is intact."""
     folder = _shard_folder(run_folder, rank)
-    names = [name for name, whole in _copies(folder).items() if whole]
-    if not names:
-        return None
-    parts: dict[str, Arrays] = {"progress": {}, "state": {}, "buffers": {}, "group": {}}
-    for key, array in safetensors.numpy.load(folder.read(names[-1])).items():
-        part, _, name = key.partition("/")
-        parts[part][name] = array
-    progress = Progress(**{name: array.item() for name, array in parts["progress"].items()})
-    return SavedReplay(progress, parts["state"], parts["buffers"], int(parts["group"].get("learners", 1)))
+    for name in _copies(folder):
+        try:
+            return folder.load(name, SavedReplay.decode)
+        except MissingFile:  # its learner has just written another
+            continue
+        except DamagedFile as error:
+            folder.pass_over(name, f"{error} It is left out.")
+    return None

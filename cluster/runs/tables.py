@@ -9,11 +9,9 @@ from typing import Any, Literal, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cluster.runs.damage import note_damage
-from cluster.storage import Folder
-from selfplay.errors import InputError
+from cluster.storage import DamagedFile, Folder, MissingFile
 
-TableName = Literal["metrics", "results", "events", "league"]
+TableName = Literal["metrics", "results", "events", "league", "matches"]
 
 _WHEN = [("step", pa.int64()), ("games", pa.int64()), ("seconds", pa.float64())]
 SCHEMAS: dict[TableName, pa.Schema] = {
@@ -27,6 +25,8 @@ SCHEMAS: dict[TableName, pa.Schema] = {
             ("exact", pa.bool_()),
             ("low", pa.float64()),
             ("high", pa.float64()),
+            ("headline", pa.bool_()),
+            ("direction", pa.int64()),
         ]
     ),
     "events": pa.schema([*_WHEN, ("time", pa.float64()), ("kind", pa.string()), ("message", pa.string())]),
@@ -41,18 +41,22 @@ SCHEMAS: dict[TableName, pa.Schema] = {
             ("share", pa.float64()),
         ]
     ),
+    "matches": pa.schema(
+        [
+            *_WHEN,
+            ("time", pa.float64()),
+            *((name, pa.string()) for name in ("player", "opponent")),
+            *((name, pa.int64()) for name in ("played", "wins", "draws", "losses")),
+            *((name, pa.float64()) for name in ("score", "mean_return", "weighted_score", "lead")),
+            *((name, pa.float64()) for name in ("weighted_score_error", "lead_error")),
+        ]
+    ),
 }
 
 # A writer merges this many segments of one size into one, so a table's files grow as the log of its rows.
 _MERGED_AT_ONCE = 4
 _SEGMENT_NAME = re.compile(r"(\w+)-(\d+)-(\d+)\.parquet")
-_PARQUET_MARK = b"PAR1"  # at both ends of a file
 _WITHDRAWN = ".withdrawn"
-
-
-class _CutShort(Exception):
-    def __init__(self, file: str) -> None:
-        self.file = file
 
 
 def _withdrawal(step: int, seconds: float) -> str:
@@ -106,32 +110,34 @@ class Table:
         return current
 
     def read_segment(self, file: str) -> pa.Table:
-        data = self.folder.read(file)
-        try:
-            return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
-        except (pa.ArrowException, OSError):
-            # A power cut can also leave zeros in place of what was not yet on the disk.
-            if _PARQUET_MARK.startswith(data[: len(_PARQUET_MARK)].rstrip(b"\0")):
-                note_damage(self.folder, file)
-                raise _CutShort(file) from None
-        raise InputError(
-            f"{(self.folder / file).location} is damaged: it is not Parquet. Delete it to go on."
-        )
+        return self.folder.load(file, self.decode)
+
+    def decode(self, content: bytes) -> pa.Table:
+        file = pq.ParquetFile(pa.BufferReader(content))
+        if not file.metadata.created_by:  # zeros end a footer early, and it may still parse
+            raise ValueError("The footer has no end.")
+        segment = file.read(use_threads=False)
+        segment.validate(full=True)
+        return segment.cast(pa.schema(map(self.schema.field, segment.column_names)))
 
     def read(self) -> pa.Table:
-        """A segment that is cut short is left out, in favour of its parts if they are still there."""
-        cut_short: set[str] = set()
+        """A damaged segment is left out, in favour of its parts if they are still there."""
+        damaged: set[str] = set()
         files = self.segments()
         while True:
+            parts = []
             try:
-                return self._without_withdrawn(self._join(files))
-            except _CutShort as damage:
-                cut_short.add(damage.file)
-                files = self.segments(cut_short)
-            except FileNotFoundError:  # merged away since the listing, if a new one differs
-                earlier, files = files, self.segments(cut_short)
+                for file in files:
+                    parts.append(self.read_segment(file))
+                return self._without_withdrawn(self._join(parts))
+            except MissingFile:  # merged away since the listing, if a new one differs
+                earlier, files = files, self.segments(damaged)
                 if files == earlier:
                     raise
+            except DamagedFile as error:
+                self.folder.pass_over(file, f"{error} It is left out.")
+                damaged.add(file)
+                files = self.segments(damaged)
 
     def withdraw(self, step: int, seconds: float) -> None:
         """Hide the results of one checkpoint. Their segments are other writers', and never change."""
@@ -146,9 +152,8 @@ class Table:
         rows = table.select(["step", "seconds"]).to_pylist()
         return table.filter([_withdrawal(**row) not in withdrawn for row in rows])
 
-    def _join(self, files: Iterable[str]) -> pa.Table:
-        parts = [self.schema.empty_table(), *map(self.read_segment, files)]
-        return pa.concat_tables(parts, promote_options="default")
+    def _join(self, parts: Iterable[pa.Table]) -> pa.Table:
+        return pa.concat_tables([self.schema.empty_table(), *parts], promote_options="default")
 
 
 class TableWriter(Table):
@@ -164,16 +169,15 @@ class TableWriter(Table):
         while self._can_merge():
             parts = self._written[-_MERGED_AT_ONCE:]
             merged = _Segment(self._writer, parts[0].first, parts[-1].last)
-            self._publish(merged, self._join_whole([part.file for part in parts]))
+            try:
+                rows_of_all = self._join(self.read_segment(part.file) for part in parts)
+            except DamagedFile:  # left as they are, so that readers go on naming the damaged one
+                del self._written[:-1]
+                return
+            self._publish(merged, rows_of_all)
             del self._written[-_MERGED_AT_ONCE - 1 : -1]
             for part in parts:
                 self.folder.delete(part.file)
-
-    def _join_whole(self, files: list[str]) -> pa.Table:
-        try:
-            return self._join(files)
-        except _CutShort as damage:
-            return self._join_whole([file for file in files if file != damage.file])
 
     def _can_merge(self) -> bool:
         written = self._written

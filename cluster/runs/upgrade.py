@@ -1,15 +1,50 @@
-"""What format 1 left to the defaults of its day. These rules never change, whatever today's defaults become."""
+"""All that is needed to open runs of formats 1 and 2. These rules never change, whatever today's defaults become.
 
-from typing import Any
+Every reader comes through here, so what brings in Numba is imported where it is used.
+"""
 
-from selfplay.games import encodings
-from selfplay.games.base import GameSpec
-from selfplay.games.openspiel.game_strings import parse_game
-from selfplay.networks.settings import NetworkSettings
-from selfplay.user_code import names_file
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cluster.storage import Folder
+
+if TYPE_CHECKING:
+    from selfplay.games.base import GameSpec
+    from selfplay.networks.definition import Arrays
+    from selfplay.networks.settings import NetworkSettings
 
 
-def encoding(game: str) -> str:
+def has_checksums(stored_format: int) -> bool:
+    """An older run has them only on the files that were added since."""
+    return stored_format not in (1, 2)
+
+
+def job(stored: dict[str, Any]) -> dict[str, Any]:
+    """With the settings that are newer than the job, where today's default is not how it trained."""
+    if stored["algorithm"]["kind"] == "policy_gradient":
+        stored["algorithm"].setdefault("optimizer", "adam")
+    return stored
+
+
+def changed_defaults(stored_format: int, algorithm: Any) -> set[str]:
+    """The algorithm's settings for which the run may have had other defaults than today's."""
+    if stored_format == 1:
+        return {key for key, field in type(algorithm).model_fields.items() if field.default is None}
+    return {"moves_per_update", "moves_per_batch", "window"} if algorithm.kind == "policy_gradient" else set()
+
+
+def encoding(stored_format: int, game: str) -> str | None:
+    """For a record that names none."""
+    from selfplay.games import encodings
+    from selfplay.games.openspiel.game_strings import parse_game
+    from selfplay.user_code import names_file
+
+    if stored_format > 1:
+        return None
     if game.startswith("gym:"):
         return encodings.FIRST_GYMNASIUM
     if names_file(game):
@@ -26,6 +61,13 @@ def encoding(game: str) -> str:
 
 
 def network(settings: NetworkSettings, spec: GameSpec) -> NetworkSettings:
+    return network_settings(1, settings, spec)
+
+
+def network_settings(stored_format: int, settings: NetworkSettings, spec: GameSpec) -> NetworkSettings:
+    """Format 1 stored them unresolved."""
+    if stored_format > 1:
+        return settings
     kind, is_board = settings.kind, len(spec.tensor_shape) == 3
     if kind == "auto":
         kind = (
@@ -35,8 +77,10 @@ def network(settings: NetworkSettings, spec: GameSpec) -> NetworkSettings:
     return settings.model_copy(update={"kind": kind, "width": width, "depth": settings.depth or 2})
 
 
-def architecture(old: dict[str, Any]) -> dict[str, Any]:
-    """A manifest's `architecture`, in today's form."""
+def manifest(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 named one of four sets of heads."""
+    if "head" not in (old := stored["architecture"]):
+        return stored
     actions, kind, args = old["actions"], old["kind"], {"width": old["width"], "depth": old["depth"]}
     heads, policies = {
         "policy_value": ({"policy": actions, "value": old["players"]}, ["greedy", "network", "search"]),
@@ -51,4 +95,77 @@ def architecture(old: dict[str, Any]) -> dict[str, Any]:
     spec = {key: old[key] for key in ("tensor_shape", "players", "actions")} | {
         "binary_features": not old["squash"]
     }
-    return {"kind": kind, "args": args, "spec": spec, "heads": heads, "policies": policies}
+    architecture = {"kind": kind, "args": args, "spec": spec, "heads": heads, "policies": policies}
+    return stored | {"architecture": architecture}
+
+
+def state(stored: Arrays) -> Arrays:
+    """Format 1 has neither of these, and always has `anneal_steps`."""
+    return {"part_of_an_update": np.zeros(()), "schedule": np.zeros(())} | stored
+
+
+def buffers(stored: Arrays, algorithm: str, step: int) -> Arrays:
+    """In format 1, policy gradient kept only the reservoir, whose weights grew with the visits, not their root."""
+    if algorithm != "policy_gradient" or "games/added" in stored or "reservoir/weight" not in stored:
+        return stored
+    stored = dict(stored)
+    totals = stored.pop("reservoir/totals", None)
+    # Either way, about what today's phases would have added for the same states.
+    scale = 20 if totals is None else (step + 1) / np.sqrt(totals[stored["reservoir/row"]])
+    return stored | {"reservoir/weight": stored["reservoir/weight"] * scale}
+
+
+def rebuilt_record(run_folder: Folder) -> dict[str, Any] | None:
+    """The fields of a `run.json` that had no spare copy. None unless the other files settle them.
+
+    They do not where the record alone held the user's code, a game's files or an environment's calibration.
+    """
+    from evaluation.sampled.matches import is_cooperative
+    from selfplay.games import load_game
+    from selfplay.games.encodings import encoding_of
+    from selfplay.games.environments.settings import is_environment
+    from selfplay.games.openspiel.game_files import read_game_files
+    from selfplay.games.openspiel.game_strings import parse_game
+
+    checkpoints, first_job = run_folder / "checkpoints", "jobs/000001.json"
+    try:
+        text = run_folder.read_as_stored(first_job).decode()
+        first = json.loads(text)
+        name, stored_format = first["game"], 2 if "args" in first["network"] else 1
+        if (
+            "crc32" in first
+            or ".py:" in text.lower()
+            or is_environment(name)
+            or read_game_files(parse_game(name))
+        ):
+            return None
+        newest = max(file for file in checkpoints.files() if file.endswith(".json"))
+        architecture = manifest(json.loads(checkpoints.read(newest)))["architecture"]
+        # Some games got new inputs while format 2 was current, and the network's shape tells which it reads.
+        choices = {encoding(1, name), encoding(stored_format, name)}
+        games = [load_game(name, first["backend"], strict=False, encoding=each) for each in choices]
+        shape = architecture["spec"]["tensor_shape"]
+        (inputs,) = {encoding_of(game).name for game in games if list(game.spec.tensor_shape) == shape}
+    except (ValueError, KeyError, TypeError, FileNotFoundError):
+        return None
+    return {
+        "format": stored_format,
+        "created": run_folder.info(first_job).mtime_ns / 1e9,
+        "versions": {},
+        "headline": architecture["policies"][0],
+        "cooperative": stored_format > 1 and is_cooperative(games[0]),
+        "encoding": inputs,
+    }
+
+
+def results(rows: list[dict[str, Any]], policy: str, cooperative: bool) -> list[dict[str, Any]]:
+    """Formats 1 and 2 did not mark a checkpoint's headline figure. It was the first of these that it had."""
+    directions = {"nash_conv": -1, "return": 1, "elo": 1, "stakes": 1}
+    order = ["return", *directions] if cooperative else list(directions)
+    measured = {(row["step"], row["metric"]) for row in rows if row["policy"] == policy}
+    for row in rows:
+        if row["headline"] is None:
+            first = next((metric for metric in order if (row["step"], metric) in measured), None)
+            row["headline"] = (row["policy"], row["metric"]) == (policy, first)
+            row["direction"] = directions.get(row["metric"])
+    return rows

@@ -1,5 +1,7 @@
-"""A file that is empty, truncated or all zeros costs what it held, and nothing else."""
+"""A damaged file costs what it held, and nothing else."""
 
+import json
+import random
 import shutil
 from pathlib import Path
 
@@ -10,25 +12,33 @@ from benchmarks.faults import Witness
 from cluster import operations
 from cluster.jobs.loading import load_job
 from cluster.runs.checkpoints import encode
-from cluster.runs.control import request_stop, write_status
+from cluster.runs.control import delete_untrained, request_stop, write_status
 from cluster.runs.recovery import restore_latest
 from cluster.runs.replay import SavedReplay, read_replay, write_replay
 from cluster.runs.status import Progress, Status
 from cluster.runs.tables import Table, TableWriter
-from cluster.storage import Folder
+from cluster.storage import DamagedFile, Folder
 from cluster.training.checkpoint_index import CheckpointIndex
 from learner.training.initial_weights import fitting_weights
 from learner.training.local import LocalTraining
-from tests.cluster.helpers import SMALL_JOB, assert_same, create_run, selfplay, sets
+from tests.cluster.helpers import (
+    SMALL_JOB,
+    STORED_RUNS,
+    assert_refused,
+    assert_same,
+    create_run,
+    selfplay,
+    sets,
+)
+from tests.cluster.runs.harm import HARMS
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
 CUTS = {
     "empty": lambda data: b"",
-    "three bytes": lambda data: data[:3],
     "half": lambda data: data[: len(data) // 2],
-    "last byte": lambda data: data[:-1],
-    "zeros": lambda data: bytes(len(data)),
+    "last KiB zeroed": lambda data: data[:-1024] + bytes(min(len(data), 1024)),
+    "one bit": lambda data: data[:-20] + bytes([data[-20] ^ 1]) + data[-19:],
 }
 every_cut = pytest.mark.parametrize("how", CUTS)
 QUICK = [
@@ -85,7 +95,7 @@ def test_a_cut_manifest_or_policy_is_passed_over_and_then_rebuilt_from_the_state
     cut(f"checkpoints/*.{kind}", how)
     assert [cluster.open_checkpoint(f"runs/small@{which}").step for which in ("latest", "best")] == [4, 4]
     restored = restore_latest(run, trainer := training(seed=1).trainer)
-    assert f"0000000006.{kind} was cut short" in restored.notes[0]
+    assert f"0000000006.{kind} was damaged" in restored.notes[0]
     assert_same(trainer.state(), original.checkpoints.state(6))
     assert_same(run.checkpoint("best").model().weights, original.checkpoints.model(6).weights)
     assert run.checkpoints.manifest(6) == original.checkpoints.manifest(6)
@@ -102,7 +112,7 @@ def test_a_cut_state_falls_back_and_its_policy_is_set_aside(run, original, how):
     assert_same(local.trainer.state(), original.checkpoints.state(4))
     assert run.checkpoints.steps() == [2, 4] and run.results() == original.results()
     (aside,) = Path("runs/small/abandoned").glob("*.policy.safetensors")
-    assert aside.read_bytes() == original.checkpoints.policy_file(6)
+    assert aside.read_bytes() == original.checkpoints.folder.read_as_stored("0000000006.policy.safetensors")
     save(run, local.train(6), seconds=0.7)
     assert_same(run.checkpoints.state(6), local.trainer.state())
     assert run.results()["step"].to_pylist() == [2, 4]
@@ -113,7 +123,7 @@ def test_a_run_that_fell_back_ends_on_its_own_checkpoint_and_figure(run, origina
     witness = Witness(run)
     witness.look()
     for path in Path("runs/small").glob(f"checkpoints/{states}.state.safetensors"):
-        witness.truncate(f"checkpoints/{path.name}", share=0)
+        witness.damage(f"checkpoints/{path.name}", lambda content: b"")
     shutil.rmtree("runs/small/replay")
     assert 6 not in CheckpointIndex(run).steps  # a coordinator looks before its learner has started
     outcome = selfplay("resume", "runs/small", "--local", *sets(f"stop.steps={steps}"))
@@ -132,6 +142,10 @@ def test_with_every_state_gone_the_weights_of_start_from_come_back(run, original
     for path in Path("runs/small").glob("checkpoints/*.state.safetensors"):
         path.unlink()
     shutil.rmtree("runs/small/replay")
+    cut("start.safetensors", "one bit")
+    with pytest.raises(DamagedFile, match=r"start\.safetensors"):
+        restore_latest(run, local.trainer)
+    run.folder.write("start.safetensors", encode(first.weights))
     restore_latest(run, local.trainer)
     assert run.checkpoints.steps() == [0]
     assert_same(run.checkpoint().model().weights, original.checkpoints.model(2).weights)
@@ -142,7 +156,7 @@ def test_publishing_other_weights_over_a_cut_state_keeps_both(run, original):
     save(run, trainer := training(seed=1).train(6), seconds=0.7)
     assert_same(run.checkpoints.state(6), trainer.state())
     assert_same(run.checkpoint().model().weights, trainer.model().weights)
-    assert len((run.folder / "abandoned").files()) == 2
+    assert len((run.folder / "abandoned").files()) == 3
 
 
 def test_a_replay_stands_in_for_the_cut_state_of_its_step(run, original):
@@ -160,7 +174,7 @@ def test_a_lost_checkpoints_result_stays_until_other_weights_take_its_step(run, 
         cut(f"checkpoints/*.{kind}")
     local = training(seed=1)
     assert restore_latest(run, local.trainer).progress.step == 4
-    assert run.results() == original.results()
+    assert run.results() == original.results() and len((run.folder / "abandoned").files()) == 3
     progress = save(run, local.train(6), seconds=0.7)
     assert (run.checkpoint().step, run.checkpoint("best").step) == (6, 4)
     add_result(run, progress, 0.9)
@@ -183,7 +197,7 @@ def test_with_nothing_whole_it_starts_again_and_the_first_result_is_not_taken_ov
 def test_a_cut_replay_falls_back_on_the_one_before(run, how):
     cut("replay/*", how)
     restored = restore_latest(run, trainer := training(seed=1).trainer)
-    assert restored.notes == ["replay/000002.safetensors was cut short, so the buffers are those of step 2."]
+    assert restored.notes == ["replay/000002.safetensors was damaged, so the buffers are those of step 2."]
     assert restored.progress.step == 6
     assert_same(trainer.replay_state(), read_replay(run.folder).buffers)
     save(run, trainer, seconds=1, replay=True)
@@ -197,17 +211,19 @@ def test_a_cut_segment_costs_only_its_rows(run, how):
     cut("results/*", how)
     outcome = selfplay("results", "runs/small", "--json")
     assert [row["step"] for row in outcome.json] == [2, 4]
-    assert "cut short" in outcome.err
+    assert max(Path("runs/small").glob("results/*")).name in outcome.err
 
 
-def test_a_cut_merge_gives_way_to_its_parts_and_a_cut_part_does_not_stop_a_merge(tmp_path, monkeypatch):
+def test_a_cut_merge_gives_way_to_its_parts_and_a_cut_part_does_not_stop_the_writer(tmp_path, monkeypatch):
     writer = TableWriter(Folder.open(tmp_path), "metrics")
     monkeypatch.setattr(Folder, "delete", lambda self, name: None)
     for step in range(8):
         writer.append([{"step": step}])
         if step in (3, 5):
             writer.folder.write(writer.segments()[-1], b"PAR1")
-    assert Table(Folder.open(tmp_path), "metrics").read()["step"].to_pylist() == [0, 1, 2, 3, 4, 6, 7]
+    folder = Folder.open(tmp_path)
+    assert Table(folder, "metrics").read()["step"].to_pylist() == [0, 1, 2, 3, 4, 6, 7]
+    assert len(folder.damage()) == 2  # no merge has hidden the loss
 
 
 def test_damage_is_found_on_s3_too(s3_storage):
@@ -248,6 +264,133 @@ def test_a_missing_status_folder_is_like_a_cut_status_and_an_old_stop_does_not_c
     assert (run.status().state, run.status().step) == ("finished", 7)
 
 
+def test_a_damaged_checkpoint_is_refused_by_its_step_and_when_no_other_is_left(run):
+    cut("checkpoints/*.policy.safetensors", "one bit")
+    assert_refused(selfplay("nashconv", "runs/small@6"), "0000000006.policy.safetensors is damaged")
+    for step in (2, 4):
+        cut(f"checkpoints/*{step}.json", "one bit")
+    assert_refused(selfplay("nashconv", "runs/small"), "06.policy.safetensors", "04.json", "02.json")
+
+
+def test_listing_fetches_no_checkpoint_and_opening_one_fetches_no_other(run, monkeypatch):
+    fetched, read = [], Folder.read_as_stored
+    monkeypatch.setattr(Folder, "read_as_stored", lambda self, name: fetched.append(name) or read(self, name))
+    assert selfplay("runs").code == selfplay("status", "runs/small").code == 0
+    assert run.checkpoints.listed_steps() == [2, 4, 6]
+    assert not [name for name in fetched if name.endswith("safetensors")]
+    assert (run.checkpoint().step, run.checkpoint("best").step) == (6, 6)
+    assert [name for name in fetched if name.endswith("safetensors")] == ["0000000006.policy.safetensors"]
+
+
+@every_cut
+def test_the_record_comes_from_its_spare_and_resume_mends_both(run, original, how):
+    for name in ("run.json", "run.spare.json"):
+        cut(name, how)
+        reopened = cluster.open_run("runs/small")
+        assert reopened.record == original.record
+        restore_latest(reopened, training().trainer)
+        assert Path("runs/small", name).read_bytes() == Path(original.location, name).read_bytes()
+    cut("run.json", how), cut("run.spare.json", how)
+    assert_refused(selfplay("status", "runs/small"), "run.json is damaged")
+
+
+@pytest.mark.parametrize("name", ["run.json", "checkpoints/0000000006.json", "jobs/000001.json"])
+def test_a_file_that_has_lost_its_checksum_does_not_pass_for_an_old_one(run, name):
+    file = Path("runs/small", name)
+    file.write_text(json.dumps({k: v for k, v in json.loads(file.read_text()).items() if k != "crc32"}))
+    assert f"{name} is damaged" in selfplay("nashconv", "runs/small").err
+
+
+def test_damaged_exports_are_written_again(run, original):
+    cut("networks.json", "one bit")
+    restore_latest(run, training().trainer)
+    assert run.folder.read("networks.json") == original.folder.read("networks.json")
+
+
+def test_a_checkpoint_that_was_set_aside_is_whole_and_can_be_put_back(run, original):
+    run.checkpoints.keep_games(6, b"{}\n")
+    run.checkpoints.set_aside(6)
+    assert run.checkpoint().step == 4
+    for file in Path("runs/small/abandoned").glob("0000000006-*"):
+        shutil.copy(file, f"runs/small/checkpoints/0000000006.{file.name.partition('.')[2]}")
+    restored = restore_latest(run, trainer := training(seed=1).trainer)
+    assert (restored.progress.step, restored.notes, run.checkpoints.games(6)) == (6, [], b"{}\n")
+    assert_same(trainer.state(), original.checkpoints.state(6))
+
+
+def test_resume_deletes_neither_a_checkpoint_that_lost_its_manifest_nor_the_users_files(run):
+    Path("runs/small/checkpoints/0000000006.json").unlink()
+    own = [Path("runs/small/checkpoints/best.onnx"), Path("runs/small/download.part")]
+    for file in own:
+        file.write_text("mine")
+    assert restore_latest(run, training().trainer).progress.step == 4
+    assert len((run.folder / "abandoned").files()) == 2 and all(file.exists() for file in own)
+
+
+def test_a_dropped_state_is_no_damage_and_the_newest_is_never_dropped(run):
+    for step in (2, 2, 4, 6):
+        run.checkpoints.drop_state(step)
+    assert [run.checkpoints.intact_state(step) is None for step in (2, 4, 6)] == [True, True, False]
+    restored = restore_latest(run, training().trainer)
+    assert (restored.progress.step, restored.notes, run.checkpoints.steps()) == (6, [], [2, 4, 6])
+    assert not any(run.checkpoints.damage().values()) and not run.damage()
+
+
+@pytest.mark.parametrize("trained", ["checkpoints", "abandoned", "replay"])
+def test_only_a_run_that_holds_nothing_trained_can_be_deleted(run, trained):
+    run.checkpoints.set_aside(6)
+    for other in {"checkpoints", "abandoned", "replay"} - {trained}:
+        shutil.rmtree(Path("runs/small", other))
+    before = run.folder.all_files()
+    assert not delete_untrained(run.folder) and run.folder.all_files() == before
+    shutil.rmtree(Path("runs/small", trained))
+    save(run, training().trainer, seconds=0)
+    assert delete_untrained(run.folder) and not Path("runs/small").exists()
+
+
+@pytest.mark.parametrize("name", ["1/nfsp", "1/go", "1/alphazero", "2/policy_gradient", "2/muzero", "2/td"])
+def test_an_old_runs_record_is_rebuilt(name):
+    stored = cluster.open_run(STORED_RUNS / f"format-{name}")
+    shutil.copytree(stored.location, "runs/small")
+    cut("run.json")
+    run = cluster.open_run("runs/small")
+    assert (run.record.format, run.record.headline) == (stored.record.format, stored.record.headline)
+    assert run.game.spec == stored.game.spec and list(run.damage()) == ["run.json"]
+
+
+@pytest.mark.parametrize("name", ["1/gym", "1/policy_gradient", "2/own-code"])
+def test_an_old_record_that_alone_held_the_users_code_is_named(name):
+    shutil.copytree(STORED_RUNS / f"format-{name}", "runs/small")
+    cut("run.json")
+    assert_refused(selfplay("status", "runs/small"), "run.json is damaged")
+
+
+def test_an_old_file_that_does_not_parse_is_named():
+    shutil.copytree(STORED_RUNS / "format-2/muzero", "runs/small")
+    cut("checkpoints/*.jsonl")
+    cut("results/*")
+    cut("jobs/*")
+    run = cluster.open_run("runs/small")
+    assert (run.checkpoints.games(40), run.job()["game"]) == (None, "tic_tac_toe") and run.results()
+    assert sorted(name.partition("/")[0] for name in run.damage()) == ["checkpoints", "jobs", "results"]
+    cut("checkpoints/*.policy.safetensors")
+    assert_refused(selfplay("nashconv", "runs/small"), "0000000040.policy.safetensors is damaged")
+
+
+def test_an_old_run_that_is_resumed_has_checksums_on_its_new_files():
+    shutil.copytree(STORED_RUNS / "format-2/nfsp", "runs/small")
+    outcome = selfplay("resume", "runs/small", "--local", *sets("stop.steps=41", "checkpoints.keep=9"))
+    assert outcome.code == 0, outcome.err
+    cut("run.json")
+    cut("checkpoints/*.policy.safetensors", "one bit")
+    run = cluster.open_run("runs/small")
+    assert (run.record.format, run.checkpoint().step) == (2, 40) and run.record.versions
+    rng, file = random.Random(0), max(Path("runs/small").glob("replay/*"))
+    file.write_bytes(HARMS["zero a stretch"](file.read_bytes(), rng))
+    with pytest.raises(DamagedFile, match=file.name):
+        run.folder.load(f"replay/{file.name}", SavedReplay.decode)
+
+
 def test_a_run_whose_tree_is_now_refused_compares_only_its_ratings(run):
     index = CheckpointIndex(run)
     for step, rating in ((7, -50.0), (8, -90.0)):
@@ -255,6 +398,6 @@ def test_a_run_whose_tree_is_now_refused_compares_only_its_ratings(run):
         rows = [progress.model_dump() | {"metric": "elo", "policy": "network", "value": rating}]
         TableWriter(run.folder, "results").append(rows)
         index.add_checkpoint(step, keep=9)
-        index.add_results(rows, keep=2 if step == 8 else 9)
+        index.add_results(keep=2 if step == 8 else 9)
     assert index.steps == [7, 8] and run.checkpoint("best").step == 7
     assert CheckpointIndex(run).newest_result["value"] == -90

@@ -53,14 +53,15 @@ def test_a_checkpoint_without_its_manifest_does_not_exist():
     publish(run, 1, 2)
     Path("runs/small/checkpoints/0000000002.json").unlink()
     assert run.checkpoint().step == 1
-    run.checkpoints.delete_unpublished()
+    run.checkpoints.set_aside_unpublished()
     assert len(run.checkpoints.folder.files()) == 3
 
 
 def test_a_damaged_or_newer_run_is_named_while_the_others_load():
     for name in ("fine", "newer", "torn"):
         create_run(f"name={name}")
-    Path("runs/torn/run.json").write_text("{")
+    for copy in Path("runs/torn").glob("run.*"):
+        copy.write_text("{")
     Path("runs/newer/run.json").write_text(json.dumps({"format": 99}))
     assert [row["state"] for row in selfplay("runs", "--json").json] == ["running", "damaged", "damaged"]
     assert_refused(selfplay("status", "runs/newer"), "format 99")
@@ -176,7 +177,8 @@ def test_a_slow_evaluator_skips_to_the_newest_and_its_checkpoint_and_the_best_ar
         assert evaluated[-1] in run.checkpoints.steps()
         assert len(run.checkpoints.steps()) <= 4
         if step % 4 == 3:
-            index.add_results([result(evaluated[-1], abs(evaluated[-1] - 4))], keep=2)
+            TableWriter(run.folder, "results").append([result(evaluated[-1], abs(evaluated[-1] - 4))])
+            index.add_results(keep=2)
     assert evaluated == [0, 4, 8]
     assert {4, 11} <= set(run.checkpoints.steps())
     index.make_latest(4)
@@ -191,7 +193,8 @@ def test_retention_holds_while_the_evaluator_is_never_idle():
     for step in range(1, 30):
         evaluated = index.begin_evaluation()
         index.add_checkpoint(step, keep=5)
-        index.add_results([result(evaluated, 1.0)], keep=5)
+        TableWriter(run.folder, "results").append([result(evaluated, 1.0)])
+        index.add_results(keep=5)
     assert len(run.checkpoints.steps()) == 5
 
 
@@ -205,5 +208,5 @@ def test_a_status_that_was_rewritten_during_the_read_is_read_again(monkeypatch):
     run = create_run().open()
     whole = next(Path("runs/small/status").iterdir()).read_bytes()
     reads = iter([whole[:-3], whole + b"\0", whole])
-    monkeypatch.setattr(type(run.folder), "read", lambda self, name: next(reads))
+    monkeypatch.setattr(type(run.folder), "read_as_stored", lambda self, name: next(reads))
     assert run.status().state == "running"

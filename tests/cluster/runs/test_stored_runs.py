@@ -1,5 +1,6 @@
 """What a release stored must open in every later one. Never write `stored_runs/` again: add to it."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from cluster.jobs.job import Job
 from cluster.jobs.loading import load_job
 from cluster.jobs.stored import algorithm_of, new_trainer
 from cluster.runs.replay import read_replay
-from cluster.training.actors.learner_core import LearnerCore
+from cluster.training.actors.run_learner import RunLearner
 from evaluation.sampled.matches import play_match
+from learner.players import WorkerPlayer
 from selfplay.games import load_game
 from selfplay.games.history import decision_after
 from selfplay.networks.runtimes.inference import Inference
@@ -49,6 +51,17 @@ PROBABILITIES = {
     "format-1/phantom_ttt": ([4, 4, 0, 0, 8], [0.14870629, 0.14745823, 0.14569703, 0.14266213]),
     "format-1/dark_hex": ([4, 4, 0, 0, 8], [0, 0, 0, 0, 0, 1, 0]),
 }
+# From format 3 on, both are in a file beside the runs, by the release that wrote them.
+for listing in STORED_RUNS.glob("format-*.json"):
+    for name, expected in json.loads(listing.read_text()).items():
+        NASH_CONV[f"{listing.stem}/{name}"] = expected["nash_conv"]
+        PROBABILITIES[f"{listing.stem}/{name}"] = expected["history"], expected["probabilities"]
+EVERY_RUN = sorted({*NASH_CONV, *PROBABILITIES, "format-1/gym"})
+
+
+@pytest.fixture(autouse=True)
+def trusted(monkeypatch):
+    monkeypatch.setenv("SELFPLAY_TRUST_CODE", "1")
 
 
 def copy_of(name):
@@ -56,11 +69,7 @@ def copy_of(name):
 
 
 def test_every_stored_run_is_tried():
-    assert {path.relative_to(STORED_RUNS).as_posix() for path in STORED_RUNS.glob("*/*")} == {
-        *NASH_CONV,
-        *PROBABILITIES,
-        "format-1/gym",
-    }
+    assert sorted(path.relative_to(STORED_RUNS).as_posix() for path in STORED_RUNS.glob("*/*")) == EVERY_RUN
 
 
 @pytest.mark.parametrize("name", NASH_CONV)
@@ -68,12 +77,13 @@ def test_it_opens_and_evaluates_as_it_did(name):
     run = copy_of(name)
     status = run.status()
     assert (status.state, status.step) == ("finished", run.checkpoint().step)
-    assert run.headline_results()[-1] == status.result
+    assert run.headline_results()[-1].items() >= status.result.items()
     assert run.events()["kind"].to_pylist()[-1] == "finished"
     other = "greedy" if name.endswith("/td") else "network"
     for policy, stored in ((run.record.headline, status.result["value"]), (other, NASH_CONV[name])):
         found = selfplay("nashconv", run.location, "--policy", policy, "--json").json
         assert found["nash_conv"] == pytest.approx(stored, abs=1e-5)
+    assert not run.damage()
 
 
 @pytest.mark.parametrize("name", PROBABILITIES)
@@ -81,8 +91,12 @@ def test_new_defaults_and_new_native_rules_leave_an_old_run_as_it_was(name, monk
     monkeypatch.setattr("selfplay.networks.settings.SMALLEST_RESNET_BOARD", 19)
     run, (history, expected) = copy_of(name), PROBABILITIES[name]
     state = decision_after(run.game.openspiel.rules, history)
-    found = run.policy("network").to_openspiel().action_probabilities(state)
-    assert list(found.values())[: len(expected)] == pytest.approx(expected, abs=1e-7)
+    found = (
+        run.policy("greedy" if name.endswith("/td") else "network").to_openspiel().action_probabilities(state)
+    )
+    assert list(found.values())[: len(expected)] == pytest.approx(
+        expected, abs=1e-7 if run.record.format == 1 else 1e-5
+    )
     assert (
         algorithm_of(run, Job.model_validate(run.job())).architecture == run.checkpoint().model().architecture
     )
@@ -125,14 +139,14 @@ def test_the_job_file_of_a_format_1_run_can_still_be_applied_to_it():
     assert [change.key for change in operations.apply(load_job("old.yaml"))[1]] == ["stop.steps"]
 
 
-@pytest.mark.parametrize("name", [*NASH_CONV, *PROBABILITIES, "format-1/gym"])
+@pytest.mark.parametrize("name", EVERY_RUN)
 def test_its_learner_comes_back_whole_and_trains_on(name):
     stored = copy_of(name)
     step = stored.status().step
     run = operations.reopen(stored, ["stop.steps=1e6"], None).open()
     job = Job.model_validate(run.job())
     trainer = new_trainer(run, job, seed=1)
-    LearnerCore(run, trainer, job.stop)
+    RunLearner(run, trainer, job.stop)
     assert trainer.step == step
     buffers = read_replay(run.folder).buffers
     for key in [key for key in buffers if key.endswith("/added")]:
@@ -141,7 +155,7 @@ def test_its_learner_comes_back_whole_and_trains_on(name):
     assert state.keys() == saved.keys() | {"schedule", "part_of_an_update"}
     assert all((state[key] == saved[key]).all() for key in saved)
 
-    player = trainer.algorithm.player(job.workers, seed=1)
+    player = WorkerPlayer(trainer.algorithm, job.workers, seed=1)
     player.load(trainer.weights())
     while not trainer.can_update:
         trainer.add(player.play())
