@@ -282,9 +282,6 @@ class Folder:
             with suppress(FileNotFoundError):
                 self._change(lambda: self.filesystem.delete_dir(self.path), "delete")
 
-    def delete_all(self) -> None:
-        self._change(lambda: self.filesystem.delete_dir(self.path), "delete")
-
     def delete_unfinished(self) -> None:
         """Clear away what killed writers left. A write that is under way fails, and is retried."""
         for name in filter(_UNFINISHED.fullmatch, self.all_files()):

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from cluster.runs.reader import RECORD_FILE, Row, Run
+from cluster.runs.files import RECORD_FILE
+from cluster.runs.reader import Row, Run
 from cluster.runs.results import Standings
 from cluster.runs.status import Status
 from cluster.runs.tables import SCHEMAS, Table, TableName

@@ -225,11 +225,13 @@ class Checkpoints:
             )
         self.delete(step)
 
-    def set_aside_unpublished(self) -> None:
+    def set_aside_unpublished(self) -> list[int]:
         """What a killed writer left, or a checkpoint whose manifest is lost. Only while no learner runs."""
         listing = self.folder.listing()
-        for step in set(_steps_with(listing, *_KINDS)) - set(_steps_with(listing, _MANIFEST)):
+        steps = [step for step in _steps_with(listing, *_KINDS) if _file(step, _MANIFEST) not in listing]
+        for step in steps:
             self.set_aside(step)
+        return steps
 
     def drop_state(self, step: int) -> None:
         """It can then be played but not resumed. The newest state that is intact always stays."""

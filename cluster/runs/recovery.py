@@ -28,8 +28,11 @@ def restore_latest(run: Run, trainer: Trainer) -> Restored:
     """Only for a time when no other learner runs. A run with nothing stored leaves the trainer as it is."""
     checkpoints = run.checkpoints
     run.folder.delete_unfinished()
-    checkpoints.set_aside_unpublished()
     notes = _mend_record(run)
+    for step in checkpoints.set_aside_unpublished():
+        notes.append(
+            f"Step {step:,} has no manifest, so its files were moved to the run's folder abandoned/."
+        )
     checkpoints.exports.complete(list(trainer.algorithm.architectures.values()))
     steps = checkpoints.listed_steps()
     if not steps:

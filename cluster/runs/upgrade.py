@@ -60,10 +60,6 @@ def encoding(stored_format: int, game: str) -> str | None:
     return encodings.STONES if was_native.get(given["name"]) else encodings.OPENSPIEL
 
 
-def network(settings: NetworkSettings, spec: GameSpec) -> NetworkSettings:
-    return network_settings(1, settings, spec)
-
-
 def network_settings(stored_format: int, settings: NetworkSettings, spec: GameSpec) -> NetworkSettings:
     """Format 1 stored them unresolved."""
     if stored_format > 1:

@@ -51,6 +51,12 @@ def cut(pattern, how="half"):
     newest.write_bytes(CUTS[how](newest.read_bytes()))
 
 
+def put_back(step):
+    """As the manual says."""
+    for file in Path("runs/small/abandoned").glob(f"{step:010d}-*"):
+        shutil.copy(file, f"runs/small/checkpoints/{step:010d}.{file.name.partition('.')[2]}")
+
+
 def training(seed=0):
     return LocalTraining(load_job("job.yaml", QUICK).algorithm, seed)
 
@@ -311,8 +317,7 @@ def test_a_checkpoint_that_was_set_aside_is_whole_and_can_be_put_back(run, origi
     run.checkpoints.keep_games(6, b"{}\n")
     run.checkpoints.set_aside(6)
     assert run.checkpoint().step == 4
-    for file in Path("runs/small/abandoned").glob("0000000006-*"):
-        shutil.copy(file, f"runs/small/checkpoints/0000000006.{file.name.partition('.')[2]}")
+    put_back(6)
     restored = restore_latest(run, trainer := training(seed=1).trainer)
     assert (restored.progress.step, restored.notes, run.checkpoints.games(6)) == (6, [], b"{}\n")
     assert_same(trainer.state(), original.checkpoints.state(6))
@@ -323,8 +328,12 @@ def test_resume_deletes_neither_a_checkpoint_that_lost_its_manifest_nor_the_user
     own = [Path("runs/small/checkpoints/best.onnx"), Path("runs/small/download.part")]
     for file in own:
         file.write_text("mine")
-    assert restore_latest(run, training().trainer).progress.step == 4
-    assert len((run.folder / "abandoned").files()) == 2 and all(file.exists() for file in own)
+    restored = restore_latest(run, training().trainer)
+    assert restored.progress.step == 4 and "Step 6 has no manifest" in restored.notes[0]
+    assert all(file.exists() for file in own)
+    put_back(6)
+    Path("runs/small/checkpoints/0000000006.json").touch()
+    assert restore_latest(run, training().trainer).progress.step == run.checkpoint().step == 6
 
 
 def test_a_dropped_state_is_no_damage_and_the_newest_is_never_dropped(run):

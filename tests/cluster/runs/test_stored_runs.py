@@ -91,12 +91,9 @@ def test_new_defaults_and_new_native_rules_leave_an_old_run_as_it_was(name, monk
     monkeypatch.setattr("selfplay.networks.settings.SMALLEST_RESNET_BOARD", 19)
     run, (history, expected) = copy_of(name), PROBABILITIES[name]
     state = decision_after(run.game.openspiel.rules, history)
-    found = (
-        run.policy("greedy" if name.endswith("/td") else "network").to_openspiel().action_probabilities(state)
-    )
-    assert list(found.values())[: len(expected)] == pytest.approx(
-        expected, abs=1e-7 if run.record.format == 1 else 1e-5
-    )
+    kind, tolerance = "greedy" if name.endswith("/td") else "network", 1e-7 if "format-1" in name else 1e-6
+    found = run.policy(kind).to_openspiel().action_probabilities(state)
+    assert list(found.values())[: len(expected)] == pytest.approx(expected, abs=tolerance)
     assert (
         algorithm_of(run, Job.model_validate(run.job())).architecture == run.checkpoint().model().architecture
     )
