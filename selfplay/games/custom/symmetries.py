@@ -2,6 +2,8 @@
 
 import random
 from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,8 @@ MOST_ENTRIES = 10_000_000
 """Symmetries times features and actions."""
 _MOST_MOVES = 500
 _MOST_IMAGES = 32
+_MOST_COMBINATIONS = 32
+_MOST_MEETINGS = 20
 
 
 def read_symmetries(rules: CustomRules) -> Symmetries | None:
@@ -51,35 +55,122 @@ def read_symmetries(rules: CustomRules) -> Symmetries | None:
     return Symmetries(np.hstack([rows[:, :size], movers]), np.ascontiguousarray(rows[:, size:]))
 
 
+class _Symmetry(NamedTuple):
+    cells: np.ndarray  # int64 [tensor size]: the image of an observation is `observation[cells]`
+    actions: np.ndarray  # int64 [actions]: and that of a policy `policy[actions]`
+
+
+class _Contradiction(InputError):
+    """Play shows that a pair is no symmetry."""
+
+
 def check_symmetries(rules: CustomRules, symmetries: Symmetries, games: int, seed: int = 0) -> None:
-    """Plays random games, and beside each its image. Every symmetry gets at least one."""
-    rng, count, moves = random.Random(seed), len(symmetries.actions) - 1, 0
-    for game in range(max(games, count) if count else 0):
-        if game >= count and moves > 4 * _MOST_MOVES:
-            return
-        which = 1 + game % count
-        moves += _play_beside_image(rules, symmetries.features[which], symmetries.actions[which], rng)
+    """Plays random games, and beside each its image. Every symmetry gets at least one.
+
+    One that moves the start has no game to be played beside. It is tried in combination with the others, which may
+    bring the start back, and from any position whose image random play also reaches.
+    """
+    rng, moves = random.Random(seed), 0
+    identity, *given = map(_Symmetry, symmetries.features[:, : -rules.facts.players], symmetries.actions)
+    moving = {}
+    for game in range(max(games, len(given)) if given else 0):
+        if game >= len(given) and moves > 4 * _MOST_MOVES:
+            break
+        played = _play_from_start(rules, given[game % len(given)], rng)
+        moves += played or 0
+        if played is None:
+            moving[game % len(given)] = given[game % len(given)]
+    if moving:
+        for combined in _combinations(given):
+            _play_from_start(rules, combined, rng, "a combination of pairs")
+        _play_from_meetings(rules, identity, moving.values(), rng)
+
+
+def _combinations(given: list[_Symmetry]) -> list[_Symmetry]:
+    """What applying them one after another adds to them."""
+    found = list(given)
+    known = {np.concatenate(each).tobytes() for each in found}
+    for first in found:
+        for second in given[:_MOST_COMBINATIONS]:
+            both = _Symmetry(first.cells[second.cells], first.actions[second.actions])
+            if (key := np.concatenate(both).tobytes()) not in known:
+                known.add(key)
+                found.append(both)
+        if len(found) > len(given) + _MOST_COMBINATIONS:
+            break
+    return found[len(given) :][:_MOST_COMBINATIONS]
+
+
+def _play_from_start(
+    rules: CustomRules, symmetry: _Symmetry, rng: random.Random, subject: str = "a pair"
+) -> int | None:
+    return _play_beside_image(rules.new_initial_state(), rules.new_initial_state(), symmetry, rng, subject)
+
+
+def _play_from_meetings(
+    rules: CustomRules, identity: _Symmetry, moving: Iterable[_Symmetry], rng: random.Random
+) -> None:
+    reached = _random_decisions(rules, rng)
+    seen = [_observations(state) for state in reached]
+
+    def views(symmetry: _Symmetry) -> list[tuple[int, bytes]]:
+        return [
+            (state.player, each[:, symmetry.cells].tobytes())
+            for state, each in zip(reached, seen, strict=True)
+        ]
+
+    looking_like = dict(zip(views(identity), reached, strict=True))
+
+    def play_on(symmetry: _Symmetry) -> None:
+        pairs = zip(reached, map(looking_like.get, views(symmetry)), strict=True)
+        meetings = [
+            (state, image)
+            for state, image in pairs
+            if image and not (image is state and symmetry is identity)
+        ]
+        for state, image in rng.sample(meetings, min(len(meetings), _MOST_MEETINGS)):
+            _play_beside_image(state.clone(), image.clone(), symmetry, rng, "a pair")
+
+    try:
+        play_on(identity)
+    except _Contradiction:
+        return  # positions that look alike go on differently, so a difference would prove nothing
+    for symmetry in islice(moving, _MOST_COMBINATIONS):
+        play_on(symmetry)
+
+
+def _random_decisions(rules: CustomRules, rng: random.Random) -> list[CustomState]:
+    """Each by another history."""
+    state, found = rules.new_initial_state(), {}
+    for _ in range(2 * _MOST_MOVES):
+        if state.player >= 0:
+            found[tuple(state.history())] = state
+        state = (
+            rules.new_initial_state()
+            if state.is_terminal()
+            else state.child(rng.choice(state.legal_actions()))
+        )
+    return list(found.values())
 
 
 def _play_beside_image(
-    rules: CustomRules, features: np.ndarray, actions: np.ndarray, rng: random.Random
-) -> int:
-    """Nothing says how a symmetry moves chance's outcomes, so each of equal probability is a candidate."""
-    features, image_of = features[: -rules.facts.players], actions.argsort()
-    state, images = rules.new_initial_state(), [rules.new_initial_state()]
-    for move in range(_MOST_MOVES):
-        differences = [_difference(state, image, features, image_of) for image in images]
+    state: CustomState, image: CustomState, symmetry: _Symmetry, rng: random.Random, subject: str
+) -> int | None:
+    """How many moves were played, or None if the symmetry moves the start.
+
+    Nothing says how a symmetry moves chance's outcomes, so each of equal probability is a candidate.
+    """
+    images, image_of, is_start = [image], symmetry.actions.argsort(), not (state.history() or image.history())
+    lead = np.subtract(state.returns(), image.returns())
+    for _ in range(_MOST_MOVES):
+        differences = [_difference(state, image, symmetry, lead) for image in images]
         if all(differences):
-            if not move:
-                raise state.fault(
-                    f"a pair from symmetries() does not leave the start as it is: {differences[0]}"
-                    ". Leave that pair out"
-                )
-            mirrored = " ".join(map(str, images[0].history()))
-            raise state.fault(
-                f"a pair from symmetries() is no symmetry of the game: {differences[0]}."
-                f" It turns the moves into {mirrored}"
-            )
+            looks_right = any(_turns_into(state, image, symmetry) for image in images)
+            if is_start and not state.moves and not (looks_right and state.player >= 0):
+                return None
+            mirrored = " ".join(map(str, images[0].history())) or "none"
+            problem = f"{subject} from symmetries() is no symmetry of the game: {differences[0]}"
+            raise _Contradiction(state.fault(f"{problem}. It turns the moves into {mirrored}"))
         images = [image for image, difference in zip(images, differences, strict=True) if not difference]
         if state.is_terminal() or len(images) > _MOST_IMAGES:
             break
@@ -97,23 +188,27 @@ def _play_beside_image(
             for image in images:
                 image.apply_action(int(image_of[action]))
         state.apply_action(action)
-    return move
+    return len(state.history())
 
 
-def _difference(
-    state: CustomState, image: CustomState, features: np.ndarray, image_of: np.ndarray
-) -> str | None:
+def _difference(state: CustomState, image: CustomState, symmetry: _Symmetry, lead: np.ndarray) -> str | None:
+    """`lead` is by how much the returns differed where the two set out."""
     if state.player != image.player:
         return "to_move() differs"
     if state.is_chance_node():
         odds, others = (sorted(odds for _, odds in each.chance_outcomes()) for each in (state, image))
         if len(odds) != len(others) or not np.allclose(odds, others):
             return "chance's probabilities differ"
-    elif not np.allclose(state.returns(), image.returns()):
+    elif not np.allclose(state.returns(), image.returns() + lead):
         return "the returns differ"
-    if state.player >= 0 and sorted(image_of[state.legal_actions()]) != image.legal_actions():
+    if state.player >= 0 and sorted(symmetry.actions[image.legal_actions()]) != state.legal_actions():
         return "the legal actions do not turn with the policy"
-    for player in range(state.num_players()):
-        if not np.allclose(state.tensor(player).ravel()[features], image.tensor(player).ravel()):
-            return "the observation does not turn with the policy"
-    return None
+    return None if _turns_into(state, image, symmetry) else "the observation does not turn with the policy"
+
+
+def _turns_into(state: CustomState, image: CustomState, symmetry: _Symmetry) -> bool:
+    return np.allclose(_observations(state)[:, symmetry.cells], _observations(image))
+
+
+def _observations(state: CustomState) -> np.ndarray:
+    return np.array([state.tensor(player).ravel() for player in range(state.num_players())])

@@ -97,6 +97,64 @@ def test_planes_that_turn_against_the_policy_are_refused():
         check_class(five("axes=(1, 2)", "axes=(2, 1)"), games=1)
 
 
+REVERSI = (Path(__file__).parents[2] / "inputs/own-symmetries-move-start/reversi.py").read_text()
+# Two piles of different sizes. They can be swapped, unless the second gives up more at a time.
+PILES = """\
+class Piles:
+    players, actions, max_moves, return_range, hidden_information = 2, 4, 9, (-1, 1), False
+
+    def __init__(self):
+        self.piles, self.mover = [4, 5], 0
+
+    def to_move(self):
+        return self.mover if any(self.piles) else None
+
+    def legal_actions(self):
+        return [action for action in range(4) if self.piles[action // 2] > action % 2]
+
+    def play(self, action):
+        self.piles[action // 2] -= 1 + action % 2
+        self.mover = 1 - self.mover
+
+    def returns(self):
+        return [0, 0] if any(self.piles) else [2 * self.mover - 1, 1 - 2 * self.mover]
+
+    def observe(self, player):
+        return self.piles
+
+    def symmetries(self, observation, policy):
+        yield observation[::-1], policy[[2, 3, 0, 1]]
+"""
+
+
+def check_source(source, old="", new=""):
+    assert old in source
+    name = source.partition("class ")[2].partition(":")[0]
+    game = load_game(f"game.py:{name}", "openspiel", source.replace(old, new) if old else source)
+    check_class(game, games=8)
+    return len(game.symmetries.actions)
+
+
+def test_a_symmetry_need_not_keep_the_start():
+    assert (check_source(REVERSI), check_source(PILES)) == (8, 2)
+    assert check_source(MIRROR, "{0: 0.5, 1: 0.5}", "{0: 0.7, 1: 0.3}") == 2
+
+
+@pytest.mark.parametrize(
+    ("source", "old", "new"),
+    [
+        (PILES, "[2, 3, 0, 1]", "[3, 2, 1, 0]"),
+        (PILES, "> action % 2]", "> action % 2 and action != 3]"),
+        (REVERSI, "policy[[*order, N * N]]", "policy[[*np.argsort(order), N * N]]"),
+        (REVERSI.replace("k in range(4)", "k in [1]"), "policy[[*order, N * N]]", "policy"),
+    ],
+    ids=["actions mixed up", "unlike rules", "turned the other way", "policy not turned"],
+)
+def test_a_false_symmetry_that_moves_the_start_is_refused(source, old, new):
+    with pytest.raises(InputError, match="is no symmetry of the game"):
+        check_source(source, old, new)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "meant"),
     [
