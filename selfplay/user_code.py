@@ -19,6 +19,9 @@ FILE_NAME = re.compile(r"(?!gym:|pettingzoo:)\s*(?P<path>.+?\.py)(?::(?P<member>
 
 FILE_SCHEMA = {"type": "string", "pattern": r"\.py:"}
 
+SCRIPT_FILE = "__main__.py"
+"""Stands for the definitions that were taken from a script or a notebook."""
+
 PACKAGES = ("cluster", "evaluation", "learner", "selfplay")
 
 # Where each text was read from, so that a debugger stops at the breakpoints set in that file.
@@ -89,7 +92,9 @@ class UserFile:
         self.module.__file_name__ = self.name  # type: ignore[attr-defined]
         # Dataclasses and pickle look a class's module up by name.
         sys.modules[self.module.__name__] = self.module
-        filename = _PATHS.get(source, f"<{self.name}>")
+        filename = _PATHS.get(
+            source, f"<{self.name} {self.digest}>" if path == SCRIPT_FILE else f"<{self.name}>"
+        )
         linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
         try:
             code = compile(source, filename, "exec", dont_inherit=True)
@@ -123,7 +128,10 @@ def _clash_in(error: BaseException) -> str:
 def users_line(error: BaseException) -> str | None:
     """The last line of a user's file in the error's traceback."""
     places = [
-        f"{name}, line {line}"
+        # Lines taken from a script have other numbers there.
+        f"{frame.f_code.co_qualname}, at `{linecache.getline(frame.f_code.co_filename, line).strip()}`"
+        if name == SCRIPT_FILE
+        else f"{name}, line {line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
         if (name := frame.f_globals.get("__file_name__"))
     ]

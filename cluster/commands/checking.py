@@ -20,6 +20,7 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
     """Validate a job, and say what would run and how it would be evaluated."""
     from cluster.jobs.loading import job_of, read_document
     from cluster.machine import check_memory
+    from learner.memory import learner_bytes, worker_bytes
     from selfplay.errors import InputError
 
     document, file = read_document(job, settings)
@@ -33,8 +34,8 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
     loaded.check_training()
     resolved, spec, network = loaded.job, loaded.game.spec, loaded.algorithm.architecture.describe()
     memory = {
-        "learner": loaded.algorithm.learner_bytes(),
-        "worker": loaded.algorithm.worker_bytes(resolved.workers),
+        "learner": learner_bytes(loaded.algorithm),
+        "worker": worker_bytes(loaded.algorithm, resolved.workers),
     }
     notes = list(loaded.notes)
     try:
@@ -56,8 +57,7 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
         )
         return
     stops = resolved.stop.model_dump(exclude_none=True)
-    args = network.get("args", {key: network.get(key) for key in ("width", "depth")})
-    sizes = [f"{key} {value}" for key, value in args.items()]
+    sizes = [f"{key} {value}" for key, value in network["args"].items() if value or resolved.network.is_own]
     print_fields(
         [
             ("name", resolved.name),

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from cluster.jobs.objects import name_game
 from cluster.jobs.stored import search_settings
 from cluster.runs.code.user_code import UserCode
 from cluster.runs.pool import Pool
-from cluster.runs.reader import Checkpoint, names_checkpoint, open_checkpoint
+from cluster.runs.reader import Checkpoint, Reference, names_checkpoint, open_checkpoint, reference_to
 from cluster.runs.results import ResultWriter
 from evaluation.exact.tree import GameTree
 from evaluation.exact.untrainable import load_any_game
@@ -32,8 +33,11 @@ class Subject:
     checkpoint: Checkpoint | None
 
     @classmethod
-    def open(cls, reference: str) -> Subject:
-        if names_checkpoint(reference):
+    def open(cls, target: Reference | type) -> Subject:
+        if isinstance(target, type):
+            name, text = name_game(target)
+            return cls(UserCode.of_game(name, text=text).load_game(name, strict=True), None)
+        if names_checkpoint(reference := reference_to(target)):
             checkpoint = open_checkpoint(reference)
             return cls(checkpoint.run.game, checkpoint)
         if is_environment(reference):  # its module may lie in the current folder

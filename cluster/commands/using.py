@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import secrets
 import sys
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cluster.commands.options import CheckpointArgument, ForceOption, JsonOption
-from cluster.commands.output import check_can_write, print_json, print_table
+from cluster.commands.output import print_json, print_table
 from selfplay.errors import InputError
 
 if TYPE_CHECKING:
@@ -173,27 +172,12 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write a checkpoint as ONNX or safetensors, with a description of its inputs inside it and beside it."""
-    from cluster.runs.reader import open_checkpoint
-    from selfplay.policies.export import describe, step_to_onnx, to_onnx, to_safetensors
+    from cluster import exporting
 
-    encode = {".onnx": to_onnx, ".safetensors": to_safetensors}.get(output.suffix.lower())
-    if encode is None:
-        raise InputError(f"{output} must end in .onnx or .safetensors.")
-    beside = output.with_name(f"{output.name}.json")
-    opened = open_checkpoint(checkpoint)
-    network = opened.policy(policy)
-    description = {"run": opened.run.name, "step": opened.step, **describe(network)}
-    files = {output: encode(network, description), beside: f"{json.dumps(description, indent=2)}\n".encode()}
-    if network.model.architecture.step and encode is to_onnx:
-        files[output.with_suffix(f".step{output.suffix}")] = step_to_onnx(network.model)
-    for path in files:
-        check_can_write(path, force)
-    try:
-        for path, content in files.items():
-            path.write_bytes(content)
-    except OSError as error:
-        raise InputError(f"Cannot write {output}: {error.strerror}.") from None
+    written = exporting.export(checkpoint, output, policy=policy, force=force)
     if as_json:
-        print_json({"file": str(output), **description})
+        print_json(written)
     else:
-        print(f"Wrote step {opened.step:,} of {opened.run.name} to {output}. {beside} describes its inputs.")
+        print(
+            f"Wrote step {written['step']:,} of {written['run']} to {output}. {output}.json describes its inputs."
+        )

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from cluster.jobs.document import Document
+from cluster.jobs.document import Document, Overrides
 from cluster.jobs.job import Job
+from cluster.jobs.objects import name_objects
 from cluster.jobs.validation import validate
 from selfplay.errors import InputError
 
@@ -16,25 +17,9 @@ _RATES_AND_SCHEDULES = (
     *("epsilon", "regularization", "regularisation", "decay", "weight_averaging"),
 )
 RESUME_KEYS = (
-    *(
-        "workers",
-        "learner",
-        "inference",
-        "evaluator.cpus",
-        "stop",
-        "checkpoints",
-        "recovery",
-        "algorithm.warm_up*",
-    ),
-    *(
-        "evaluator.engine*",
-        "evaluator.every_checkpoint",
-        "records.steps",
-        "records.share",
-        "league.share",
-        "league.choose",
-        "league.games",
-    ),
+    *("workers", "learner", "inference", "stop", "checkpoints", "recovery", "algorithm.warm_up*"),
+    *("evaluator.cpus", "evaluator.engine*", "evaluator.every_checkpoint"),
+    *("records.steps", "records.share", "league.share", "league.choose", "league.games"),
     *(f"algorithm.*{ending}" for ending in _RATES_AND_SCHEDULES),
 )
 
@@ -74,11 +59,10 @@ def refuse_others(changes: Iterable[Change], allowed: tuple[str, ...], when: str
         raise InputError("\n".join([f"These cannot change {when}:", *refused, advice]))
 
 
-def with_settings(job: Job, settings: Iterable[str]) -> Job:
-    """Each of `settings` is `dotted.key=value`."""
+def with_settings(job: Job, settings: Overrides) -> Job:
     document = Document(job.model_dump(mode="json"))
-    for assignment in settings:
-        document.set(assignment)
+    document.update(settings)
+    name_objects(document)
     changed = validate(document)
     if changed.storage != job.storage:
         raise InputError("storage cannot be set for a run that exists. Move its folder instead.")

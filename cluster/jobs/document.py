@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +21,10 @@ MOST_VALUES = 10_000
 """After aliases are expanded."""
 
 Key = tuple[str, ...]
+JobSource = str | os.PathLike[str] | Mapping[str, Any]
+"""A YAML file, a preset's name, or what such a file would hold."""
+Overrides = Iterable[str] | Mapping[str, Any]
+"""Each is `dotted.key=value`, or a key, dotted or not, with its value."""
 
 _TEXT_KEYS: set[Key] = {
     *(("name",), ("game",), ("storage",), ("start_from",)),
@@ -48,6 +54,8 @@ class Document:
     values: dict[str, Any] = field(default_factory=dict)
     source: str = "the job"
     places: dict[Key, str] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    """The text of each class or function that was given as an object, by the name that stands for it."""
 
     @classmethod
     def parse(cls, data: bytes, source: str) -> Document:
@@ -62,13 +70,42 @@ class Document:
         document.values = values
         return document
 
+    def update(self, settings: Overrides, source: str = "the settings") -> None:
+        if isinstance(settings, Mapping):
+            self._merge((), settings, source)
+            return
+        for assignment in [None] if isinstance(settings, str) else settings:
+            if not isinstance(assignment, str):
+                raise InputError(
+                    f"Settings are a dictionary or a list of dotted.key=value, not {settings!r:.80}."
+                )
+            self.set(assignment)
+
+    def _merge(self, section: Key, values: Mapping[str, Any], source: str) -> None:
+        """A dictionary changes only the keys that it has."""
+        keeps_dots = section[:1] == ("sweep",) or section == _NAMED_BY_USERS or _is_argument(section)
+        for name, value in values.items():
+            key = (*section, *([name] if keeps_dots else str(name).split(".")))
+            if len(key) > MOST_DEPTH:
+                raise InputError(f"{source}: nested more than {MOST_DEPTH} deep.")
+            if not isinstance(value, Mapping):
+                self.put(key, value, source)
+                continue
+            if not isinstance(self._at(key), dict):
+                self.put(key, {}, source)
+            self._merge(key, value, source)
+
+    def _at(self, key: Key) -> Any:
+        value: Any = self.values
+        for part in key:
+            value = value.get(part) if isinstance(value, dict) else None
+        return value
+
     def set(self, assignment: str) -> None:
         """Apply one `dotted.key=value`."""
         dotted, equals, text = assignment.partition("=")
-        algorithm = self.values.get("algorithm")
-        reader = _Reader(
-            "", self.places, own_algorithm=isinstance(algorithm, dict) and names_file(algorithm.get("kind"))
-        )
+        kind = self._at(("algorithm", "kind"))
+        reader = _Reader("", self.places, own_algorithm=names_file(kind) or isinstance(kind, type))
         key: Key = functools.reduce(reader.extended, dotted.strip().split("."), ())
         if not equals or not all(key) or len(key) > MOST_DEPTH:
             raise InputError(f"--set takes dotted.key=value, such as workers.count=4, not '{assignment}'.")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from cluster.runs.reader import Row, figures
+from cluster.runs.results import Row, figures
 from cluster.runs.status import Progress, Status
 from evaluation.settings import EvaluationSettings, LeagueSettings
 from learner.algorithms import ALGORITHMS, AlgorithmSection
@@ -56,7 +56,7 @@ class Inference(Settings):
     device: Literal["cpu", "cuda"] = "cuda"
     """`cuda` takes a GPU for each, beside its CPU. Or `cpu`."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`fp32` or `bf16`."""
+    """`fp32` or `bf16`. `auto` is fp32."""
 
 
 class Evaluator(EvaluationSettings):
@@ -137,7 +137,8 @@ class Checkpointing(Settings):
 
 class Recovery(Settings):
     frozen_seconds: float = Field(60.0, ge=1)
-    """An actor that is silent this long is replaced. See [failures](cluster.md#failures)."""
+    """An actor that is silent this long is replaced, and a run whose Ray is silent this long fails. See
+    [timeouts](cluster.md#timeouts)."""
     deaths: int = Field(10, ge=1)
     """The run fails when one actor dies this often in ten minutes."""
 

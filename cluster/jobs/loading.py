@@ -8,14 +8,15 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar, get_args
 
-from cluster.jobs.document import MOST_BYTES, Document
+from cluster.jobs.document import MOST_BYTES, Document, JobSource, Overrides
 from cluster.jobs.job import Job
+from cluster.jobs.objects import name_objects
 from cluster.jobs.opponents import read_opponent
 from cluster.jobs.presets import preset_files
 from cluster.jobs.records import GivenRecords, gather_records
@@ -32,6 +33,8 @@ from evaluation.sampled.league import check_league
 from evaluation.sampled.positions import MAX_FILE_BYTES
 from learner.algorithm import Algorithm
 from learner.algorithms import ALGORITHMS, algorithm_class, build_algorithm, default_algorithm
+from learner.memory import replay_warning, worker_bytes
+from learner.players import WorkerPlayer
 from learner.replay.records import USUAL_PASSES
 from learner.training.initial_weights import InitialWeights, fitting_weights
 from selfplay.errors import InputError, did_you_mean
@@ -107,7 +110,13 @@ class LoadedJob:
             notes.append(
                 "Random play met no reward. If rewards are far from 1, set environment.reward_scale."
             )
-        return list(dict.fromkeys(filter(None, [*notes, self.data_note, *self.algorithm.warnings()])))
+        return list(
+            dict.fromkeys(
+                filter(
+                    None, [*notes, self.data_note, replay_warning(self.algorithm), *self.algorithm.warnings()]
+                )
+            )
+        )
 
     @cached_property
     def plan(self) -> Plan:
@@ -127,7 +136,7 @@ class LoadedJob:
             try_an_update(self.algorithm, self.job.workers)
         if self.code.algorithm is not None and self.job.league:
             workers = self.job.workers.model_copy(update={"device": "cpu"})
-            self.algorithm.player(workers, seed=0, pool=lambda _: UniformPolicy(self.game))
+            WorkerPlayer(self.algorithm, workers, seed=0, pool=lambda _: UniformPolicy(self.game))
 
     def check_engine(self, start: bool) -> None:
         """On a cluster only the nodes need have the program, so there it is not started."""
@@ -151,8 +160,7 @@ class LoadedJob:
                     )
 
 
-def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = None) -> LoadedJob:
-    """`source` is a YAML file or a preset's name. Each of `settings` is `dotted.key=value`."""
+def load_job(source: JobSource, settings: Overrides | None = None) -> LoadedJob:
     document, path = read_document(source, settings)
     if document.values.get("sweep") is not None:
         raise InputError(
@@ -162,15 +170,22 @@ def load_job(source: str | os.PathLike[str], settings: Iterable[str] | None = No
     return job_of(document, path)
 
 
-def read_document(source: str | os.PathLike[str], settings: Iterable[str] | None) -> tuple[Document, Path]:
-    path = _find(os.fspath(source))
-    try:
-        document = Document.parse(_head(path, MOST_BYTES + 1), os.fspath(source))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+def read_document(source: JobSource, settings: Overrides | None) -> tuple[Document, Path]:
+    """With the job's file. A dictionary counts as one in the current folder."""
+    if isinstance(source, Mapping):
+        document, path = Document(), Path("job.yaml")
+        document.update(source, document.source)
+    elif not isinstance(source, str | os.PathLike):
+        raise InputError(f"A job is a dictionary, a YAML file or a preset's name, not {source!r:.80}.")
+    else:
+        path = _find(os.fspath(source))
+        try:
+            document = Document.parse(_head(path, MOST_BYTES + 1), os.fspath(source))
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     document.values.pop("crc32", None)  # so that a run's stored job serves as a job file
-    for assignment in settings or ():
-        document.set(assignment)
+    document.update(settings or ())
+    name_objects(document)
     return document, path
 
 
@@ -184,7 +199,9 @@ def job_of(document: Document, path: Path, sweep: SweepMember | None = None) -> 
         validate(document)
     assert isinstance(game_name, str), "validation refuses a job without a game"
     environment = validate_environment(document)
-    code = _here_or_beside(path, lambda: UserCode.of_game(game_name, environment.files))
+    code = _here_or_beside(
+        path, lambda: UserCode.of_game(game_name, environment.files, document.sources.get(game_name))
+    )
     data_note = ""
     if is_environment(game_name) and not code.data:
         code, data_note = _with_data_read(code, game_name)
@@ -197,7 +214,7 @@ def job_of(document: Document, path: Path, sweep: SweepMember | None = None) -> 
     job = validate(document)
 
     def source(name: str, role: str) -> str | None:
-        return _here_or_beside(path, partial(read_source, name, role))
+        return document.sources.get(name) or _here_or_beside(path, partial(read_source, name, role))
 
     code.network = source(next(iter(job.network.own_kinds), ""), "network")
     code.algorithm = source(job.algorithm.kind, "algorithm")
@@ -208,7 +225,7 @@ def job_of(document: Document, path: Path, sweep: SweepMember | None = None) -> 
     algorithm = build_algorithm(
         job.algorithm, job.network, game, code.algorithm, code.network, most_games=job.stop.games
     )
-    algorithm.worker_bytes(job.workers)
+    worker_bytes(algorithm, job.workers)
     if job.league and not algorithm.plays_leagues:
         raise InputError(
             f"{job.algorithm.kind} cannot train in a league. Its checkpoints can be another run's opponents."

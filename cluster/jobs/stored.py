@@ -17,6 +17,7 @@ from cluster.runs.reader import Run
 from cluster.storage import DamagedFile
 from learner.algorithm import Algorithm
 from learner.algorithms import build_algorithm
+from learner.players import WorkerPlayer
 from selfplay.acting.player import Player
 from selfplay.errors import InputError
 from selfplay.networks.runtimes.worker_network import WorkerNetwork
@@ -59,7 +60,9 @@ def new_player(
     repeatable: bool = False,
     networks: dict[str, WorkerNetwork] | None = None,
 ) -> Player:
-    return algorithm.player(job.workers, seed, repeatable, Pool(run).policy if job.league else None, networks)
+    return WorkerPlayer(
+        algorithm, job.workers, seed, repeatable, Pool(run).policy if job.league else None, networks
+    )
 
 
 def new_trainer(run: Run, job: Job, seed: int, learners: int = 1) -> Trainer:

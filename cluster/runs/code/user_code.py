@@ -54,14 +54,16 @@ class UserCode(BaseModel):
     they still hold `data`. There are none with `environment.files`: the environment then sees only those."""
 
     @classmethod
-    def of_game(cls, game: str, listed: Sequence[str] = ()) -> UserCode:
+    def of_game(cls, game: str, listed: Sequence[str] = (), text: str | None = None) -> UserCode:
+        """`text` is that of a class that was given as an object."""
         if not is_environment(game):
-            source = read_source(game, "game")
+            source = text or read_source(game, "game")
             return cls(source=source, files={} if source is not None else _data_files(game))
         spec = users_module(module) if (module := module_of(game)) else None
-        if module and not spec and not importlib.util.find_spec(module.partition(".")[0]):
+        if module and not spec and not text and not importlib.util.find_spec(module.partition(".")[0]):
             return cls()  # its files lie wherever it is found
         modules, home = (with_neighbours(spec), location(spec).parent) if spec else ({}, Path.cwd())
+        modules = {f"{module}.py": text} if text else modules
         if data := read_data(listed, home):
             code = {name: base64.b64decode(data[name]) for name in data if name.endswith(".py")}
             return cls(modules=modules | {name: _text(name, code[name]) for name in code}, data=data)
@@ -140,6 +142,16 @@ class UserCode(BaseModel):
                 raise InputError(
                     f"This run's module {name} differs from {location(spec)}, which this process would import. "
                     "Use a new process, with no other module of that name on its path."
+                )
+            if not finder and any("__file__" in text for text in wanted.values()):
+                self._refuse_changed_data(location(spec).parent)
+
+    def _refuse_changed_data(self, home: Path) -> None:
+        for name, content in self.data.items():
+            if (home / name).exists() and not holds(home, name, content):
+                raise InputError(
+                    f"{home / name} has changed since this run began, and this process would read it. "
+                    "Use a process that does not have that folder on its path."
                 )
 
 

@@ -203,7 +203,7 @@ def test_check_gives_the_network_and_estimates_memory_from_the_buffers():
         selfplay("check", "job.yaml", *sets(f"algorithm.replay_size={size}"), "--json").json
         for size in (1e3, 1e9)
     )
-    assert small["network"]["width"] == 16
+    assert small["network"]["args"]["width"] == 16
     assert small["memory_bytes"]["learner"] < 2**30 < 10 * 2**30 < large["memory_bytes"]["learner"]
 
 

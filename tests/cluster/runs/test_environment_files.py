@@ -15,6 +15,7 @@ import pytest
 import tests.environments  # noqa: F401 (registers them)
 from cluster import operations
 from cluster.jobs.loading import load_job
+from selfplay.errors import InputError
 from tests.cluster.helpers import assert_refused, selfplay
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -119,6 +120,11 @@ GREETING = (HERE / "greeting.bin").read_bytes()
     assert list(loaded.code.data) == kept
     assert any("greeting.bin" in note for note in loaded.notes)
 
+    run = operations.create(loaded).open()
+    Path("data/prices.json").write_text("[0, 0, 0]")
+    with pytest.raises(InputError, match=r"prices\.json has changed"):
+        _ = run.game
+
 
 def test_too_much_unlisted_data_is_read_in_place_and_named(monkeypatch):
     monkeypatch.setattr("cluster.runs.code.environment_files.MOST_DATA_BYTES", 5)
@@ -161,7 +167,7 @@ def test_other_games_have_no_environment_section():
 def test_a_run_keeps_the_scales_that_it_started_with(monkeypatch):
     loaded = load_job(write_shop("shop"))
     run = operations.create(loaded).open()
-    monkeypatch.setattr("selfplay.games.environments.game.calibrate", None)
+    monkeypatch.setattr("selfplay.games.environments.calibration.calibrate", None)
     assert run.game.spec == loaded.game.spec
     assert run.game.spec.reward_scale == 16
 

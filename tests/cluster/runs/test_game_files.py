@@ -16,6 +16,7 @@ from cluster import operations
 from cluster.jobs.loading import load_job
 from cluster.runs.code.user_code import UserCode
 from cluster.runs.reader import open_run
+from cluster.storage import Folder
 from selfplay.errors import InputError
 
 INPUTS = Path(__file__).parents[2] / "inputs"
@@ -75,9 +76,9 @@ def test_a_run_stored_without_its_file_reads_it_as_it_did(workspace, file, actio
     name = f"efg_game(filename={workspace / file})"
     shutil.copy(INPUTS / file, file)
     record = Path(create(workspace / "job.yaml", name), "run.json")
-    fields = json.loads(record.read_text())
+    fields = json.loads(Folder.open(record.parent).read(record.name))
     del fields["code"]["files"]
-    record.write_text(json.dumps(fields))
+    Folder.open(record.parent).write(record.name, json.dumps(fields).encode())
 
     assert load_job("job.yaml").code.has_same_game(open_run(record.parent).record.code)
     game, slot = open_run(record.parent).game, np.arange(1)

@@ -102,7 +102,7 @@ def test_a_run_opens_exports_and_resumes_once_the_files_are_gone():
     assert selfplay(*resume, *sets("algorithm.learning_rate=1e-4")).code == 0
     assert run.checkpoint().step == 6
     assert "played_loss" in run.metrics()["metric"].to_pylist()
-    assert client("runs").post("/api/games", json={"run": run.name}).status_code == 403
+    assert client("runs").post("/api/games", json={"run": run.name}).status_code == 200
 
 
 def test_one_seed_gives_the_same_weights_twice_with_dropout():
