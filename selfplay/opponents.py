@@ -8,13 +8,12 @@ import numpy as np
 import pyspiel
 
 from selfplay.errors import InputError
-from selfplay.games.base import TERMINAL, Step
+from selfplay.games.with_opponents import WithOpponents
 from selfplay.masks import sample_actions
 from selfplay.policies.policy import NetworkPolicy, Policy
 from selfplay.search import SearchPolicy, SearchSettings
 
 _SLOT = np.arange(1)
-_MOST_DEALS = 1000
 _MOST_SIMULATIONS = 1_000_000
 
 
@@ -69,49 +68,41 @@ class OpponentEnv(gymnasium.Env):
         low, high = (0.0, 1.0) if spec.binary_features else (-largest, largest)
         self.observation_space = gymnasium.spaces.Box(low, high, (spec.features,), np.float32)
         self.action_space = gymnasium.spaces.Discrete(spec.actions)
-        self._player = TERMINAL
+        self._is_running = False
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self._states = self._policy.game.states(1, int(self.np_random.integers(2**31)))
         random_seat = int(self.np_random.integers(self._game.players))
         self._seat = random_seat if self._wanted_seat is None else self._wanted_seat
-        for _ in range(_MOST_DEALS):
-            self._states.reset(_SLOT)
-            self._player = int(self._states.observe(_SLOT).player[0])
-            self._earned = self._paid = 0.0
-            self._let_opponents_move()
-            if self._player != TERMINAL:
-                return self._observe()
-        raise InputError(f"{self._game.name} ends before seat {self._seat} has a move.")
+        self._games = WithOpponents(self._states, np.array([self._seat]), self._choose)
+        self._earned, self._paid = float(self._games.reset(_SLOT)[0, self._seat]), 0.0
+        self._has_turn = self._is_running = True
+        return self._observe()
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if self._player == TERMINAL:
+        if not self._is_running:
             raise gymnasium.error.ResetNeeded("The game is over. Call reset().")
         illegal = not (self.action_space.contains(action) and self._mask[action])
         if illegal:
             warnings.warn("An illegal action forfeits the game: follow info['action_mask'].", stacklevel=2)
-            self._player, self._earned = TERMINAL, self._game.min_utility
+            self._has_turn, self._earned, truncated = False, self._game.min_utility, False
         else:
-            self._record(self._states.step(_SLOT, np.array([action], np.int64)))
-            self._let_opponents_move()
+            step = self._games.step(_SLOT, np.array([action], np.int64))
+            self._earned += float(step.rewards[0, self._seat])
+            self._has_turn, truncated = bool(step.player[0] == self._seat), bool(step.truncated[0])
+        self._is_running = self._has_turn and not truncated
         reward, self._paid = self._earned - self._paid, self._earned
         features, info = self._observe()
-        return features, reward, self._player == TERMINAL, False, info | {"illegal_action": illegal}
+        return features, reward, not self._has_turn, truncated, info | {"illegal_action": illegal}
 
-    def _let_opponents_move(self) -> None:
-        while self._player not in (self._seat, TERMINAL):
-            actions = sample_actions(self._policy.probabilities(self._states, _SLOT), self.np_random)
-            self._record(self._states.step(_SLOT, actions))
-
-    def _record(self, step: Step) -> None:
-        self._earned += float(step.rewards[0, self._seat])
-        self._player = int(step.player[0])
+    def _choose(self, slots: np.ndarray) -> np.ndarray:
+        return sample_actions(self._policy.probabilities(self._states, slots), self.np_random)
 
     def _observe(self) -> tuple[np.ndarray, dict[str, Any]]:
         features = np.zeros(self._game.features, np.float32)
         self._mask = np.zeros(self._game.actions, np.int8)
-        if self._player != TERMINAL:
+        if self._has_turn:
             seen = self._states.observe(_SLOT)
             features[:], self._mask[:] = seen.features[0], seen.mask[0]
         return features, {"action_mask": self._mask.copy(), "seat": self._seat}

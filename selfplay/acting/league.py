@@ -10,12 +10,11 @@ import numpy as np
 from selfplay.acting.experience import Lineup
 from selfplay.acting.openings import start_games
 from selfplay.games.base import TERMINAL, States, Step
+from selfplay.games.with_opponents import EVERY_SEAT, WithOpponents
 from selfplay.masks import sample_actions
 
 if TYPE_CHECKING:
     from selfplay.policies.policy import Policy
-
-EVERY_SEAT = -1
 
 
 class League:
@@ -46,6 +45,7 @@ class Opponents:
         self._league, self._states, self._rng = league, states, rng
         self.learning_seat = np.full(batch, EVERY_SEAT)
         self._member = np.empty(batch, object)
+        self._games = WithOpponents(states, self.learning_seat, self._choose)
         if league:
             league.is_used = True
 
@@ -55,9 +55,7 @@ class Opponents:
         if self._league is None or not len(slots):
             return
         self._draw(self._league, slots)
-        rewards = np.zeros((len(slots), self._states.game.spec.players), np.float32)
-        player, nothing = self._states.observe(slots).player, np.zeros(len(slots), np.int64)
-        step = self._reply(slots, Step(rewards, player, nothing, nothing > 0))
+        step = self._games.open(slots)
         # Such a game had no move to learn from, and its opponent might end the next one as early.
         ended = slots[(step.player == TERMINAL) | step.truncated]
         start_games(self._states, ended, opening_moves, self._rng)
@@ -65,24 +63,13 @@ class Opponents:
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> Step:
         """These moves, and the opponents' that follow, with the rewards of all."""
-        step = self._states.step(slots, actions)
-        return self._reply(slots, step) if self._league else step
+        return (self._games if self._league else self._states).step(slots, actions)
 
     def _draw(self, league: League, slots: np.ndarray) -> None:
         seats = self._rng.integers(len(league.shares), size=len(slots))
         drawn = (self._rng.random((len(slots), 1)) >= league.shares[seats].cumsum(axis=1)).sum(axis=1)
         self._member[slots] = np.array([*league.members, None])[drawn]
         self.learning_seat[slots] = np.where(drawn < league.shares.shape[1], seats, EVERY_SEAT)
-
-    def _reply(self, slots: np.ndarray, step: Step) -> Step:
-        step, seat = Step(*map(np.copy, step)), self.learning_seat[slots]
-        while True:
-            goes_on = (step.player != TERMINAL) & ~step.truncated
-            if not len(rows := np.flatnonzero(goes_on & (seat != EVERY_SEAT) & (step.player != seat))):
-                return step
-            later = self._states.step(slots[rows], self._choose(slots[rows]))
-            step.rewards[rows] += later.rewards
-            step.player[rows], step.truncated[rows] = later.player, later.truncated
 
     def _choose(self, slots: np.ndarray) -> np.ndarray:
         members, actions = self._member[slots], np.empty(len(slots), np.int64)
