@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyspiel
@@ -26,7 +28,8 @@ class NoExactValue(InputError):
         )
 
 
-class CompiledGame(ABC):
+@dataclass(eq=False, repr=False)
+class CompiledGame:
     """A policy is a table over it, with a row for each information state and a column for each action."""
 
     game: Game
@@ -35,23 +38,29 @@ class CompiledGame(ABC):
     """bool [rows, actions]: the legal actions."""
     player: np.ndarray
     """[rows]: who moves."""
-    merged: bool
-    """A row is a position, however it was reached."""
-    size: str
-    """In words."""
+    history: Callable[[int], list[int]]
+    """Actions, chance's included, that lead from the start to a row."""
+    states: Callable[[np.ndarray], States]
+    """A pool of `game` whose slots 0, 1, ... hold a state of each of these rows."""
+    positions: int | None = None
+    """How many there are, if a row is a position however it was reached."""
+    key: Callable[[str], str] = str
+    """Equal for all the names of one row."""
+    label: Callable[[int], str] | None = None
+    """What the mover knows at a row, where its name is hard to read."""
     network_obstacle: str | None = None
     """Why a network cannot be judged over this tree, if it cannot."""
 
     def __len__(self) -> int:
         return len(self.mask)
 
-    @abstractmethod
-    def history(self, row: int) -> list[int]:
-        """Actions, chance's included, that lead from the start to this row."""
+    @property
+    def merged(self) -> bool:
+        return self.positions is not None
 
-    @abstractmethod
-    def states(self, rows: np.ndarray) -> States:
-        """A pool of `self.game` whose slots 0, 1, ... hold a state of each row."""
+    @property
+    def size(self) -> str:
+        return f"{self.positions:,} positions" if self.merged else f"{len(self):,} information states"
 
     def state(self, row: int) -> pyspiel.State:
         state = self.game.openspiel.rules.new_initial_state()
@@ -65,13 +74,9 @@ class CompiledGame(ABC):
             return self.state(row).information_state_string()
         return ", ".join(map(str, self.history(row)))
 
-    def key(self, name: str) -> str:
-        """Equal for all the names of one row."""
-        return name
-
     def describe(self, row: int) -> str:
         """What the mover knows, for people."""
-        return self.name(row)
+        return (self.label or self.name)(row)
 
     def uniform_policy(self) -> np.ndarray:
         return self.mask / self.mask.sum(axis=1, keepdims=True)
@@ -92,6 +97,27 @@ class CompiledGame(ABC):
         else:
             fault = f"sums to {values.sum():.7g}, not 1"
         raise InputError(f"Row {row} of the policy, for information state {self.name(row)!r}, {fault}.")
+
+
+class ExactForm(NamedTuple):
+    """A way to compile the games of one kind."""
+
+    fits: Callable[[Game], bool]
+    compile: Callable[[Game, bool], CompiledGame]
+    """Its second argument says whether the caller will wait minutes. Raises `Refusal`."""
+    is_large: bool = False
+    """It may take gigabytes, so a caller that can do without should."""
+    key: Callable[[str], str] = str
+    """As in `CompiledGame`."""
+
+
+def trace_back(node: int, parent: np.ndarray, action: np.ndarray) -> list[int]:
+    """The actions from the root, node 0, to this one."""
+    actions = []
+    while node > 0:
+        actions.append(int(action[node]))
+        node = parent[node]
+    return actions[::-1]
 
 
 @cached_jit

@@ -8,26 +8,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evaluation.exact.compiled_game import CompiledGame, NoExactValue
-from evaluation.exact.forms.boards import enumerate_boards, movers, position_graph, unpack
-from evaluation.exact.forms.phantom import PhantomForm, enumerate_phantom, factors, without_count
-from evaluation.exact.forms.position_graph import PositionGraph
-from evaluation.exact.forms.sequence_form import TableSequenceForm
+from evaluation.exact.compiled_game import CompiledGame, ExactForm, NoExactValue
+from evaluation.exact.forms import boards, histories, phantom
 from evaluation.exact.policy_files import DependsOnHistory
 from evaluation.exact.untrainable import load_any_game
 from selfplay.cache import Refusal, TensorRefusal
-from selfplay.games import Game, States
-from selfplay.games.base import OpenSpielForm
-from selfplay.games.encodings import STONES
-from selfplay.games.enumeration import enumerate_game, merges_positions
-from selfplay.games.native import NativeGame
-from selfplay.games.native.game import WithNativeFeatures
-from selfplay.games.native.phantom import FEWEST_CELLS
-from selfplay.games.table import TableGame
+from selfplay.games import Game
 from selfplay.games.well_formed import MalformedGame
 
 if TYPE_CHECKING:
     from evaluation.exact.tabulation import AnyPolicy
+
+_FORMS = (boards.FORM, phantom.FORM, histories.FORM)
+"""A game takes the first that fits. A new form is a file in `forms` and an entry here."""
 
 
 class GameTree(CompiledGame):
@@ -49,7 +42,9 @@ class GameTree(CompiledGame):
                     raise
                 # Only a network needs the tensor.
                 try:
-                    tree = _TableTree(game.openspiel.without_tensor(), merge, patient=True)
+                    tree = GameTree(
+                        **vars(histories.compile_histories(game.openspiel.without_tensor(), True, merge))
+                    )
                 except Refusal:
                     raise refusal from None
                 tree.network_obstacle = str(refusal)
@@ -95,94 +90,10 @@ def _explaining_refusals(game: str | Game) -> Iterator[None]:
 def _compile(game: Game, merge: bool, patient: bool) -> GameTree:
     if game.spec.environment:
         raise Refusal("an environment does not list its states")
-    if merge and isinstance(game, NativeGame) and game.encoding.name == STONES:
-        return _BoardTree(game)
-    if merge and factors(game):
-        return _PhantomTree(game, patient)
-    return _TableTree(game.openspiel, merge, patient)
+    if not merge:
+        return GameTree(**vars(histories.compile_histories(game, patient, merge=False)))
+    return GameTree(**vars(exact_form(game).compile(game, patient)))
 
 
-class _TableTree(GameTree):
-    game: TableGame
-
-    def __init__(self, game: OpenSpielForm, merge: bool, patient: bool) -> None:
-        table = enumerate_game(game, merge, patient)
-        self.game = TableGame(game, table)
-        self.form = TableSequenceForm(table) if game.spec.hidden else PositionGraph.from_table(table)
-        self.mask = table.mask
-        self.player = table.player[table.first_node]
-        self.merged = merge and merges_positions(game)
-        self.size = f"{len(table.player):,} positions" if self.merged else f"{len(self):,} information states"
-
-    def history(self, row: int) -> list[int]:
-        table = self.game.table
-        return _trace_back(table.first_node[row], table.parent, table.action)
-
-    def states(self, rows: np.ndarray) -> States:
-        return self.game.states_at(rows)
-
-
-class _BoardTree(GameTree):
-    game: NativeGame
-
-    def __init__(self, game: NativeGame) -> None:
-        self._boards = boards = enumerate_boards(game)
-        self.game = game
-        self.form = position_graph(boards)
-        self.mask = boards.mask
-        self.player = movers(boards.key)
-        self.merged = True
-        self.size = f"{len(self) + boards.finished.sum():,} positions"
-
-    def history(self, row: int) -> list[int]:
-        return _trace_back(row, self._boards.parent, self._boards.action)
-
-    def states(self, rows: np.ndarray) -> States:
-        states = self.game.states(len(rows))
-        unpack(self._boards.key[rows], states.array)
-        return states
-
-
-class _PhantomTree(GameTree):
-    """A row is a player's own tries and what each found, which is all that the player knows."""
-
-    def __init__(self, game: Game, patient: bool) -> None:
-        self.game = game.native if isinstance(game, WithNativeFeatures) else game
-        if not (patient or isinstance(self.game, NativeGame) or game.spec.actions < FEWEST_CELLS):
-            raise Refusal("the network reads OpenSpiel's tensor, which takes minutes at every checkpoint")
-        self._phantom = phantom = enumerate_phantom(self.game)
-        self.form = PhantomForm(phantom)
-        self.mask, self.player, self.merged = phantom.mask, phantom.mover, False
-        self.size = f"{len(self):,} information states"
-
-    def history(self, row: int) -> list[int]:
-        return [cell for cell in self._phantom.history[row].tolist() if cell >= 0]
-
-    def key(self, name: str) -> str:
-        return without_count(name)
-
-    def describe(self, row: int) -> str:
-        state, tries = self.game.openspiel.rules.new_initial_state(), []
-        for cell in self.history(row):
-            mover, move = state.current_player(), state.action_to_string(cell)
-            state.apply_action(cell)
-            if mover == self.player[row]:
-                tries.append(f"{move} is taken" if state.current_player() == mover else move)
-        return ", ".join(tries)
-
-    def states(self, rows: np.ndarray) -> States:
-        if not isinstance(self.game, NativeGame):
-            return self.game.hold([self.state(row) for row in rows.tolist()])
-        states, history = self.game.states(len(rows)), self._phantom.history[rows]
-        played = np.flatnonzero(history >= 0)
-        states.start(np.arange(len(rows)))
-        states.apply(played // history.shape[1], history.reshape(-1)[played].astype(np.int64))
-        return states
-
-
-def _trace_back(node: int, parent: np.ndarray, action: np.ndarray) -> list[int]:
-    actions = []
-    while node > 0:
-        actions.append(int(action[node]))
-        node = parent[node]
-    return actions[::-1]
+def exact_form(game: Game) -> ExactForm:
+    return next((form for form in _FORMS if not game.spec.environment and form.fits(game)), histories.FORM)

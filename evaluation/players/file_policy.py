@@ -7,13 +7,11 @@ import numpy as np
 import pyspiel
 
 from evaluation.exact.compiled_game import SUM_TOLERANCE
-from evaluation.exact.forms.phantom import is_phantom, without_count
 from evaluation.exact.forms.position_graph import PositionGraph
 from evaluation.exact.policy_files import as_row, key_in, read_policy_file
-from evaluation.exact.tree import GameTree, NoExactValue, tree_and_table
+from evaluation.exact.tree import GameTree, NoExactValue, exact_form, tree_and_table
 from selfplay.errors import InputError
 from selfplay.games import Game, States
-from selfplay.games.openspiel.game import OpenSpielStates
 from selfplay.games.table import TableGame
 from selfplay.policies.policy import Policy
 
@@ -25,17 +23,15 @@ class FilePolicy(Policy):
         self.game, self._path = game.openspiel, path
         self._entries = read_policy_file(path)
         self._tree: GameTree | None = None
-        self._is_phantom = is_phantom(game)
-        if self._is_phantom:
-            self._entries |= {without_count(name): entry for name, entry in self._entries.items()}
+        self._form = exact_form(game)
+        if self._form.is_large:
+            self._entries |= {self._form.key(name): entry for name, entry in self._entries.items()}
         else:
             with suppress(NoExactValue):
                 self._tree, self._table = tree_and_table(game, self._entries)
 
     def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
-        if not isinstance(states, OpenSpielStates):
-            raise InputError("A policy file plays only on the openspiel back end.")
-        held, tree = [states.held[slot] for slot in slots], self._tree
+        held, tree = states.openspiel_states(slots), self._tree
         if tree is None:
             return np.array([self._look_up(state) for state in held])
         if isinstance(tree.form, PositionGraph):
@@ -47,8 +43,7 @@ class FilePolicy(Policy):
         named = self.game.openspiel.has_information_strings
         name = state.information_state_string() if named else ", ".join(map(str, state.history()))
         name = key_in(self._entries, name)
-        if self._is_phantom and name not in self._entries:
-            name = without_count(name)
+        name = name if name in self._entries else self._form.key(name)
         if name not in self._entries:
             raise InputError(f"{self._path} leaves out information state {name!r}, which the match reached.")
         subject = f"The entry for information state {name!r}"

@@ -151,6 +151,10 @@ class States(ABC):
         """
         raise InputError(f"{self.game.spec.name} cannot sample states from an information state.")
 
+    def openspiel_states(self, slots: np.ndarray) -> list[pyspiel.State]:
+        """The way back from `Game.hold`, for a pool of `game.openspiel`. They must not be changed."""
+        raise InputError(f"This player needs the openspiel back end, and not {self.game.backend}.")
+
     def have_left(self, slots: np.ndarray) -> np.ndarray:
         """bool [n, players], of games that were cut off: the players for whom they had truly ended before."""
         return np.zeros((len(slots), self.game.spec.players), np.bool_)
@@ -169,8 +173,8 @@ class Game(ABC):
     discount: float = 1.0
     """Per move, in search. Only a learned model has one."""
     symmetries: Symmetries | None = None
-    encoding: Encoding | None = None
-    """Where the features are compiled rules' own, or an environment's."""
+    encoding: Encoding
+    """How its states become features."""
     final_targets: Mapping[str, int] = MappingProxyType({})
     """The sizes of what the rules say of a finished game beyond its returns, as numbers in [-1, 1].
 

@@ -1,7 +1,6 @@
 """How a game's states become a network's inputs. A run stores its encoding's name, so a name's meaning is fixed."""
 
 from selfplay.games.base import Encoding, Game
-from selfplay.games.custom.game import CustomRules
 
 FIRST_GYMNASIUM, GYMNASIUM = "gymnasium-1", "gymnasium-2"
 OBSERVE, OPENSPIEL, STONES = "observe-1", "openspiel-1", "stones-1"
@@ -10,12 +9,4 @@ ENCODINGS = FIRST_GYMNASIUM, GYMNASIUM, OBSERVE, OPENSPIEL, STONES, CHECKERS, GO
 
 
 def encoding_of(game: Game) -> Encoding:
-    if encoding := game.encoding or game.openspiel.encoding:
-        return encoding
-    played = game.openspiel
-    if isinstance(played.rules, CustomRules):
-        return Encoding(OBSERVE, "observe(player) for the player to move")
-    tensor = "information_state_tensor" if played.reads_information_state else "observation_tensor"
-    return Encoding(
-        OPENSPIEL, f"OpenSpiel's {tensor}() for the player to move, in the game's turn-based form"
-    )
+    return game.encoding

@@ -12,7 +12,6 @@ from selfplay.games.base import CHANCE, TERMINAL, OpenSpielForm, States
 from selfplay.games.native.batch import NO_ACTION
 from selfplay.games.native.game import NativeGame, NativeStates
 from selfplay.games.native.keys import hashes
-from selfplay.games.openspiel.game import OpenSpielStates
 from selfplay.games.table import TableGame, TableStates
 
 _VIEW_BYTES = 256 * 2**20
@@ -57,8 +56,7 @@ def nodes_of(states: States, slots: np.ndarray) -> Nodes:
         return _NativeNodes(states.game, states.array[slots], player)
     if isinstance(states, TableStates):
         return _TableNodes(states.game, states.nodes[slots])
-    assert isinstance(states, OpenSpielStates)
-    return _OpenSpielNodes(states.game, [states.held[slot] for slot in slots])
+    return _OpenSpielNodes(states.game.openspiel, states.openspiel_states(slots))
 
 
 class _NativeNodes(Nodes):

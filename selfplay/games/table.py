@@ -42,7 +42,7 @@ class TableGame(Game):
 
     def __init__(self, game: OpenSpielForm, table: Table) -> None:
         self.spec = game.spec
-        self.symmetries = game.symmetries
+        self.symmetries, self.encoding = game.symmetries, game.encoding
         self.table = table
         self._openspiel = game
 

@@ -1,13 +1,16 @@
 """Every distinct position of a small native game, found a layer at a time by its compiled rules."""
 
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from evaluation.exact.compiled_game import CompiledGame, ExactForm, trace_back
 from evaluation.exact.forms.position_graph import Layer, PositionGraph
 from selfplay.cache import Refusal, cached
-from selfplay.games.base import TERMINAL
+from selfplay.games.base import TERMINAL, States
+from selfplay.games.encodings import STONES
 from selfplay.games.native import NativeGame
 
 MAX_BOARD_CELLS = 24
@@ -30,26 +33,40 @@ class Boards(NamedTuple):
     finished: np.ndarray  # int64 [layers]: distinct finished positions one move after each layer
 
 
-def enumerate_boards(game: NativeGame) -> Boards:
+def _compile(game: Any, patient: bool) -> CompiledGame:
     if game.first_state.ndim != 1 or game.state_bytes - 1 > MAX_BOARD_CELLS:
         raise Refusal(f"its board has more than {MAX_BOARD_CELLS} cells")
-    return cached(Boards, repr((game.spec, MAX_TABLE_ENTRIES)), lambda: _build(game))
+    boards = cached(Boards, repr((game.spec, MAX_TABLE_ENTRIES)), lambda: _build(game))
+
+    def states(rows: np.ndarray) -> States:
+        pool = game.states(len(rows))
+        _unpack(boards.key[rows], pool.array)
+        return pool
+
+    history = partial(trace_back, parent=boards.parent, action=boards.action)
+    positions = len(boards.key) + int(boards.finished.sum())
+    return CompiledGame(
+        game, _position_graph(boards), boards.mask, _movers(boards.key), history, states, positions
+    )
 
 
-def position_graph(boards: Boards) -> PositionGraph:
+FORM = ExactForm(lambda game: game.backend == "native" and game.encoding.name == STONES, _compile)
+
+
+def _position_graph(boards: Boards) -> PositionGraph:
     layers = []
     for start, stop in pairwise(boards.first_row):
         no_chance = np.zeros((0, 0), np.int32)
-        mover, children = movers(boards.key[start:stop]), boards.children[:, start:stop]
+        mover, children = _movers(boards.key[start:stop]), boards.children[:, start:stop]
         layers.append(Layer(np.arange(start, stop), mover, children, no_chance, np.zeros((0, 0)), no_chance))
     return PositionGraph(layers, OUTCOMES, boards.mask)
 
 
-def movers(keys: np.ndarray) -> np.ndarray:
+def _movers(keys: np.ndarray) -> np.ndarray:
     return (keys % 3).astype(np.int8)
 
 
-def unpack(keys: np.ndarray, boards: np.ndarray) -> None:
+def _unpack(keys: np.ndarray, boards: np.ndarray) -> None:
     """Write the boards that these keys stand for."""
     for entry in reversed(range(boards.shape[1])):
         keys, boards[:, entry] = np.divmod(keys, 3)
@@ -102,7 +119,7 @@ def _expand(game: NativeGame, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     """The positions' masks; then, for each legal move, the key it reaches and its outcome (-1 if play goes on)."""
     count = len(keys)
     states = game.states(count * (1 + game.spec.actions))
-    unpack(keys, states.array[:count])
+    _unpack(keys, states.array[:count])
     mask = states.observe(np.arange(count)).mask
     slots, actions = np.divmod(np.flatnonzero(mask), mask.shape[1])
     step = states.step(slots, actions, into=count + np.arange(len(slots)))

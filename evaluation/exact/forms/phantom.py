@@ -12,9 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from evaluation.exact.arrays import Array, NumPy
+from evaluation.exact.compiled_game import CompiledGame, ExactForm
+from evaluation.exact.forms.histories import compile_histories
 from evaluation.exact.forms.sequence_form import Rows, SequenceForm
 from selfplay.cache import Refusal, cached
-from selfplay.games.base import TERMINAL, Game
+from selfplay.games.base import TERMINAL, Game, States
+from selfplay.games.history import decision_after
+from selfplay.games.native.game import NativeGame, WithNativeFeatures
+from selfplay.games.native.phantom import FEWEST_CELLS
 from selfplay.kernels import inlined, kernel
 
 MOST_CELLS = 9
@@ -26,23 +31,21 @@ _CLASSICAL = {"phantom_ttt": "classical", "dark_hex": "cdh"}
 _NONE = -1
 
 
-def is_phantom(game: Game) -> bool:
-    return not game.spec.environment and game.openspiel.rules.get_type().short_name in _CLASSICAL
+def _is_phantom(game: Game) -> bool:
+    return game.openspiel.rules.get_type().short_name in _CLASSICAL
 
 
-def without_count(name: str) -> str:
+def _without_count(name: str) -> str:
     """OpenSpiel's information states of Dark Hex hold the number of all tries, which no player can know."""
     # Before a player's first try, that number is all that tells the two players apart.
     return re.sub(r"\n\d+\n(?=.)", "\n", name, count=1)
 
 
-def factors(game: Game) -> bool:
+def _factors(game: Game) -> bool:
     """Whether the game is evaluated this way. Refuses a variant that is not, and that is too large for a table."""
     rules, cells = game.openspiel.rules, game.spec.actions
-    if (classical := _CLASSICAL.get(rules.get_type().short_name)) is None:
-        return False
     parameters = rules.get_parameters()
-    if parameters["gameversion"] != classical:
+    if parameters["gameversion"] != _CLASSICAL[rules.get_type().short_name]:
         cause = "a failed try costs the turn"
     elif parameters["obstype"] != "reveal-nothing":
         cause = "a player is told how many tries were made"
@@ -119,8 +122,49 @@ class _Views(NamedTuple):
     first_fitting: np.ndarray  # int64 [nodes + 1]
 
 
-def enumerate_phantom(game: Game) -> Phantom:
-    return cached(Phantom, game.spec.name, lambda: _build(game))
+def _compile(game: Game, patient: bool) -> CompiledGame:
+    """A row is a player's own tries and what each found, which is all that the player knows."""
+    if not _factors(game):
+        return compile_histories(game, patient)
+    game = game.native if isinstance(game, WithNativeFeatures) else game
+    if not (patient or game.backend == "native" or game.spec.actions < FEWEST_CELLS):
+        raise Refusal("the network reads OpenSpiel's tensor, which takes minutes at every checkpoint")
+    phantom = cached(Phantom, game.spec.name, lambda: _build(game))
+
+    def history(row: int) -> list[int]:
+        return [cell for cell in phantom.history[row].tolist() if cell >= 0]
+
+    def label(row: int) -> str:
+        state, tries = game.openspiel.rules.new_initial_state(), []
+        for cell in history(row):
+            mover, move = state.current_player(), state.action_to_string(cell)
+            state.apply_action(cell)
+            if mover == phantom.mover[row]:
+                tries.append(f"{move} is taken" if state.current_player() == mover else move)
+        return ", ".join(tries)
+
+    def states(rows: np.ndarray) -> States:
+        if not isinstance(game, NativeGame):
+            return game.hold([decision_after(game.openspiel.rules, history(row)) for row in rows.tolist()])
+        pool, cells = game.states(len(rows)), phantom.history[rows]
+        played = np.flatnonzero(cells >= 0)
+        pool.start(np.arange(len(rows)))
+        pool.apply(played // cells.shape[1], cells.reshape(-1)[played].astype(np.int64))
+        return pool
+
+    return CompiledGame(
+        game,
+        PhantomForm(phantom),
+        phantom.mask,
+        phantom.mover,
+        history,
+        states,
+        key=_without_count,
+        label=label,
+    )
+
+
+FORM = ExactForm(_is_phantom, _compile, is_large=True, key=_without_count)
 
 
 def _build(game: Game) -> Phantom:

@@ -15,7 +15,8 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from selfplay.cache import is_self_contained
 from selfplay.errors import InputError
-from selfplay.games.base import MAX_OUTCOMES
+from selfplay.games.base import MAX_OUTCOMES, Encoding
+from selfplay.games.encodings import OBSERVE
 from selfplay.games.openspiel.game import OpenSpielGame
 from selfplay.games.openspiel.own_class import own_openspiel_game
 from selfplay.user_code import UserFile, load_class
@@ -36,6 +37,7 @@ def load_custom(name: str, source: str) -> OpenSpielGame:
     game = OpenSpielGame(
         CustomRules(file, position_class, source), f"{position_class.__name__}#{file.digest}"
     )
+    game.encoding = Encoding(OBSERVE, "observe(player) for the player to move")
     game.is_fixed_by_name = is_self_contained(source)
     return game
 

@@ -51,7 +51,6 @@ class Definition:
 
 class NativeGame(Game):
     backend = "native"
-    encoding: Encoding
 
     def __init__(self, definition: Definition, spec: GameSpec, twin: OpenSpielForm | None = None) -> None:
         """The definition's features replace those of `spec`. A twin has the same ids for actions and outcomes."""

@@ -10,7 +10,17 @@ import numpy as np
 import pyspiel
 
 from selfplay.errors import InputError
-from selfplay.games.base import MOST_DEALS, TERMINAL, GameSpec, Observation, OpenSpielForm, States, Step
+from selfplay.games.base import (
+    MOST_DEALS,
+    TERMINAL,
+    Encoding,
+    GameSpec,
+    Observation,
+    OpenSpielForm,
+    States,
+    Step,
+)
+from selfplay.games.encodings import OPENSPIEL
 from selfplay.games.openspiel.game_strings import game_type, games_within, parse_game
 from selfplay.games.openspiel.names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
 from selfplay.games.well_formed import check_random_play
@@ -50,6 +60,10 @@ class OpenSpielGame(OpenSpielForm):
         self.rewards_along_the_way = kind.reward_model == _Type.RewardModel.REWARDS
         self.reads_information_state = kind.provides_information_state_tensor and (
             hidden or not kind.provides_observation_tensor
+        )
+        read = "information_state_tensor" if self.reads_information_state else "observation_tensor"
+        self.encoding = Encoding(
+            OPENSPIEL, f"OpenSpiel's {read}() for the player to move, in the game's turn-based form"
         )
         try:
             with quiet_openspiel():
@@ -292,13 +306,16 @@ class OpenSpielStates(States):
 
     @_reporting_failures
     def observe(self, slots: np.ndarray) -> Observation:
-        states = [self.held[slot] for slot in slots.tolist()]
+        states = self.openspiel_states(slots)
         legal = [state.legal_actions() for state in states]
         mask = np.zeros((len(states), self.game.spec.actions), np.bool_)
         rows = np.repeat(np.arange(len(states)), [len(actions) for actions in legal])
         mask[rows, [action for actions in legal for action in actions]] = True
         features = self.game.features_of(states)
         return Observation(features, mask, features[:, -self.game.spec.players :].argmax(axis=1))
+
+    def openspiel_states(self, slots: np.ndarray) -> list[pyspiel.State]:
+        return [self.held[slot] for slot in slots.tolist()]
 
     def copy(self, slots: np.ndarray, source: Self, source_slots: np.ndarray) -> None:
         for slot, source_slot in zip(slots.tolist(), source_slots.tolist(), strict=True):

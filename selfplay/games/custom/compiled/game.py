@@ -8,7 +8,6 @@ from selfplay.errors import InputError
 from selfplay.games.base import CHANCE, TERMINAL, OpenSpielForm
 from selfplay.games.custom.compiled.program import Program
 from selfplay.games.custom.game import CustomRules
-from selfplay.games.encodings import encoding_of
 from selfplay.games.native.batch import MOST_DRAWS, NO_ACTION, EndlessChance
 from selfplay.games.native.game import Definition, NativeGame
 from selfplay.games.native.rules import Function
@@ -29,7 +28,7 @@ class CompiledClassGame(NativeGame):
             first_state[None].copy(), np.array([NO_ACTION]), np.zeros(twin.spec.players)
         )
         definition = Definition(
-            rules, first_state, twin.spec.tensor_shape, encoding_of(twin), symmetries=twin.symmetries
+            rules, first_state, twin.spec.tensor_shape, twin.encoding, symmetries=twin.symmetries
         )
         super().__init__(definition, twin.spec, twin)
 
