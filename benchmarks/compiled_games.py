@@ -15,7 +15,8 @@ use_one_core()
 
 import numpy as np
 
-from learner.algorithms.alphazero.algorithm import AlphaZero, AlphaZeroSettings
+from learner import AlphaZeroSettings
+from learner.algorithms import build_algorithm
 from learner.bench import WarmPlayer
 from selfplay.acting.experience import PlayerSettings
 from selfplay.games import load_game
@@ -33,7 +34,8 @@ def player(game, backend, batch=None):
     settings = AlphaZeroSettings(search={"kind": "gumbel", "simulations": 64})
     network = NetworkSettings(kind="mlp", width=128, depth=2)
     return WarmPlayer(
-        AlphaZero(settings, network, load_game(game, backend)), PlayerSettings(precision="fp32", batch=batch)
+        build_algorithm(settings, network, load_game(game, backend)),
+        PlayerSettings(precision="fp32", batch=batch),
     )
 
 

@@ -65,7 +65,7 @@ def filled_state(kind, device, mixed):
 def update(state, size):
     """AlphaZero's, whose own class would bring in the games."""
 
-    def step(batch):
+    def step(batch, state):
         outputs = batch.observations().outputs(state.networks["trained"])
         loss = policy_cross_entropy(outputs["policy"], batch["policy"])
         loss = loss + value_cross_entropy(outputs["value"], batch["value"])

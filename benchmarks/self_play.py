@@ -26,7 +26,8 @@ from open_spiel.python.algorithms import mcts
 from pgx.experimental import auto_reset
 
 import cluster
-from learner.algorithms.alphazero.algorithm import AlphaZero, AlphaZeroSettings
+from learner import AlphaZeroSettings
+from learner.algorithms import build_algorithm
 from learner.bench import WarmPlayer
 from selfplay.acting.experience import PlayerSettings, Weights
 from selfplay.games import load_game
@@ -46,7 +47,7 @@ PGX_NAMES = {"go(board_size=9)": "go_9x9"}
 
 def ours(game, network=MLP, backend="auto"):
     settings = AlphaZeroSettings(search={"kind": "gumbel", "simulations": SIMULATIONS})
-    return AlphaZero(settings, network, load_game(game, backend))
+    return build_algorithm(settings, network, load_game(game, backend))
 
 
 def untrained(*shape):
@@ -133,7 +134,8 @@ def mctx_self_play(env, weights, root, expand, batch):
 
 
 def best_pgx_mctx(game, algorithm):
-    shape = SimpleNamespace(**algorithm.architecture.describe())
+    definition = algorithm.architecture.definition
+    shape = SimpleNamespace(kind=definition.kind, **definition.args)
     loops = {batch: pgx_mctx(game, shape, batch) for batch in PEER_BATCHES[shape.kind]}
     batch = max(loops, key=lambda batch: per_cpu_second(loops[batch], SECONDS))
     return f"pgx + mctx, batch {batch}", loops[batch]
@@ -213,7 +215,7 @@ def compare(case):
             np.array([rates[name][f"{work}_per_cpu_second"] for rates, _ in rounds])
             for work in ("simulations", "evaluations")
         )
-        precision = f"auto: {player.player.network.precision}" if name == "auto" else name
+        precision = f"auto: {player.player.inner.network.precision}" if name == "auto" else name
         rates = [f"{np.median(rate):,.0f}" for rate in (simulations, evaluations, theirs)]
         cells = [case, precision, *rates, peer, spread(list(simulations / theirs), 2)]
         print("|", " | ".join(cells), "|", flush=True)

@@ -5,9 +5,11 @@ from typing import Any
 
 _MODULES = {
     "learner.algorithm": ["Algorithm"],
-    "learner.algorithms.alphazero.algorithm": ["AlphaZero", "AlphaZeroSettings"],
+    "learner.algorithms.alphazero.algorithm": ["AlphaZero"],
+    "learner.algorithms.alphazero.settings": ["AlphaZeroSettings"],
     "learner.algorithms.dqn": ["DQN", "DQNSettings"],
-    "learner.algorithms.muzero.algorithm": ["MuZero", "MuZeroSettings"],
+    "learner.algorithms.muzero.algorithm": ["MuZero"],
+    "learner.algorithms.muzero.settings": ["MuZeroSettings"],
     "learner.algorithms.nfsp": ["NFSP", "NFSPSettings"],
     "learner.algorithms.policy_gradient.algorithm": ["PolicyGradient", "PolicyGradientSettings"],
     "learner.replay.buffers": ["Column"],

@@ -1,12 +1,14 @@
 """How fast one worker plays, with no learner."""
 
-import copy
 import time
 from collections import Counter
 
 from learner.algorithm import Algorithm
 from learner.algorithms.alphazero.algorithm import AlphaZero
 from learner.algorithms.muzero.algorithm import MuZero
+from learner.costs import step_seconds
+from learner.defaults import with_settings
+from learner.players import WorkerPlayer
 from learner.settings import LearnerSettings
 from learner.training.trainer import Trainer
 from selfplay.acting.experience import Experience, PlayerSettings, Weights
@@ -20,15 +22,15 @@ _CALLS_SECONDS = 80e-6
 
 
 class WarmPlayer:
-    """Compiled, and past the choice of its arithmetic, which comes with its second weights."""
+    """Compiled, and past the choice of its arithmetic, which comes with its third weights."""
 
     def __init__(
         self, algorithm: Algorithm, workers: PlayerSettings, seed: int = 0, weights: Weights | None = None
     ) -> None:
         """Without `weights`, the networks are untrained."""
         self._weights = weights or Trainer(algorithm, LearnerSettings(device="cpu"), seed).weights()
-        self.player = algorithm.player(workers, seed)
-        for _ in range(self.player.plays_per_load + 1):
+        self.player = WorkerPlayer(algorithm, workers, seed)
+        for _ in range(2 * self.player.plays_per_load + 1):
             self.play()
 
     def play(self) -> Experience:
@@ -54,13 +56,11 @@ def rates_within(
     if not isinstance(algorithm, AlphaZero | MuZero):
         return WarmPlayer(algorithm, workers, seed).rates(seconds), None
     games, search = algorithm.games_at_once(workers), algorithm.settings.search
-    simulation_seconds = _CALLS_SECONDS + games * algorithm.step_seconds
+    simulation_seconds = _CALLS_SECONDS + games * step_seconds(algorithm.game, algorithm.architecture)
     fitting = max(_SHORT_SEARCH, int(seconds / (_FEWEST_MOVES * simulation_seconds)))
     if search.simulations <= fitting:
         return WarmPlayer(algorithm, workers, seed).rates(seconds), None
-    shorter = copy.copy(algorithm)
-    cut = search.model_copy(update={"simulations": fitting})
-    shorter.settings = algorithm.settings.model_copy(update={"search": cut})
+    shorter = with_settings(algorithm, search=search.model_copy(update={"simulations": fitting}))
     rates = WarmPlayer(shorter, workers.model_copy(update={"batch": games}), seed).rates(seconds)
     for name in ("moves_per_cpu_second", "games_per_cpu_second"):
         rates[name] *= fitting / search.simulations

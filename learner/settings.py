@@ -1,6 +1,6 @@
 """The job file's `learner`, and the keys of `algorithm` that all algorithms share."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Optional, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Optional, TypeVar
 
 from pydantic import Field
 
@@ -29,6 +29,8 @@ class LearnerSettings(Settings):
 
 class CommonSettings(Settings):
     """A setting left out, or null, gets the value that suits the game; `selfplay check` shows it."""
+
+    divided_among_learners: ClassVar[tuple[str, ...]] = ("batch_size", "replay_size", "warm_up")
 
     learning_rate: ByGame[float] = by_game(gt=0, le=10)
     """At the start. The optimiser is Adam unless a page says otherwise."""

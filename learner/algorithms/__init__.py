@@ -14,6 +14,9 @@ from learner.algorithms.muzero.algorithm import MuZero
 from learner.algorithms.nfsp import NFSP
 from learner.algorithms.policy_gradient.algorithm import PolicyGradient
 from learner.algorithms.td import TD
+from learner.defaults import apply_defaults
+from learner.memory import check_buffers_fit
+from learner.networks import build_architectures
 from learner.settings import CommonSettings
 from selfplay.errors import InputError
 from selfplay.games.base import Game
@@ -95,4 +98,10 @@ def build_algorithm(
             raise InputError(
                 f"{'.'.join(['algorithm', *map(str, problem['loc'])])}: {problem['msg']}."
             ) from None
-    return chosen(settings, network, game, network_source, stored, most_games)
+    if obstacle := chosen.obstacle(game):
+        raise InputError(obstacle)
+    algorithm = chosen(settings, game, most_games)
+    algorithm.architectures = build_architectures(algorithm, network, network_source, stored)
+    apply_defaults(algorithm)
+    check_buffers_fit(algorithm)
+    return algorithm

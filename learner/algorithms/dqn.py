@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import numpy as np
 
-from learner.algorithm import Algorithm
-from learner.algorithms.shared.costs import is_compiled
+from learner.algorithm import Algorithm, BufferPlan
+from learner.costs import is_compiled
 from learner.replay.buffers import Buffer, Column, Columns, PrioritizedBuffer
 from learner.replay.observations import ObservationFormat
 from learner.settings import AlgorithmSettings, ByGame, by_game
@@ -102,16 +102,17 @@ class QLearning(Algorithm[Q]):
         """On a worker: the columns of the transitions that start at these decisions."""
         return transitions(episodes, turns, self.observations, self.settings.n_steps, self.settings.discount)
 
-    def buffers(self, rng: np.random.Generator) -> dict[str, Buffer]:
+    def buffers(self) -> dict[str, BufferPlan]:
         kind = PrioritizedBuffer if self.settings.prioritized else Buffer
-        return {"replay": kind(self.settings.replay_size, self.columns(), rng)}
+        return {"replay": BufferPlan(self.settings.replay_size, self.columns(), kind)}
 
     def losses(self, outputs: dict[str, Tensor], batch: Batch, state: TrainState) -> dict[str, Tensor]:
-        replay, observations = state.buffers["replay"], batch.observations()
+        observations = batch.observations()
         q, target = outputs["q"].gather(1, batch["action"][:, None])[:, 0], self.td_target(batch, state)
         # Common information states count for less than their share, so that rare ones are learned too.
         weight = observations.total(q.new_ones(len(q))).rsqrt()[observations.row]
-        if isinstance(replay, PrioritizedBuffer) and batch.places is not None:
+        if self.settings.prioritized and batch.places is not None:
+            replay = cast(PrioritizedBuffer, state.buffers["replay"])
             weight = weight * batch["priority"].float() ** -anneal(FIRST_CORRECTION, 1.0, state.progress)
             priorities = ((q - target).detach().abs() + 1e-4) ** PRIORITY_EXPONENT
             state.when_computed(priorities, partial(replay.prioritize, batch.places))
@@ -140,10 +141,6 @@ class DQN(QLearning[DQNSettings]):
     def heads(self) -> Heads:
         return self.q_heads()
 
-    @property
-    def has_fixed_update(self) -> bool:
-        return type(self) is DQN and not (self.settings.prioritized or self.observations.table)
-
     def table(self) -> Table | None:
         return None if self.settings.opening_moves else tabulated(self.game)
 
@@ -152,12 +149,8 @@ class DQN(QLearning[DQNSettings]):
         environment, compiled = spec.environment, is_compiled(game)
         pictures = environment and is_picture(spec.tensor_shape)
         return {
-            "learning_rate": 1e-3,
-            "final_rate": 0.2,
             "anneal_steps": 10_000 if environment else 50_000,
             "batch_size": 512 if compiled else 32 if pictures else 128,
-            "replay_size": 200_000,
-            "warm_up": 1024,
             "weight_averaging": 0.005,
             "reuse": 2.0 if compiled else 4.0 if pictures else 8.0,
             "discount": 0.99 if environment else 1.0,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from learner.algorithm import EXPORTED
+from learner.algorithm import EXPORTED, BufferPlan
 from learner.algorithms.dqn import QLearning, QSettings, usable_turns
 from learner.algorithms.shared.average_policy import (
     AVERAGE_NETWORK,
@@ -17,8 +17,8 @@ from learner.algorithms.shared.average_policy import (
     average_samples,
     update_average,
 )
-from learner.algorithms.shared.costs import is_compiled
-from learner.replay.buffers import Buffer, sample_bytes
+from learner.costs import is_compiled
+from learner.replay.buffers import sample_bytes
 from learner.settings import ByGame, by_game
 from learner.training.schedule import anneal
 from selfplay.acting.episodes import NO_ROLE, Agent, Pairing
@@ -41,6 +41,8 @@ MOST_Q = 16.0
 
 
 class NFSPSettings(QSettings):
+    divided_among_learners = (*QSettings.divided_among_learners, "reservoir_size", "average_batch_size")
+
     kind: Literal["nfsp"] = "nfsp"
     anticipation: float = Field(0.2, ge=0, le=1)
     """η: the share of games in which rivals play the best response, not the average."""
@@ -60,7 +62,6 @@ class NFSP(QLearning[NFSPSettings]):
     main_network = AVERAGE_NETWORK
     published = ("q", EXPORTED)
     layer_norm = True
-    shared_out = (*QLearning.shared_out, "reservoir_size", "average_batch_size")
 
     @property
     def largest_q(self) -> float:
@@ -78,6 +79,7 @@ class NFSP(QLearning[NFSPSettings]):
 
     def defaults(self) -> dict[str, Any]:
         game = self.game
+        average_bytes = sample_bytes(average_columns(self.observations, game.spec.actions))
         batch = 8192 if self.observations.table else 512 if is_compiled(game) else 128
         return {
             "learning_rate": 3e-3 if self.observations.table else 1e-3,
@@ -85,8 +87,6 @@ class NFSP(QLearning[NFSPSettings]):
             "anneal_steps": 20_000,
             "batch_size": batch,
             "replay_size": 100_000,
-            "warm_up": 1024,
-            "weight_averaging": 0.02,
             "reuse": 1.0 if self.observations.table else 4.0,
             "discount": 0.99 if game.spec.environment else 1.0,
             "n_steps": 1,
@@ -94,26 +94,16 @@ class NFSP(QLearning[NFSPSettings]):
             "epsilon": 0.4,
             "final_epsilon": 0.4 if self.observations.table else 0.1,
             "moves_per_batch": 8 * batch,
-            "reservoir_size": max(1, min(2_000_000, 2**29 // self._average_bytes)),
+            "reservoir_size": max(1, min(2_000_000, 2**29 // average_bytes)),
             "average_batch_size": batch,
         }
-
-    @property
-    def _average_bytes(self) -> int:
-        return sample_bytes(average_columns(self.observations, self.game.spec.actions))
-
-    @property
-    def buffer_bytes(self) -> int:
-        return super().buffer_bytes + self.settings.reservoir_size * self._average_bytes
 
     def make_player(self, worker: Worker) -> NFSPPlayer:
         return NFSPPlayer(self, worker)
 
-    def buffers(self, rng: np.random.Generator) -> dict[str, Buffer]:
-        reservoir = average_reservoir(
-            self.observations, self.game.spec.actions, self.settings.reservoir_size, rng
-        )
-        return super().buffers(rng) | {"reservoir": reservoir}
+    def buffers(self) -> dict[str, BufferPlan]:
+        reservoir = average_reservoir(self.observations, self.game.spec.actions, self.settings.reservoir_size)
+        return super().buffers() | {"reservoir": reservoir}
 
     def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
         from learner.training.optimizers import AdamW
@@ -122,7 +112,7 @@ class NFSP(QLearning[NFSPSettings]):
         return AdamW(parameters, settings.learning_rate if network == "q" else settings.average_learning_rate)
 
     def update(self, state: TrainState) -> dict[str, Tensor]:
-        metrics = self.train_on_replay(state, "q")
+        metrics = self.train_on(state.take("replay", self.draw(state), self.augment), state, "q")
         average_loss = update_average(state, self.settings.average_batch_size)
         return metrics | {
             "loss": metrics["loss"] + average_loss,

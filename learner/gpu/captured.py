@@ -30,7 +30,7 @@ def record_cuda_graph(work: Callable[[], Metrics]) -> tuple[Callable[[], None], 
 
 
 class CapturedStep:
-    """For batches of one shape. The first graph is checked against the eager step, which it otherwise falls back to."""
+    """The first graph is checked against the eager step. Whatever goes wrong, steps fall back to that."""
 
     def __init__(
         self, changed: Callable[[], list[list[Tensor]]], record: Recorder = record_cuda_graph
@@ -39,7 +39,7 @@ class CapturedStep:
         self.note: str | None = None
         """Why steps stay eager, if they do."""
         self._changed, self._record = changed, record
-        self._steps, self._recorded_at = 0, 0.0
+        self._steps, self._size, self._recorded_at = 0, 0, 0.0
 
     def __call__(self, step: Step, batch: Batch, progress: float) -> Metrics:
         self._steps += 1
@@ -47,14 +47,18 @@ class CapturedStep:
             return step(batch)
         if self._steps == EAGER_STEPS + 1:
             return self._check(step, batch, progress)
-        if abs(progress - self._recorded_at) >= _PROGRESS_PER_GRAPH:
+        if len(batch) == self._size and abs(progress - self._recorded_at) >= _PROGRESS_PER_GRAPH:
             self._capture(step, batch, progress)
-        return self._replay(batch)
+        return step(batch) if self.note or len(batch) != self._size else self._replay(batch)
 
     def _capture(self, step: Step, batch: Batch, progress: float) -> None:
         self._inputs = {name: torch.zeros_like(column) for name, column in batch.columns().items()}
-        self._run, self._results = self._record(lambda: step(batch.with_columns(self._inputs)))
-        self._recorded_at = progress
+        self._recorded_at, self._size = progress, len(batch)
+        try:
+            self._run, self._results = self._record(lambda: step(batch.with_columns(self._inputs)))
+        except Exception as error:  # if the step itself is at fault, the eager one raises it again
+            cause, _, _ = str(error).strip().partition("\n")
+            self.note = f"it cannot be recorded as a CUDA graph: {cause}"
 
     def _replay(self, batch: Batch) -> Metrics:
         for name, column in batch.columns().items():
@@ -70,12 +74,9 @@ class CapturedStep:
         metrics = step(batch)
         expected = [tensor.clone() for tensor in tensors]
         _assign(tensors, before)
-        try:
-            self._capture(step, batch, progress)
+        self._capture(step, batch, progress)
+        if not self.note:
             self._replay(batch)
-        except RuntimeError as error:
-            self.note = f"it cannot be recorded as a CUDA graph: {str(error).strip().splitlines()[0]}"
-        else:
             wanted = expected[: len(weights)]
             if not _distance(tensors, wanted) <= _MOST_ERROR * _distance(before, wanted):
                 self.note = "its CUDA graph gave other weights, as it does with dropout"

@@ -49,6 +49,9 @@ class Batch:
     def __getitem__(self, name: str) -> Tensor:
         return to_device(self._samples[name], self._device)
 
+    def __len__(self) -> int:
+        return len(next(iter(self._samples.values())))
+
     def columns(self) -> dict[str, Tensor]:
         return {name: self[name] for name in self._samples}
 

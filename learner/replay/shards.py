@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from learner.defaults import shard
 from learner.replay.buffers import Buffer, Reservoir
-from learner.training.trainer import Trainer
+from learner.training.trainer import Trainer, empty_buffers
 from selfplay.networks.definition import Arrays
 
 # Shards are merged this many stretches of time at once, so that newer samples stay newer.
@@ -16,10 +17,10 @@ def deal_out(trainer: Trainer, rank: int, shards: Iterable[tuple[Arrays, int]]) 
     """Fill this learner's empty buffers with its share of every shard, each of which was one of so many."""
     algorithm, sources = trainer.whole_algorithm, []
     for stored, learners in shards:
-        sources.append(algorithm.shard(learners).buffers(trainer.train_state.rng))
+        sources.append(empty_buffers(shard(algorithm, learners), trainer.train_state.rng))
         trainer.restore_buffers(sources[-1], stored)
     for name, buffer in trainer.train_state.buffers.items():
-        if name not in algorithm.ordered_buffers:
+        if not algorithm.buffers()[name].is_ordered:
             _merge([buffers[name] for buffers in sources], buffer, rank, trainer.learners)
 
 

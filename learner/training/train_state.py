@@ -3,13 +3,13 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from learner.gpu.captured import CapturedStep, Metrics, Recorder, Step, record_cuda_graph
+from learner.gpu.captured import CapturedStep, Metrics, Recorder, record_cuda_graph
 from learner.gpu.device_replay import DeviceReplay
 from learner.replay.batch import Batch
 from learner.replay.buffers import Buffer
@@ -77,10 +77,11 @@ class TrainState:
         self._captured[network] = CapturedStep(changed, record)
         return self._captured[network]
 
-    def run_step(self, network: str, step: Step, batch: Batch) -> Metrics:
-        return (
-            self._captured[network](step, batch, self.progress) if network in self._captured else step(batch)
-        )
+    def run_step(self, network: str, step: Callable[[Batch, "TrainState"], Metrics], batch: Batch) -> Metrics:
+        if not (captured := self._captured.get(network)):
+            return step(batch, self)
+        watched = cast(TrainState, _Watched(self, captured))
+        return captured(lambda batch: step(batch, watched), batch, self.progress)
 
     def when_computed(self, tensor: Tensor, use: Callable[[np.ndarray], None]) -> None:
         """Hands the values to `use`. On a GPU that is at some later call, so that no update waits for them."""
@@ -136,3 +137,15 @@ class TrainState:
                 if source.is_floating_point()
                 else source
             )
+
+
+class _Watched:
+    """The state, for a recorded step. A graph repeats only the work on tensors, so most of the state rules it out."""
+
+    def __init__(self, state: TrainState, captured: CapturedStep) -> None:
+        self._state, self._captured = state, captured
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("networks", "optimize", "device", "progress"):
+            self._captured.note = f"its losses use state.{name}, which a CUDA graph cannot follow"
+        return getattr(self._state, name)

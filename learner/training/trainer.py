@@ -8,9 +8,11 @@ import numpy as np
 import torch
 
 from learner.algorithm import EXPORTED, Algorithm, check_metrics
+from learner.defaults import shard
 from learner.errors import TrainingError
-from learner.gpu.captured import CapturedStep
 from learner.gpu.devices import choose_device
+from learner.gpu.fast_path import take_fast_path
+from learner.networks import originals
 from learner.replay.buffers import Buffer
 from learner.replay.records import RecordSettings, RecordSource
 from learner.settings import LearnerSettings
@@ -40,7 +42,7 @@ class Trainer:
     def __init__(self, algorithm: Algorithm, settings: LearnerSettings, seed: int, learners: int = 1) -> None:
         """Seeds PyTorch's own generator, which dropout draws from. With several `learners`, `join` comes next."""
         self.whole_algorithm, self.learners = algorithm, learners
-        self.algorithm = algorithm = algorithm.shard(learners)
+        self.algorithm = algorithm = shard(algorithm, learners)
         self.device, self.device_note = choose_device(settings.device)
         torch.manual_seed(seed)
         self.train_state = _initial_state(algorithm, torch.device(self.device), np.random.default_rng(seed))
@@ -52,7 +54,11 @@ class Trainer:
         for network in self.train_state.networks.values():
             network.mixed_precision = mixed
         self._pacing = Pacing(learners)
-        self._captured = self._fit_to_gpu() if self.device == "cuda" and algorithm.has_fixed_update else None
+        self._captured = None
+        if self.device == "cuda":
+            self._captured = take_fast_path(
+                algorithm, self.train_state, torch.cuda.mem_get_info()[0], learners
+            )
         self.lineup: Lineup | None = None
         """Goes to the workers with the weights."""
         self._schedule = Schedule(algorithm.settings.anneal_steps, algorithm.usual_anneal_steps)
@@ -200,7 +206,7 @@ class Trainer:
 
     def start_from(self, weights: Arrays) -> None:
         """Replace those weights that are given, as `NETWORK/PART`, in each trained network and its copies."""
-        for name, original in self.algorithm.originals().items():
+        for name, original in originals(self.algorithm).items():
             network = self.train_state.networks[name]
             arrays = network.arrays()
             views = parts(network.definition, arrays)
@@ -237,26 +243,17 @@ class Trainer:
         for name, optimizer in state.optimizers.items():
             load_moments(optimizer, within(f"optimizer/{name}", saved))
         state.rng.bit_generator.state = json.loads(saved["random"].tobytes())
-        # Format 1 stores neither of these, and always has `anneal_steps`.
-        self._pacing.updates_due = float(saved.get("part_of_an_update", 0))
-        self._schedule.restore(float(saved.get("schedule", 0)), self._counters())
+        self._pacing.updates_due = float(saved["part_of_an_update"])
+        self._schedule.restore(float(saved["schedule"]), self._counters())
         self._apply_schedule()
 
     def restore_buffers(self, buffers: dict[str, Buffer], replay: Arrays) -> None:
-        replay = self.algorithm.upgrade_buffers(replay, self.step)
         generator = self.train_state.rng.bit_generator
         before = generator.state  # a reservoir draws numbers as it fills
         for name, buffer in buffers.items():
             if arrays := within(name, replay):
                 buffer.restore(arrays)
         generator.state = before
-
-    def _fit_to_gpu(self) -> CapturedStep | None:
-        state, algorithm = self.train_state, self.algorithm
-        has_frames = any(column.frame_size for column in algorithm.columns().values())
-        if not has_frames and algorithm.buffer_bytes < torch.cuda.mem_get_info()[0] / 2:
-            state.keep_on_device("replay")
-        return state.capture(algorithm.main_network) if self.learners == 1 else None
 
     def _check_exports(self) -> None:
         """Workers play by the export, which would not follow a change to what a user's file imports or reads."""
@@ -289,14 +286,18 @@ class Trainer:
         return arrays
 
 
+def empty_buffers(algorithm: Algorithm, rng: np.random.Generator) -> dict[str, Buffer]:
+    return {name: plan.kind(plan.capacity, plan.columns, rng) for name, plan in algorithm.buffers().items()}
+
+
 def _initial_state(algorithm: Algorithm, device: torch.device, rng: np.random.Generator) -> TrainState:
     state = TrainState(algorithm.observations, device, rng)
-    for name, original in algorithm.originals().items():
+    for name, original in originals(algorithm).items():
         if name != original:
             state.add_copy(name, original)
             continue
         architecture = algorithm.architectures[name]
         state.add_network(name, network := Network(architecture.definition))
         state.add_optimizer(name, algorithm.optimizer(name, list(network.parameters())))
-    state.buffers = algorithm.buffers(rng)
+    state.buffers = empty_buffers(algorithm, rng)
     return state

@@ -57,7 +57,8 @@ class Experience:
 
 class PlayerSettings(Settings):
     precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
-    """`fp32`, `bf16` or `int8`. `auto` [measures on each node](performance.md#precision)."""
+    """`fp32`, `bf16` or `int8`. `auto` is fp32, [unless another is much faster and chooses the same
+    moves](performance.md#precision)."""
     device: Literal["cpu", "cuda"] = "cpu"
     """With `cuda`, each worker takes an eighth of a GPU for its network, and the learner half of one."""
     batch: int | None = Field(None, ge=1, le=1_000_000)

@@ -316,6 +316,9 @@ class LockstepRollout:
                 decisions.next_turn[turns[moved]], decisions.complete[turns[moved]] = count + moved, True
                 last = decisions.take(slice(count, count + len(cut)))
                 last.game[:], last.role[:] = self._games[cut], NO_ROLE
+                gone = self._last_turns[cut][self._states.have_left(cut)]  # their games did end
+                gone = gone[gone != NOBODY]
+                decisions.next_turn[gone], decisions.complete[gone] = END, True
                 self._last_turns[cut] = NOBODY
                 count += len(cut)
             self._returns[: len(slots)] += step.rewards[:, 0]

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections import deque
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from pydantic import Field, model_validator
 
-from learner.algorithm import EXPORTED, Algorithm
+from learner.algorithm import EXPORTED
+from learner.algorithms.muzero.settings import MuZeroSettings
 from learner.algorithms.muzero.stretches import (
     Played,
     Searched,
@@ -18,21 +16,19 @@ from learner.algorithms.muzero.stretches import (
     stretch_columns,
     stretch_samples,
 )
-from learner.algorithms.shared.costs import is_compiled
-from learner.algorithms.shared.horizon import horizon
+from learner.algorithms.shared.lookahead import LookaheadAlgorithm, horizon
+from learner.costs import is_compiled
 from learner.replay.buffers import Columns
-from learner.settings import AlgorithmSettings, ByGame, by_game
-from selfplay.acting.experience import Experience, PlayerSettings, step_name
-from selfplay.acting.openings import start_games
-from selfplay.acting.player import Player, Worker
+from selfplay.acting.experience import PlayerSettings, step_name
+from selfplay.acting.lockstep import LockstepPlayer
+from selfplay.acting.player import Worker
 from selfplay.errors import InputError
-from selfplay.games.base import TERMINAL, Game, Observation
+from selfplay.games.base import TERMINAL, Game, Observation, Step
 from selfplay.games.chance import length_without_chance
 from selfplay.masks import sample_actions
 from selfplay.networks.definition import Arrays, Heads
 from selfplay.networks.latent import ModelShape
 from selfplay.search.planners.model import LearnedModel, ModelSearcher
-from selfplay.search.settings import SearchSettings
 from selfplay.search.tree.arrays import BYTES_PER_MOVE, NODE
 
 if TYPE_CHECKING:
@@ -46,53 +42,10 @@ ROUNDS_PER_PLAY = 8
 T = TypeVar("T", Played, Observation)
 
 
-class MuZeroSettings(AlgorithmSettings):
-    kind: Literal["muzero"] = "muzero"
-    search: SearchSettings = SearchSettings()
-    unroll_steps: int = Field(5, ge=1, le=64)
-    """Moves for which the model is trained to follow a game."""
-    latent_size: ByGame[int] = by_game(ge=2, le=65_536)
-    """Numbers in a latent state. `network` sets the representation that gives it.
-    Default: 64, or 128 from 64 features"""
-    model_width: ByGame[int] = by_game(ge=1, le=8192)
-    """The hidden layers of the built-in dynamics and prediction have this many units, or twice as many.
-    Default: 128"""
-    discount: ByGame[float] = by_game(gt=0, le=1)
-    """Per move.
-    Default: 1; 0.997 in an environment of one player"""
-    outcome_weight: ByGame[float] = by_game(ge=0, le=1)
-    """λ of the value target.
-    Default: 0.8"""
-    reanalysis_share: ByGame[float] = by_game(ge=0, le=0.99)
-    """Of the searches, those that go over stored games again with newer weights.
-    Default: 0; 0.75 for environments"""
-    consistency_weight: float = Field(2.0, ge=0, le=1000)
-    """Of the distance from a predicted latent state to that of the position that came (Ye et al. 2021)."""
-    reconstruction_weight: ByGame[float] = by_game(ge=0, le=1000)
-    """Of the error in reading the features back from each latent state. Without it, states lose the board and search
-    gains little. With both at 0, a sample holds one position and not `unroll_steps` more.
-    Default: 0.5 where features are 0 or 1, else 0"""
-    value_weight: float = Field(1.0, gt=0, le=1000)
-    opening_moves: ByGame[int] = by_game(ge=0, le=1000)
-    """Games start with up to this many random moves."""
-    optimizer: Literal["adam", "muon"] = "muon"
-    """Or `adam`, which learns the model far more slowly."""
-    weight_decay: float = Field(0.01, ge=0, le=10)
-
-    @model_validator(mode="after")
-    def _needs_no_rules(self) -> Self:
-        if self.search.look_ahead or self.search.afterstates:
-            raise ValueError(
-                "search.look_ahead and search.afterstates need the rules, which muzero does not use"
-            )
-        return self
-
-
-class MuZero(Algorithm[MuZeroSettings]):
+class MuZero(LookaheadAlgorithm[MuZeroSettings]):
     settings_type = MuZeroSettings
     policies = ("greedy", "network", "search")
-    augment = True
-    smallest_replay = 10_000
+    window = 1 / 4
     plays_leagues = False
 
     @staticmethod
@@ -108,9 +61,8 @@ class MuZero(Algorithm[MuZeroSettings]):
 
     def warnings(self) -> list[str]:
         if length_without_chance(self.game):
-            return super().warnings()
+            return []
         return [
-            *super().warnings(),
             f"Chance plays a part in {self.game.spec.name}, but MuZero's model takes each move to have one result. It "
             "learns the mean over the draws, and plans as if no player saw them. That is harmless where only the "
             "start is random.",
@@ -158,27 +110,12 @@ class MuZero(Algorithm[MuZeroSettings]):
     def make_player(self, worker: Worker) -> MuZeroPlayer:
         return MuZeroPlayer(self, worker)
 
-    def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
-        from learner.training.optimizers import AdamW, Muon
-
-        kind = Muon if self.settings.optimizer == "muon" else AdamW
-        return kind(parameters, self.settings.learning_rate, self.settings.weight_decay)
-
-    def draw(self, state: TrainState) -> np.ndarray:
-        """A target is as old as the search that gave it, so only the newest quarter of all samples is used."""
-        replay = state.buffers["replay"]
-        return replay.draw(self.settings.batch_size, max(self.settings.warm_up, replay.added // 4))
-
-    def train_on(self, batch: Batch, state: TrainState, network: str) -> dict[str, Tensor]:
+    def outputs(self, batch: Batch, state: TrainState, network: str) -> dict[str, Tensor]:
         from learner.algorithms.muzero.unrolling import unroll
 
-        outputs = unroll(state.networks[network], batch, with_positions=self.settings.consistency_weight > 0)
-        metrics = self.losses(outputs, batch, state)
-        state.optimize(network, metrics["loss"])
-        return metrics
+        return unroll(state.networks[network], batch, with_positions=self.settings.consistency_weight > 0)
 
     def losses(self, outputs: dict[str, Tensor], batch: Batch, state: TrainState) -> dict[str, Tensor]:
-        """`outputs` are those of `learner.algorithms.muzero.unrolling.unroll`."""
         from learner.algorithms.muzero.unrolling import unrolled_losses
 
         parts, settings = unrolled_losses(state.networks[self.main_network], outputs, batch), self.settings
@@ -234,50 +171,32 @@ class MuZero(Algorithm[MuZeroSettings]):
         return searches + self.stored_moves(workers) * self.bytes_per_move
 
 
-class MuZeroPlayer(Player):
+class MuZeroPlayer(LockstepPlayer):
+    rounds = ROUNDS_PER_PLAY
+
     def __init__(self, algorithm: MuZero, worker: Worker) -> None:
-        super().__init__(worker)
-        self.algorithm, self.settings, self.spec = algorithm, algorithm.settings, algorithm.game.spec
+        self.algorithm, self.settings = algorithm, algorithm.settings
         games, again = algorithm.searches_at_once(worker.settings)
-        self._rng = rng = np.random.default_rng(worker.seed)
-        self.network = self.networks[step_name(EXPORTED)]
+        super().__init__(worker, step_name(EXPORTED), games, self.settings.opening_moves)
         outputs = self.networks[EXPORTED].outputs, self.network.outputs
         model = LearnedModel(*outputs, self.settings.latent_size, self.settings.discount)
-        self._searcher = ModelSearcher(
-            self.spec, model, self.settings.search, games + again, int(rng.integers(2**31))
-        )
-        self._slots, self._states = np.arange(games), algorithm.game.states(games, int(rng.integers(2**31)))
-        start_games(self._states, self._slots, self.settings.opening_moves, rng)
+        self._searcher = ModelSearcher(self.spec, model, self.settings.search, games + again, self.new_seed())
         rounds = max(1, algorithm.stored_moves(worker.settings) // games)
-        self._stored = StoredGames(rounds, again, rng) if again else None
+        self._stored = StoredGames(rounds, again, self.rng) if again else None
         self._again: Played | None = None
-        self._waiting: deque[Searched] = deque()
-        self._returns = np.zeros(games)
+        self._waiting: list[Searched] = []
 
-    def play(self) -> Experience:
-        games, returns, evaluated = 0, 0.0, self.network.evaluations
-        for _ in range(ROUNDS_PER_PLAY):
-            played = self._move()
-            self._returns += played.rewards[:, 0] * self.spec.utility_scale
-            ended = self._slots[played.over | played.cut]
-            games, returns = games + len(ended), returns + float(self._returns[ended].sum())
-            self._returns[ended] = 0
-            start_games(self._states, ended, self.settings.opening_moves, self._rng)
-        simulations = ROUNDS_PER_PLAY * self._searcher.batch * self.settings.search.simulations
-        work = {"simulations": simulations, "evaluations": self.network.evaluations - evaluated}
-        moves = ROUNDS_PER_PLAY * len(self._slots)
-        return Experience(self.version, games, moves, self._settled_samples(), returns, work)
-
-    def _move(self) -> Played:
+    def move(self) -> Step:
         """One search serves the games that are played and those that are read again."""
-        seen, count, again = self._states.observe(self._slots), len(self._slots), self._again
+        seen, count, again = self.states.observe(self.slots), len(self.slots), self._again
         found = self._searcher.search(_joined(seen, again.seen) if again else seen, explore=True)
+        self.simulations += len(found.action) * self.settings.search.simulations
         # Gumbel's noise has made its action a sample already.
         is_sample = self.settings.search.kind == "gumbel"
-        actions = found.action[:count] if is_sample else sample_actions(found.policy[:count], self._rng)
-        step = self._states.step(self._slots, actions)
+        actions = found.action[:count] if is_sample else sample_actions(found.policy[:count], self.rng)
+        step = self.step(actions)
         over = step.player == TERMINAL
-        played = Played(*seen, actions, step.rewards / self.spec.utility_scale, over, step.truncated & ~over)
+        played = Played(*seen, actions, step.rewards, over, step.truncated & ~over)
         if again or not self._stored:  # the very first move has nothing stored beside it
             self._waiting.append(
                 Searched(_joined(played, again) if again else played, found.policy, found.value)
@@ -285,23 +204,14 @@ class MuZeroPlayer(Player):
         if self._stored:
             self._stored.add(played)
             self._again = self._stored.read()
-        return played
+        return step
 
-    def _settled_samples(self) -> dict[str, Arrays]:
+    def settled_samples(self) -> Arrays | None:
         settings, count = self.settings, len(self._waiting) - self.algorithm.horizon
         if count <= 0:
-            return {}
-        samples = stretch_samples(
-            list(self._waiting),
-            count,
-            self.algorithm.columns(),
-            settings.discount,
-            settings.outcome_weight,
-            self._rng,
-        )
-        for _ in range(count):
-            self._waiting.popleft()
-        return {"replay": samples}
+            return None
+        moves, self._waiting, columns = self._waiting, self._waiting[count:], self.algorithm.columns()
+        return stretch_samples(moves, count, columns, settings.discount, settings.outcome_weight, self.rng)
 
 
 def _joined(first: T, second: T) -> T:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from learner.algorithm import Algorithm
+from learner.algorithm import Algorithm, BufferPlan
 from learner.algorithms.policy_gradient.trajectories import (
     Estimates,
     estimate,
@@ -23,8 +23,8 @@ from learner.algorithms.policy_gradient.trajectories import (
     trajectory_samples,
 )
 from learner.algorithms.shared.average_policy import AVERAGE_NETWORK, average_columns, update_average
-from learner.algorithms.shared.costs import count_within, is_compiled, moves_per_game
-from learner.replay.buffers import Buffer, Column, Columns, Reservoir, draw_by_weight, length, sample_bytes
+from learner.costs import count_within, is_compiled, moves_per_game, step_seconds
+from learner.replay.buffers import Column, Columns, Reservoir, draw_by_weight, length, sample_bytes
 from learner.settings import ByGame, CommonSettings, by_game
 from learner.training.schedule import anneal
 from selfplay.acting.episodes import Agent, Pairing
@@ -49,6 +49,8 @@ MOST_WINDOW_BYTES = 128 * 2**20
 
 class PolicyGradientSettings(CommonSettings):
     """`replay_size` is that of the average policy's reservoir, and `warm_up` counts moves."""
+
+    divided_among_learners = (*CommonSettings.divided_among_learners, "moves_per_update", "window")
 
     kind: Literal["policy_gradient"] = "policy_gradient"
     step_size: float = Field(1.0, gt=0, le=1000)
@@ -93,8 +95,6 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
     published = ("frozen_policy",)
     layer_norm = True
     smallest_replay = 10_000
-    shared_out = (*Algorithm.shared_out, "moves_per_update", "window")
-    ordered_buffers = ("games", "phase")
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -120,12 +120,10 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
         return {
             "optimizer": "soap",
             "learning_rate": 6e-3 if is_table else 2e-3,
-            "final_rate": 0.2,
             "anneal_steps": 5000,
             "batch_size": 4096 if is_table else 1024 if is_compiled(game) else 256,
             "replay_size": 2_000_000,
             "warm_up": 1,
-            "weight_averaging": 0.02,
             "outcome_weight": 1.0 if is_table else 0.9,
             "discount": 0.99 if game.spec.environment else 1.0,
             # Importance weights multiply along a game, so only a short one can bear much.
@@ -140,7 +138,11 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
         settings = self.settings
         if given := settings.moves_per_update or settings.moves_per_batch:
             return given
-        moves = 16_384 if self.observations.table else count_within(0.01, self.step_seconds, 128, 1024)
+        moves = (
+            16_384
+            if self.observations.table
+            else count_within(0.01, step_seconds(self.game, self.architecture), 128, 1024)
+        )
         if self.most_games:
             budget = self.most_games * moves_per_game(self.game)
             return max(1, min(moves, int(budget / (FEWEST_PHASES * settings.phase_steps))))
@@ -149,38 +151,20 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
     def columns(self) -> Columns:
         return average_columns(self.observations, self.game.spec.actions)
 
-    def _phase_buffers(self) -> dict[str, tuple[int, Columns]]:
+    def buffers(self) -> dict[str, BufferPlan]:
         settings, table = self.settings, self.observations.table
         per_action = Column.per_action(self.game.spec.actions)
         states = self.observations.columns() | {"return": per_action, "count": per_action, "weight": Column()}
+        moves = trajectory_columns(self.observations)
+        most_states = min(settings.window, len(table.mask)) if table else settings.window
         return {
-            "games": (max(settings.window, settings.warm_up), trajectory_columns(self.observations)),
-            "phase": (min(settings.window, len(table.mask)) if table else settings.window, states),
+            "games": BufferPlan(max(settings.window, settings.warm_up), moves, is_ordered=True),
+            "phase": BufferPlan(most_states, states, is_ordered=True),
+            "reservoir": BufferPlan(settings.replay_size, self.columns(), Reservoir),
         }
-
-    @property
-    def buffer_bytes(self) -> int:
-        others = self._phase_buffers().values()
-        return super().buffer_bytes + sum(size * sample_bytes(columns) for size, columns in others)
 
     def make_player(self, worker: Worker) -> PolicyGradientPlayer:
         return PolicyGradientPlayer(self, worker)
-
-    def buffers(self, rng: np.random.Generator) -> dict[str, Buffer]:
-        buffers = {
-            name: Buffer(size, columns, rng) for name, (size, columns) in self._phase_buffers().items()
-        }
-        return buffers | {"reservoir": Reservoir(self.settings.replay_size, self.columns(), rng)}
-
-    def upgrade_buffers(self, stored: Arrays, step: int) -> Arrays:
-        """Format 1 kept only the reservoir, whose weights grew with the visits and not with their root."""
-        if "games/added" in stored:
-            return stored
-        stored = dict(stored)
-        totals = stored.pop("reservoir/totals", None)
-        # Either way, about what today's phases would have added for the same states.
-        scale = 20 if totals is None else (step + 1) / np.sqrt(totals[stored["reservoir/row"]])
-        return stored | {"reservoir/weight": stored["reservoir/weight"] * scale}
 
     def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
         from learner.training.optimizers import AdamW, Soap

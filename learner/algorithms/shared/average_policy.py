@@ -7,10 +7,12 @@ the policy gradient from importance weights.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from learner.algorithm import BufferPlan
 from learner.replay.buffers import Column, Columns, Reservoir
 from learner.replay.observations import ObservationFormat, distinct
 from selfplay.acting.episodes import Episodes
@@ -28,15 +30,10 @@ def average_columns(observations: ObservationFormat, actions: int) -> Columns:
     return observations.columns() | {"policy": Column.per_action(actions), "weight": Column()}
 
 
-def average_reservoir(
-    observations: ObservationFormat, actions: int, capacity: int, rng: np.random.Generator
-) -> Reservoir:
-    columns, table = average_columns(observations, actions), observations.table
-    return (
-        _TableReservoir(capacity, columns, rng, len(table.mask))
-        if table
-        else Reservoir(capacity, columns, rng)
-    )
+def average_reservoir(observations: ObservationFormat, actions: int, capacity: int) -> BufferPlan:
+    table = observations.table
+    kind = partial(_TableReservoir, rows=len(table.mask)) if table else Reservoir
+    return BufferPlan(capacity, average_columns(observations, actions), kind)
 
 
 def average_samples(

@@ -17,8 +17,9 @@ class Move(NamedTuple):
     rewards: np.ndarray  # [batch, players], over the utility scale
     over: np.ndarray  # bool [batch]
     final: Arrays | None = None  # the final targets [games that are over, players, size], if known
-    is_full: bool = True  # and not a quick search
     before_chance: BeforeChance | None = None  # with `search.afterstates`
+    result: np.ndarray | None = None  # [batch]: unless NaN, the first player's return is taken to be this
+    copies: np.ndarray = np.ones(1, np.int64)  # [batch]: how many samples the move gives
 
 
 def value_targets(moves: list[Move], outcome_weight: float) -> np.ndarray:
@@ -28,6 +29,8 @@ def value_targets(moves: list[Move], outcome_weight: float) -> np.ndarray:
     for index in reversed(range(len(moves))):
         found, _, rewards, over, *_ = moves[index]
         rest = found.value - rewards if later is None else later
+        if (result := moves[index].result) is not None:
+            rest = np.where(np.isnan(result)[:, None], rest, np.outer(result, [1, -1]))
         onwards = rewards + np.where(over[:, None], 0, rest)
         later = targets[index] = found.value + outcome_weight * (onwards - found.value)
     return targets

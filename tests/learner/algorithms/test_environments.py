@@ -5,6 +5,7 @@ import pytest
 
 import tests.environments  # noqa: F401 (registers them)
 from evaluation.sampled.matches import mean_return, play_match
+from learner.memory import replay_warning
 from learner.replay.buffers import Buffer, Column, PrioritizedBuffer
 from selfplay.policies.policy import UniformPolicy
 from tests.cluster.helpers import assert_same
@@ -47,7 +48,7 @@ def test_pictures_get_a_strided_network_and_a_replay_of_bytes_with_each_frame_on
     assert algorithm.architecture.export.multiplications < 3e6
     assert algorithm.columns()["features"].dtype == np.uint8
     assert algorithm.settings.replay_size > 25_000
-    assert algorithm.replay_warning is None
+    assert replay_warning(algorithm) is None
 
 
 @pytest.mark.parametrize("kind", [Buffer, PrioritizedBuffer])

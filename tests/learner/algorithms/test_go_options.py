@@ -1,9 +1,8 @@
-"""Final targets, playout cap randomisation and resignation."""
+"""Final targets and playout cap randomisation."""
 
 import numpy as np
 import pytest
 
-from learner.algorithms.alphazero.resignation import Resignation
 from selfplay.errors import InputError
 from tests.learner.helpers import algorithm_for, training
 
@@ -50,29 +49,6 @@ def test_only_full_searches_are_trained_on():
     moves, samples = sum(each.moves for each in experiences), len(joined(experiences)["policy"])
     assert samples == pytest.approx(moves / 4, rel=0.25)
     assert sum(each.work["simulations"] for each in experiences) == 8 * samples + 2 * (moves - samples)
-
-
-def test_a_verdict_takes_two_searches_that_agree_and_is_tested_in_a_tenth_of_the_games():
-    games = 2000
-    resignation, ones = Resignation(0.9, games, np.random.default_rng(0)), np.ones(games)
-    for value in (0.95, 0.5, 0.95, -0.95):
-        assert not resignation.verdicts(value * ones).any()
-    verdicts = resignation.verdicts(-0.95 * ones)
-    assert set(verdicts) == {-1, 0}
-    assert (verdicts == 0).mean() == pytest.approx(0.1, abs=0.02)
-
-    returns = np.where(verdicts, -1, np.arange(games) % 3 - 1)
-    errors = resignation.finish(ones > 0, returns)
-    assert errors == (returns[verdicts == 0] >= 0).tolist()
-    assert not resignation.verdicts(-0.95 * ones).any()
-
-
-def test_resigning_shortens_games():
-    def length(**settings):
-        experiences = played(training("tic_tac_toe", "alphazero", batch=64, opening_moves=0, **settings), 2)
-        return sum(each.moves for each in experiences) / sum(each.games for each in experiences)
-
-    assert length(resign_at=0.9) < length() - 0.3
 
 
 @pytest.mark.parametrize(

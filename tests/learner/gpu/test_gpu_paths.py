@@ -4,10 +4,16 @@ import numpy as np
 import pytest
 import torch
 
+from learner.algorithms import OwnAlgorithmSettings, build_algorithm
 from learner.gpu.captured import EAGER_STEPS
+from learner.gpu.fast_path import take_fast_path
+from learner.players import WorkerPlayer
 from learner.settings import LearnerSettings
 from learner.training.local import LocalTraining
 from learner.training.trainer import Trainer
+from selfplay.acting.experience import PlayerSettings
+from selfplay.games import load_game
+from selfplay.networks.settings import NetworkSettings
 from tests.learner.helpers import algorithm_for, training
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
@@ -55,21 +61,98 @@ def test_a_recorded_step_is_checked_and_then_replayed(optimizer):
     assert (captured.note, record.replays >= 10 - EAGER_STEPS) == (None, True)
 
 
-@pytest.mark.parametrize(
-    ("fault", "words"), [("differs", "other weights"), ("raises", "not while capturing")]
-)
-def test_a_graph_that_fails_leaves_no_trace_but_a_note(fault, words):
+def cannot_record(work):
+    raise RuntimeError("not while capturing")
+
+
+@pytest.mark.parametrize("words", ["other weights", "not while capturing"])
+def test_a_graph_that_fails_leaves_no_trace_but_a_note(words):
     def prepare(state):
         def spoil():
             next(state.networks["trained"].parameters()).data += 1
-            if fault == "raises":
-                raise RuntimeError("not while capturing")
 
-        return state.capture("trained", recorder(spoil))
+        return state.capture("trained", recorder(spoil) if words == "other weights" else cannot_record)
 
     (eager, _), (fallen_back, captured) = weights_after(10, lambda state: None), weights_after(10, prepare)
     np.testing.assert_equal(fallen_back, eager)
     assert words in captured.note
+
+
+OWN = """
+import torch
+
+from learner import DQN, AlphaZero
+
+
+class Loss(AlphaZero):
+    def value_loss(self, logits, target):
+        return (logits.tanh() - target).square().mean()
+
+
+class QLoss(DQN):
+    def td_loss(self, q, target):
+        return (q - target).abs()
+
+
+class Growing(AlphaZero):
+    def draw(self, state):
+        return super().draw(state)[: 8 + state.step // 7]
+
+
+class ByStep(AlphaZero):
+    def losses(self, outputs, batch, state):
+        return {"loss": super().losses(outputs, batch, state)["loss"] * (1 + state.step % 2)}
+
+
+class Optimizer(AlphaZero):
+    def optimizer(self, network, parameters):
+        return torch.optim.Adagrad(parameters, lr_decay=0.1)
+
+
+class Store(AlphaZero):
+    def store(self, state, experience):
+        state.buffers["replay"].arrays["value"] *= 0.5
+        return super().store(state, experience)
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "on_device", "replays"),
+    [
+        ("Loss", True, 7),
+        ("QLoss", True, 7),
+        ("Growing", True, 4),
+        ("ByStep", True, 0),
+        ("Optimizer", True, 0),
+        ("Store", False, 0),
+    ],
+)
+def test_a_subclass_keeps_as_much_of_the_fast_path_as_gives_the_same_weights(name, on_device, replays):
+    settings = OwnAlgorithmSettings(kind=f"./own.py:{name}", batch_size=16, warm_up=16)
+    algorithm = build_algorithm(settings, NetworkSettings(width=64), load_game("tic_tac_toe"), OWN)
+    plain, fast = (Trainer(algorithm, LearnerSettings(device="cpu"), 0) for _ in range(2))
+    captured = take_fast_path(algorithm, fast.train_state, 2**40, 1, record := recorder())
+    player = WorkerPlayer(algorithm, PlayerSettings(batch=8, precision="fp32"), 0)
+    player.load(plain.weights())
+    experience = player.play()
+    for trainer in (plain, fast):
+        for _ in range(10):
+            trainer.add(experience)
+            trainer.update()
+    np.testing.assert_equal(fast.state(), plain.state())
+    assert (bool(fast.train_state._on_device), record.replays) == (on_device, replays)
+    assert ("state.step" in str(captured and captured.note)) == (name == "ByStep")
+
+
+@pytest.mark.parametrize(
+    ("game", "kind", "settings"),
+    [("pig(winscore=10)", "td", {}), ("tic_tac_toe", "muzero", {"search": {"simulations": 2}})],
+)
+def test_the_fast_path_also_serves(game, kind, settings):
+    plain, fast = (training(game, kind, batch=8, batch_size=16, warm_up=16, **settings) for _ in range(2))
+    take_fast_path(fast.trainer.algorithm, fast.trainer.train_state, 2**40, 1, record := recorder())
+    np.testing.assert_equal(fast.train(10).state(), plain.train(10).state())
+    assert record.replays == fast.trainer.step - EAGER_STEPS
 
 
 @needs_cuda

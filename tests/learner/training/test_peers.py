@@ -7,6 +7,7 @@ import pytest
 from torch import distributed
 
 from learner.algorithms import ALGORITHMS
+from learner.players import WorkerPlayer
 from learner.replay.shards import deal_out
 from learner.settings import LearnerSettings
 from learner.training.peers import Peers
@@ -57,7 +58,7 @@ def test_two_learners_step_as_one_does_on_the_joined_batch(optimizer):
 def test_every_algorithm_keeps_two_learners_alike_though_one_gets_fewer_games(kind):
     algorithm = algorithm_for(GAMES.get(kind, "kuhn_poker"), kind, anneal_steps=20)
     trainers, played = group_of(algorithm), np.zeros((2, 2), int)
-    players = [algorithm.player(PlayerSettings(batch=64, precision="fp32"), seed) for seed in range(2)]
+    players = [WorkerPlayer(algorithm, PlayerSettings(batch=64, precision="fp32"), seed) for seed in range(2)]
     before = networks_of(trainers[0])
 
     def train(rank, trainer):

@@ -7,6 +7,7 @@ from safetensors.numpy import load, save
 
 from learner import DQNSettings
 from learner.algorithms import build_algorithm
+from learner.players import WorkerPlayer
 from learner.settings import LearnerSettings
 from learner.training.optimizers import AdamW, Muon, MuonAndAdam, Soap, load_moments, moments_of
 from learner.training.trainer import Trainer
@@ -96,7 +97,7 @@ def test_a_channels_last_network_resumes_with_its_target_network_and_its_average
     network = NetworkSettings(kind="./net.py:Net")
     algorithm = build_algorithm(settings, network, load_game("tic_tac_toe"), network_source=CHANNELS_LAST)
     original, restored = (Trainer(algorithm, LearnerSettings(device="cpu"), seed) for seed in range(2))
-    player = algorithm.player(PlayerSettings(batch=16, precision="fp32"), 0)
+    player = WorkerPlayer(algorithm, PlayerSettings(batch=16, precision="fp32"), 0)
     player.load(original.weights())
     original.add(player.play())
     for _ in range(4):

@@ -33,7 +33,7 @@ def test_a_resume_with_a_longer_limit_stretches_what_is_left():
     local = training("kuhn_poker", "policy_gradient", moves_per_batch=64, learning_rate=0.01, final_rate=0.01)
     local.trainer.set_limits(Limits(steps=8), lambda: 0.0)
     saved = local.train(4).state()
-    local.trainer = resumed = Trainer(local.trainer.algorithm, LearnerSettings(device="cpu"), 0)
+    local.learner.trainer = resumed = Trainer(local.trainer.algorithm, LearnerSettings(device="cpu"), 0)
     resumed.restore(saved)
     resumed.set_limits(Limits(steps=12), lambda: 0.0)
     assert resumed.weights().progress == pytest.approx(0.5)

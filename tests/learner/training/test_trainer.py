@@ -7,6 +7,7 @@ from safetensors.numpy import load, save
 
 from learner.algorithms import ALGORITHMS, default_algorithm, suitable_algorithms
 from learner.errors import TrainingError
+from learner.players import WorkerPlayer
 from learner.settings import LearnerSettings
 from learner.training.trainer import Trainer
 from selfplay.acting.experience import PlayerSettings
@@ -141,20 +142,20 @@ def test_training_with_a_batch_of_one(kind, game, network):
 
 def test_endless_games_finish_within_the_memory_budget():
     algorithm = algorithm_for("checkers", "alphazero", search={"simulations": 1}, network={"width": 8})
-    player, games = algorithm.player(PlayerSettings(memory_mb=2), seed=0), 0
+    player, games = WorkerPlayer(algorithm, PlayerSettings(memory_mb=2), seed=0), 0
     player.load(Trainer(algorithm, CPU, 0).weights())
     while not games:
         experience = player.play()
         games += experience.games
         assert experience.moves < 32
-        assert len(player._waiting) < 30
+        assert len(player.inner._waiting) < 30
 
 
 def test_players_with_different_seeds_play_different_games():
     algorithm = algorithm_for("tic_tac_toe", "alphazero", opening_moves=0)
     weights, played = Trainer(algorithm, CPU, 0).weights(), set()
     for seed in range(3):
-        player = algorithm.player(PlayerSettings(batch=8), seed)
+        player = WorkerPlayer(algorithm, PlayerSettings(batch=8), seed)
         player.load(weights)
         played.add(player.play().samples["replay"]["features"].tobytes())
     assert len(played) == 3

@@ -6,6 +6,7 @@ import numpy as np
 
 from selfplay.games.base import TERMINAL, Game
 from selfplay.masks import sample_actions
+from selfplay.networks.model import Architecture
 
 _MULTIPLICATIONS_PER_SECOND = 30e9
 _SAMPLED_SLOTS, _SAMPLED_ROUNDS = 8, 128
@@ -16,11 +17,11 @@ def is_compiled(game: Game) -> bool:
     return game.backend in ("native", "table")
 
 
-def step_seconds(game: Game, multiplications: int) -> float:
+def step_seconds(game: Game, architecture: Architecture) -> float:
     """A move, its observation and the network's answer, on one core. Right within a factor of a few."""
     numbers = game.spec.features + game.spec.actions
     rules = 1e-6 + 1e-9 * numbers if is_compiled(game) else 30e-6 + 30e-9 * numbers
-    return rules + multiplications / _MULTIPLICATIONS_PER_SECOND
+    return rules + architecture.export.multiplications / _MULTIPLICATIONS_PER_SECOND
 
 
 def moves_per_game(game: Game) -> float:

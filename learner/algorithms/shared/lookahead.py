@@ -1,0 +1,53 @@
+"""What AlphaZero, MuZero and TD share: they look ahead in a batch of games, and learn λ-returns of what they find."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import numpy as np
+
+from learner.algorithm import Algorithm
+from learner.settings import AlgorithmSettings
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from learner.training.train_state import TrainState
+
+LONGEST_HORIZON = 200
+
+
+class LookaheadSettings(AlgorithmSettings):
+    optimizer: str
+    weight_decay: float
+
+
+L = TypeVar("L", bound=LookaheadSettings)
+
+
+class LookaheadAlgorithm(Algorithm[L]):
+    augment = True
+    smallest_replay = 10_000
+    window: ClassVar[float]
+    """A target is as old as the network that gave it, so batches come from this newest share of all samples."""
+
+    def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
+        from learner.training.optimizers import AdamW, Muon
+
+        kind = Muon if self.settings.optimizer == "muon" else AdamW
+        return kind(parameters, self.settings.learning_rate, self.settings.weight_decay)
+
+    def draw(self, state: TrainState) -> np.ndarray:
+        replay = state.buffers["replay"]
+        return replay.draw(
+            self.settings.batch_size, max(self.settings.warm_up, int(self.window * replay.added))
+        )
+
+
+def horizon(outcome_weight: float, max_length: int) -> int:
+    """The moves for which a position waits on a worker: until they carry 95% of its λ-return."""
+    weight = max(outcome_weight, 1e-9)
+    fading = math.ceil(math.log(0.05) / math.log(weight)) if weight < 1 else math.inf
+    return int(min(fading, max_length, LONGEST_HORIZON))
