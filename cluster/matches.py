@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster.commands.subjects import Subject
-from cluster.runs.reader import Checkpoint, Run, names_checkpoint, names_policy_file
+from cluster.runs.reader import Reference, names_checkpoint, names_policy_file, reference_to
 from evaluation.players.bots import MctsBot
 from evaluation.players.engines import engine_for, names_engine
 from evaluation.players.file_policy import FilePolicy
@@ -18,16 +18,14 @@ from selfplay.policies.policy import Policy, UniformPolicy
 from selfplay.records.files import writing_records
 from selfplay.records.record import Record
 
-Side = str | os.PathLike[str] | Run | Checkpoint
-
 _BOT = re.compile(r"random|mcts(?::(?P<simulations>[1-9]\d{0,6}))?")
 _MCTS_SIMULATIONS = 1000
 _USUAL_GAMES = 200
 
 
 def match(
-    first: Side,
-    second: Side,
+    first: Reference,
+    second: Reference,
     *,
     games: int | None = None,
     simulations: int = 0,
@@ -43,7 +41,7 @@ def match(
         raise InputError(
             "simulations, opening_moves and seed must be at least 0, and engine_seconds above 0."
         )
-    names = _name(first), _name(second)
+    names = reference_to(first), reference_to(second)
     subjects = {name: Subject.open(name) for name in names if _is_checkpoint(name)}
     rules = _one_game([each.game for each in [*subjects.values(), *([Subject.open(game)] if game else [])]])
     if games is not None:
@@ -82,12 +80,6 @@ def match(
         and [{"value": value, "interval": list(interval)} for value, interval in result.team_returns],
         "better": "A" if low > 0 else "B" if high < 0 else None,
     }
-
-
-def _name(side: Side) -> str:
-    if isinstance(side, Checkpoint):
-        return f"{side.run.location}@{side.step}"
-    return side.location if isinstance(side, Run) else os.fspath(side)
 
 
 def _is_checkpoint(name: str) -> bool:

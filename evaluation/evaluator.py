@@ -1,35 +1,27 @@
 """What is measured for each checkpoint of a run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Literal
 
 import numpy as np
 
-from evaluation.exact.figures import expected_returns, nash_conv
-from evaluation.exact.forms.phantom import is_phantom
-from evaluation.exact.tree import GameTree, NoExactValue
-from evaluation.players.engines import Engine, engine_for
+from evaluation.exact.tree import GameTree, NoExactValue, exact_form
+from evaluation.measures.base import Checkpoint, Measure
+from evaluation.measures.engine import EngineScore
+from evaluation.measures.error_rates import ErrorRates
+from evaluation.measures.exact import Exact
+from evaluation.measures.own import OwnFunction, OwnMeasure
+from evaluation.measures.rating import Rating
+from evaluation.measures.returns import MeanReturn
+from evaluation.measures.searching import Searching
+from evaluation.players.engines import engine_for
 from evaluation.results import Result
-from evaluation.sampled.matches import is_cooperative, mean_return, play_match, sample_returns
-from evaluation.sampled.positions import SolvedPositions, error_rate_results
-from evaluation.sampled.ratings import (
-    INFORMATIVE_ELO_GAP,
-    Rated,
-    choose_opponents,
-    fit_elo,
-    fit_stakes,
-    play_opponents,
-)
+from evaluation.sampled.matches import is_cooperative, sample_returns
+from evaluation.sampled.positions import SolvedPositions
 from evaluation.settings import EvaluationSettings
 from selfplay.games.base import Game
-from selfplay.networks.model import Model
-from selfplay.policies.policy import NetworkPolicy, Policy, UniformPolicy
-from selfplay.search import SearchPolicy, SearchSettings
-from selfplay.search.policy import network_policy
-
-Metric = Literal["nash_conv", "return", "elo", "stakes"]
+from selfplay.policies.policy import UniformPolicy
+from selfplay.search import SearchSettings
 
 _GAMES_SAMPLED_FOR_STAKES = 16
 
@@ -38,26 +30,16 @@ _GAMES_SAMPLED_FOR_STAKES = 16
 class Plan:
     """How a game's checkpoints are judged. `@best` follows `metric` for `policy`."""
 
-    metric: Metric
+    metric: str
     policy: str
     description: str
     """A sentence or two for the user: what is measured, and why not NashConv where it is not."""
-    also: tuple[Metric, ...] = ()
+    also: tuple[str, ...] = ()
     """Measured beside the headline, so a stop condition can use them too."""
 
 
-@dataclass(frozen=True)
-class Earlier:
-    """An evaluated checkpoint that is still stored. Ratings need no other history, and are never revised."""
-
-    step: int
-    results: Sequence[Result]
-    """As `evaluate` returned them."""
-    load: Callable[[], Model]
-
-
 class Evaluator:
-    """Making one checks the settings against the game, and compiles a small game's tree into the cache.
+    """A list of measures, the headline first. Making one checks the settings, and compiles a small game's tree.
 
     `positions_source` is the content of `settings.positions`, for a machine that lacks the file.
     `search` is how to search on those positions and against an engine, apart from the number of simulations.
@@ -68,134 +50,73 @@ class Evaluator:
         self,
         game: Game,
         settings: EvaluationSettings,
-        headline: Literal["greedy", "network"],
-        seed: int = 0,
+        policy: str,
         positions_source: bytes | None = None,
         search: SearchSettings | None = None,
-        metric: Metric | None = None,
+        metric: str | None = None,
+        own: Mapping[str, OwnFunction] | None = None,
     ) -> None:
-        self._game = game
-        self._settings = settings
-        self._seed = seed
-        self._search = search or SearchSettings()
-        self._positions = None
+        search = (search or SearchSettings()).model_copy(update={"simulations": settings.simulations})
+
+        def with_search(measure: Measure) -> Measure:
+            return Searching(measure, search) if settings.simulations else measure
+
+        self.measures, description = _headline_measures(game, settings, metric)
+        headline, *also = (measure.name for measure in self.measures)
         if settings.positions is not None:
-            self._positions = SolvedPositions.read(game, settings.positions, positions_source)
-        self._tree: GameTree | None = None
-        self.plan = self._choose_plan(headline, metric)
-        self._engine = None
+            positions = SolvedPositions.read(game, settings.positions, positions_source)
+            self.measures.append(with_search(ErrorRates(positions)))
+        self.measures += [OwnMeasure(name, function) for name, function in (own or {}).items()]
         if settings.engine is not None:
-            self._engine = engine_for(settings.engine, game, settings.engine_seconds)
-            also = f"Also {settings.engine_games:,} games against {settings.engine}."
-            self.plan = replace(self.plan, description=f"{self.plan.description} {also}")
+            engine = engine_for(settings.engine, game, settings.engine_seconds)
+            self.measures.append(with_search(EngineScore(engine, settings.engine_games)))
+            description += f" Also {settings.engine_games:,} games against {settings.engine}."
+        self.plan = Plan(headline, policy, description, tuple(also))
 
-    def evaluate(self, model: Model, earlier: Sequence[Earlier] = ()) -> list[Result]:
-        """The results of one checkpoint, the headline figure first. Only ratings read `earlier`."""
-        if self._tree is not None:
-            results = [
-                result
-                for kind in self._exact_policies(model)
-                for result in self._exact(self._tree, model, kind)
-            ]
-        elif self.plan.metric == "return":
-            mean = mean_return(self._policy(lambda: model), self._settings.episodes, self._seed)
-            results = [Result("return", self.plan.policy, mean.value, False, mean.interval)]
-        else:
-            results = self._rate(model, earlier)
-        if self._positions is not None:
-            results += self._error_rates(self._positions, model)
-        if self._engine is not None:
-            results.append(self._score(self._engine, model))
-        return results
+    def evaluate(self, checkpoint: Checkpoint, keep: Callable[[list[Result]], None]) -> list[str]:
+        """Hands over each measure's results as they come, and returns a note on each that failed.
 
-    def _choose_plan(self, policy: str, kept: Metric | None) -> Plan:
-        game, obstacle = self._game, "evaluator.exact is off."
-        cooperative = kept not in ("elo", "stakes") and is_cooperative(game)
-        if kept == "elo" and is_phantom(game):  # its tree takes gigabytes
-            obstacle = "the run's earlier checkpoints have none."
-        elif self._settings.exact:
+        A run cannot do without its headline, so that one's error is raised, once the others are kept.
+        """
+        headline, errors = self.measures[0], {}
+        for measure in self.measures:
             try:
-                tree = GameTree.for_networks(game)
-            except NoExactValue as refusal:
-                obstacle = refusal.cause
+                results = measure.results(checkpoint)
+            except Exception as error:
+                errors[measure] = error
             else:
-                if cooperative and kept != "nash_conv":
-                    self._tree = tree
-                    description = f"The team's exact mean return, and NashConv, over {tree.size}."
-                    return Plan("return", policy, description, also=("nash_conv",))
-                if kept in (None, "nash_conv"):
-                    self._tree = tree
-                    also: tuple[Metric, ...] = ("return",) if cooperative else ()
-                    return Plan("nash_conv", policy, f"Exact NashConv over {tree.size}.", also)
-                obstacle = "the run's earlier checkpoints have none."
-        why = f"There is no exact NashConv: {obstacle}"
-        if cooperative or game.spec.players == 1:
-            return Plan("return", policy, f"Mean return over {self._settings.episodes} episodes. {why}")
-        if kept == "stakes" or (kept != "elo" and _is_played_for_stakes(game)):
-            rating = "A rating in stakes: mean return per game"
-            return Plan(
-                "stakes", policy, f"{rating} against earlier checkpoints, with random play at 0. {why}"
-            )
-        return Plan("elo", policy, f"Elo against earlier checkpoints, with random play at 0. {why}")
-
-    def _policy(self, load: Callable[[], Model]) -> NetworkPolicy:
-        return network_policy(self._game, load(), greedy=self.plan.policy == "greedy")
-
-    def _exact_policies(self, model: Model) -> list[str]:
-        if (
-            self.plan.policy == "greedy"
-            and "network" in model.architecture.policies
-            and not model.architecture.scores_are_values
-        ):
-            return ["greedy", "network"]
-        return [self.plan.policy]
-
-    def _exact(self, tree: GameTree, model: Model, kind: str) -> list[Result]:
-        table = tree.tabulate(network_policy(self._game, model, greedy=kind == "greedy"))
-        measure = {"nash_conv": nash_conv, "return": expected_returns}
+                keep([replace(results[0], headline=True), *results[1:]] if measure is headline else results)
+        if headline in errors:
+            raise errors[headline]
         return [
-            Result(metric, kind, float(measure[metric](tree, table).mean()), True)
-            for metric in (self.plan.metric, *self.plan.also)
+            f"Some checkpoints lack the measure {measure.name}: {error}" for measure, error in errors.items()
         ]
 
-    def _rate(self, model: Model, earlier: Sequence[Earlier]) -> list[Result]:
-        name, in_elo = self.plan.policy, self.plan.metric == "elo"
-        rated = [
-            Rated(result.value, partial(self._policy, checkpoint.load))
-            for checkpoint in sorted(earlier, key=lambda checkpoint: checkpoint.step)
-            for result in checkpoint.results
-            if (result.metric, result.policy) == (self.plan.metric, name)
-        ]
-        opponents = choose_opponents(
-            rated, self._settings.opponents, INFORMATIVE_ELO_GAP if in_elo else np.inf
-        )
-        # Not the count of earlier checkpoints, which stops growing once old ones are deleted.
-        seed = self._seed + max((checkpoint.step + 1 for checkpoint in earlier), default=0)
-        played = play_opponents(self._policy(lambda: model), opponents, self._settings, seed)
-        rating = fit_elo(played) if in_elo else fit_stakes(played)
-        results = [Result(self.plan.metric, name, rating.value, False, rating.interval)]
-        return results + [
-            Result("stakes/random", name, match.mean_return.value, False, match.return_interval)
-            for _, match, against_random in played
-            if against_random and not in_elo
-        ]
 
-    def _error_rates(self, positions: SolvedPositions, model: Model) -> list[Result]:
-        policy, name = self._tested_policy(model)
-        return error_rate_results(positions.error_rates(policy), name)
-
-    def _score(self, engine: Engine, model: Model) -> Result:
-        policy, name = self._tested_policy(model)
-        with engine:
-            match = play_match(policy, engine, self._settings.engine_games, self._seed)
-        return Result(f"score/{engine.name}", name, match.score.value, False, match.interval)
-
-    def _tested_policy(self, model: Model) -> tuple[Policy, str]:
-        simulations = self._settings.simulations
-        if not simulations or not model.architecture.can_search:
-            return self._policy(lambda: model), self.plan.policy
-        search = self._search.model_copy(update={"simulations": simulations})
-        return SearchPolicy(self._game, model, search, self._seed), f"search:{simulations}"
+def _headline_measures(
+    game: Game, settings: EvaluationSettings, kept: str | None
+) -> tuple[list[Measure], str]:
+    """The headline and any beside it, with their description."""
+    cooperative = kept not in ("elo", "stakes") and is_cooperative(game)
+    obstacle = "the run's earlier checkpoints have none." if settings.exact else "evaluator.exact is off."
+    if settings.exact and not (kept == "elo" and exact_form(game).is_large):
+        try:
+            tree = GameTree.for_networks(game)
+        except NoExactValue as refusal:
+            obstacle = refusal.cause
+        else:
+            nash_conv, team = Exact("nash_conv", tree), Exact("return", tree)
+            if cooperative and kept != "nash_conv":
+                return [team, nash_conv], f"The team's exact mean return, and NashConv, over {tree.size}."
+            if kept in (None, "nash_conv"):
+                return [nash_conv, team] if cooperative else [nash_conv], f"Exact NashConv over {tree.size}."
+    why = f"There is no exact NashConv: {obstacle}"
+    if cooperative or game.spec.players == 1:
+        return [MeanReturn(settings.episodes)], f"Mean return over {settings.episodes} episodes. {why}"
+    how = f"against the run's other checkpoints, with random play at 0. {why}"
+    if kept == "stakes" or (kept != "elo" and _is_played_for_stakes(game)):
+        return [Rating("stakes", settings)], f"A rating in stakes: mean return per game {how}"
+    return [Rating("elo", settings)], f"Elo {how}"
 
 
 def _is_played_for_stakes(game: Game) -> bool:

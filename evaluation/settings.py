@@ -11,36 +11,37 @@ class EvaluationSettings(Settings):
     exact: bool = True
     """Compute exact NashConv where the game allows it. Otherwise: a rating, or mean return."""
     games: int = Field(200, ge=2, le=100_000)
-    """Games against each opponent when a checkpoint is rated."""
+    """Games in each match of a rating, rounded up to a multiple of the seats."""
     opponents: int = Field(3, ge=0, le=100)
-    """Earlier checkpoints that a checkpoint plays, beside the random baseline."""
+    """How many other checkpoints each one plays, besides random play."""
     seconds: float = Field(10.0, gt=0)
-    """No further match of a checkpoint starts after this long."""
+    """No further match of a checkpoint starts after this long. The [playoff](evaluation.md#ratings) may take six times
+    as long."""
     episodes: int = Field(100, ge=2, le=100_000)
     """Episodes behind the mean return of a one-player or cooperative game."""
     positions: str | None = None
     """A file of solved positions, on which every checkpoint's error rate is measured too."""
     simulations: int = Field(0, ge=0, le=100_000)
-    """Search on each of those positions, and at each move against the engine. 0 tests the bare network."""
+    """Search on each of those positions, and at each move against the engine. With 0, there is no search."""
     measures: list[str] = Field(default_factory=list, max_length=100)
     """[Your own measures](evaluation.md#your-own-measure), such as `./mine.py:edge_share`."""
     engine: str | None = None
     """`gtp:COMMAND`, `uci:COMMAND`, `gnubg` or `gnubg:PLIES`, which every evaluated checkpoint plays too. Give full
     paths. On a cluster, install it on every node that may get the evaluator."""
     engine_games: int = Field(20, ge=2, le=100_000)
-    """For each checkpoint. An evaluation must end within five times `recovery.frozen_seconds`, and GNU Go takes seconds
-    a game."""
+    """Games for each checkpoint, rounded up to an even number. An evaluation must end within five times
+    `recovery.frozen_seconds`, and GNU Go takes seconds a game."""
     engine_seconds: float = Field(60.0, gt=0, le=86_400)
     """An engine that takes longer over a move has stalled."""
 
 
 class LeagueSettings(Settings):
     share: float = Field(0.5, gt=0, le=1)
-    """Of the games. The rest are self-play."""
+    """The share of games that are played against the pool. The rest are self-play."""
     opponents: list[str] = Field(default_factory=list, max_length=100)
     """Up to 100 checkpoints, such as `runs/other@best`, and policy files. Each is copied into the run."""
     own: int = Field(50, ge=0, le=1000)
-    """So many of the run's newest members are in the pool, up to 1,000. 1 is its last self, and 0 makes none."""
+    """How many of the run's newest members are opponents, up to 1,000. With 1, only the latest is. With 0, none is."""
     steps: int = Field(1000, ge=1)
     """Updates between two measurements of the pool. At each, and at step 0, a checkpoint becomes a member.
     Default: 1000"""
@@ -48,7 +49,7 @@ class LeagueSettings(Settings):
     """`even`: all members alike. `hardest`: more of those that beat the learner. `equilibrium`: by the pool's, as in
     PSRO."""
     games: int = Field(100, ge=1, le=100_000)
-    """For each seat and member, in a game too large to measure exactly."""
+    """Games for each seat and member at each measurement, in a game too large to measure exactly."""
 
     @model_validator(mode="after")
     def _has_members(self) -> Self:

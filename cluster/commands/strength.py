@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -113,7 +114,7 @@ def evaluate(
     every: Annotated[bool, typer.Option("--all", help="Every stored checkpoint of the run.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Evaluate a stored checkpoint, and add the results to its run's."""
+    """Evaluate a stored checkpoint, and add the results to its run's. With --all, the best then play off."""
     from cluster.commands.subjects import Subject
 
     subject = Subject.open(target)
@@ -125,25 +126,26 @@ def evaluate(
     elif simulations:
         raise InputError("--simulations goes with --positions.")
     else:
-        _evaluate_as_in_training(subjects, as_json)
+        _evaluate_as_in_training(subjects, every, as_json)
 
 
 def _test_on_positions(
     subjects: list[Subject], file: str, simulations: int, as_json: bool, every: bool
 ) -> None:
-    from evaluation.sampled.positions import SolvedPositions, error_rate_results
+    from evaluation.measures.base import Checkpoint
+    from evaluation.measures.error_rates import ErrorRates
+    from evaluation.sampled.positions import SolvedPositions
 
     solved, reports, rows = SolvedPositions.read(subjects[0].game, file), [], []
-    metric = (
-        _error_metric(subjects[0].checkpoint.run, solved, file) if subjects[0].checkpoint else "error_rate"
-    )
+    stored = subjects[0].checkpoint
+    measure = ErrorRates(solved, _error_metric(stored.run, solved, file) if stored else "error_rate")
     for subject in subjects:
         kind = "search" if simulations else subject.default_kind
-        rates = solved.error_rates(subject.policy(kind, simulations))
         label = f"search:{simulations}" if simulations else kind
-        results = error_rate_results(rates, label, metric)
+        results = measure.results(Checkpoint(subject.policy(kind, simulations), label))
         subject.store(results)
         step, mean = subject.checkpoint.step if subject.checkpoint else None, results[0].value
+        rates = {result.metric.removeprefix(f"{measure.name}/"): result.value for result in results[1:]}
         reports.append({"step": step, "policy": label, "error_rate": rates, "mean_error_rate": mean})
         rows += [
             [step, label, name, f"{rate:.1%}"] for name, rate in [*rates.items(), ("(mean of sets)", mean)]
@@ -161,7 +163,8 @@ def _error_metric(run: Run, solved: SolvedPositions, file: str) -> str:
     folder, claim = run.folder / "results", f"{solved.digest}.positions"
     if run.folder.exists(POSITIONS_FILE):
         is_first = (
-            solved.read(solved.game, POSITIONS_FILE, run.folder.read(POSITIONS_FILE)).digest == solved.digest
+            solved.read(solved.game, POSITIONS_FILE, run.folder.load(POSITIONS_FILE, bytes)).digest
+            == solved.digest
         )
     else:
         if "error_rate" not in run.results()["metric"].to_pylist():
@@ -170,9 +173,11 @@ def _error_metric(run: Run, solved: SolvedPositions, file: str) -> str:
     return "error_rate" if is_first else f"error_rate/{Path(file).stem}-{solved.digest}"
 
 
-def _evaluate_as_in_training(subjects: list[Subject], as_json: bool) -> None:
+def _evaluate_as_in_training(subjects: list[Subject], every: bool, as_json: bool) -> None:
     from cluster.jobs.job import Job
+    from cluster.runs.control import write_status
     from cluster.training.actors.checkpoint_evaluator import CheckpointEvaluator
+    from cluster.training.checkpoint_index import PLAYOFF
 
     checkpoints = [subject.checkpoint for subject in subjects if subject.checkpoint]
     run = checkpoints[0].run
@@ -180,9 +185,14 @@ def _evaluate_as_in_training(subjects: list[Subject], as_json: bool) -> None:
     # A stored engine is a command, which only training may start.
     without_engine = job.evaluator.model_copy(update={"engine": None})
     evaluator = CheckpointEvaluator(run, job.model_copy(update={"evaluator": without_engine}))
-    for checkpoint in checkpoints:
-        evaluator.evaluate(checkpoint.step)
-    steps = {checkpoint.step for checkpoint in checkpoints}
+    steps = [checkpoint.step for checkpoint in checkpoints]
+    for step in [*steps, PLAYOFF] if every else steps:
+        for note in evaluator.evaluate(step).notes:
+            print(note, file=sys.stderr)
+    if (status := run.status()).state not in ("running", "lost"):
+        result = run.standings().rows.get(run.checkpoint().step, status.result)
+        if result != status.result:
+            write_status(run.folder, run.attempt(), status.model_copy(update={"result": result}))
     rows = [row for row in run.results().to_pylist() if row["step"] in steps]
     if as_json:
         print_json(rows)

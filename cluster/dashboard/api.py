@@ -20,6 +20,7 @@ from cluster.dashboard.games.play_session import PlaySession, View
 from cluster.dashboard.games.recorded import Moment, moment_of
 from cluster.dashboard.sql import Limits, QueryResult, run_query
 from cluster.runs.reader import Row
+from cluster.runs.tables import TableName
 from selfplay.errors import InputError
 from selfplay.policies import export
 from selfplay.records import json_lines
@@ -49,7 +50,7 @@ def one_run(context: CurrentContext, name: str) -> Row:
         "name": name,
         "status": run.status().as_json(),
         "job": run.job(),
-        "checkpoints": run.checkpoints.steps(),
+        "checkpoints": run.checkpoints.listed_steps(),
     }
 
 
@@ -57,7 +58,7 @@ def one_run(context: CurrentContext, name: str) -> Row:
 def run_table(
     context: CurrentContext,
     name: str,
-    table: Literal["metrics", "results", "events", "league"],
+    table: TableName,
     offset: Annotated[int, Query(ge=0, lt=2**62)] = 0,
     limit: Annotated[int, Query(ge=1, le=_MOST_ROWS)] = _MOST_ROWS,
 ) -> list[Row]:
@@ -79,7 +80,7 @@ def checkpoint_file(
             content = encode(policy, description | export.describe(policy))
     else:  # the rest of the description would take running the run's code
         description["architecture"] = checkpoint.manifest.architecture.model_dump(mode="json")
-        weights = safetensors.numpy.load(checkpoint.run.checkpoints.policy_file(checkpoint.step))
+        weights = checkpoint.run.checkpoints.weights(checkpoint.step)
         content = safetensors.numpy.save(weights, {"selfplay": json.dumps(description)})
     return _download(content, "application/octet-stream", f"{name}-{checkpoint.step}.{file_format}")
 

@@ -1,15 +1,17 @@
 """The web application: routes, files, and how errors are shown."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from importlib import resources
 from pathlib import Path
+from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
-from safetensors import SafetensorError
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from cluster.dashboard import api, pages
@@ -30,10 +32,19 @@ def create_app(storage: str, access: Access, trust_code: bool = False) -> FastAP
     app.add_api_route("/plotly-{version}.js", _plotly, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.add_middleware(GZipMiddleware, compresslevel=1)
+    app.middleware("http")(_name_damage)
     app.middleware("http")(access.guard)
-    for kind in (*DAMAGE, SafetensorError, HTTPException, RequestValidationError, RuntimeError):
+    for kind in (*DAMAGE, HTTPException, RequestValidationError, RuntimeError):
         app.add_exception_handler(kind, _show_error)
     return app
+
+
+async def _name_damage(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
+    """Tells programs what a page tells people: the damaged files that answers are missing."""
+    response = await call_next(request)
+    if damaged := list(await run_in_threadpool(request.app.state.context.catalog.damage)):
+        response.headers["Selfplay-Damaged"] = ", ".join(map(quote, damaged[:20]))
+    return response
 
 
 def _plotly() -> Response:

@@ -105,9 +105,19 @@ def _at_marks(run: Run, curve: Curve) -> Curve:
     return curve._replace(x=np.where(past <= _MOST_PAST_A_MARK * every, curve.x - past, curve.x))
 
 
+def _results(run: Run) -> pa.Table:
+    """Without a stored rating whose checkpoint has been rated anew."""
+    table = run.results()
+    steps, marks = table["step"].to_pylist(), table["headline"].to_pylist()
+    newest = {step: row for row, step in enumerate(steps) if marks[row]}
+    return table.filter(
+        np.array([not marks[row] or newest[step] == row for row, step in enumerate(steps)], bool)
+    )
+
+
 def curve_of(run: Run, metric: str, axis: Axis) -> Curve | None:
     """Of a result, the headline policy's if it has one."""
-    results = run.results().filter(pc.field("metric") == metric)
+    results = _results(run).filter(pc.field("metric") == metric)
     if not results.num_rows:
         table = run.metrics().filter(pc.field("metric") == metric)
         return (
@@ -122,7 +132,7 @@ def curve_of(run: Run, metric: str, axis: Axis) -> Curve | None:
 
 def _sources(run: Run, axis: Axis, headline_only: bool) -> dict[_Source, Curve]:
     found = {}
-    results, metrics = run.results(), run.metrics()
+    results, metrics = _results(run), run.metrics()
     keys = pc.binary_join_element_wise(results["metric"], results["policy"], " ")
     for row, curve in _split(results, keys, axis):
         curve = _at_marks(run, curve) if axis == "games" else curve

@@ -21,7 +21,8 @@ from cluster.dashboard import run_list, sql
 from cluster.dashboard.comparison import Group, differences, group_runs
 from cluster.dashboard.context import CurrentContext
 from cluster.dashboard.games.play_session import DEFAULT_SIMULATIONS, MOST_SIMULATIONS, can_search
-from cluster.runs.reader import Row, best_result
+from cluster.dashboard.head_to_head import head_to_head
+from cluster.runs.reader import Row
 from selfplay.errors import InputError
 
 router = APIRouter(include_in_schema=False)
@@ -65,10 +66,9 @@ def render(request: Request, template: str, status_code: int = 200, **values: An
     def link(**changes: Any) -> str:
         return "?" + request.url.include_query_params(**changes).query
 
-    storage = request.app.state.context.catalog.as_typed
-    return _templates.TemplateResponse(
-        request, template, values | {"link": link, "storage": storage}, status_code
-    )
+    catalog = request.app.state.context.catalog
+    shared = {"link": link, "storage": catalog.as_typed, "damage": list(catalog.damage().values())}
+    return _templates.TemplateResponse(request, template, values | shared, status_code)
 
 
 @router.get("/")
@@ -104,8 +104,8 @@ def runs_page(
 def run_page(request: Request, context: CurrentContext, name: str) -> Response:
     run = context.catalog.run(name)
     _, unreadable = context.readable([name])  # said here, and not left as an empty chart
-    job, steps = run.job(), run.checkpoints.steps()
-    results = {} if unreadable else {row["step"]: row for row in run.headline_results()}
+    job, steps = run.job(), run.checkpoints.listed_steps()
+    standings = None if unreadable else run.standings()
     return render(
         request,
         "run.html",
@@ -114,8 +114,9 @@ def run_page(request: Request, context: CurrentContext, name: str) -> Response:
         job_text=yaml.safe_dump(job, sort_keys=False, allow_unicode=True),
         status=run.status(),
         steps=steps[::-1],
-        results=results,
-        best=best_result(results[step] for step in steps if step in results),
+        results=standings.rows if standings else {},
+        best=standings and standings.best(steps),
+        head_to_head=standings and head_to_head(run.matches().to_pylist(), standings),
         events=[] if unreadable else run.events().to_pylist()[::-1][:_EVENTS_LISTED],
         unreadable=unreadable,
         loadable=context.models.may_load(run),

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from cluster.runs.catalog import DAMAGE, Catalog
-from cluster.runs.reader import Row, best_result
+from cluster.runs.reader import Row
 
 _SPARKLINE_POINTS = 24
 _SEARCHED = ("name", "game", "algorithm", "state", "sweep")
@@ -27,8 +27,11 @@ def _sparkline(results: list[Row]) -> str:
 def with_curve(catalog: Catalog, row: Row) -> Row:
     """Only the rows that are shown have their results read. A run's own page says why they cannot be."""
     with suppress(*DAMAGE):
-        results = catalog.headline_results(row["name"])
-        return row | {"sparkline": _sparkline(results), "best": best_result(results)}
+        standings = catalog.run(row["name"]).standings()
+        return row | {
+            "sparkline": _sparkline([*standings.rows.values()]),
+            "best": standings.best(standings.rows),
+        }
     return row
 
 

@@ -1,4 +1,4 @@
-"""SQL over `runs`, `metrics`, `results` and `league`, in a process of its own that is ended at its limits."""
+"""SQL over the runs and their tables, in a process of its own that is ended at its limits."""
 
 import json
 import math
@@ -23,6 +23,7 @@ from cluster.runs.reader import Row, Run
 from cluster.runs.tables import SCHEMAS, TableName
 from selfplay.errors import InputError
 
+_RUN_TABLES: tuple[TableName, ...] = ("metrics", "results", "league", "matches")
 _RUN_COLUMN = pa.field("run", pa.dictionary(pa.int32(), pa.string()))
 TABLES = {
     "runs": pa.schema(
@@ -42,9 +43,7 @@ TABLES = {
             ("sweep", pa.string()),
         ]
     ),
-    "metrics": SCHEMAS["metrics"].insert(0, _RUN_COLUMN),
-    "results": SCHEMAS["results"].insert(0, _RUN_COLUMN),
-    "league": SCHEMAS["league"].insert(0, _RUN_COLUMN),
+    **{name: SCHEMAS[name].insert(0, _RUN_COLUMN) for name in _RUN_TABLES},
 }
 
 EXAMPLES = {
@@ -66,6 +65,12 @@ FROM runs
 WHERE state = 'finished'
 GROUP BY ALL
 ORDER BY game, median""",
+    "Who beats whom": """\
+SELECT run, player, opponent, sum(played) AS games, weighted_avg(score, played) AS score
+FROM (SELECT run, player, opponent, played, score FROM matches
+      UNION ALL SELECT run, opponent, player, played, 1 - score FROM matches)
+GROUP BY ALL
+ORDER BY run, player, opponent""",
     "Speed by worker count": """\
 SELECT game, (job ->> '$.workers.count')::INT AS workers, avg(metrics.value) AS games_per_second
 FROM metrics JOIN runs ON run = name
@@ -124,7 +129,7 @@ def run_query(catalog: Catalog, sql: str, limits: Limits) -> QueryResult:
         )
         tables = dict(zip(TABLES, table_files, strict=True))
         # Reading the tables is most of the work.
-        named: list[TableName] = [name for name in ("metrics", "results", "league") if name in sql.lower()]
+        named = [name for name in _RUN_TABLES if name in sql.lower()]
         warnings = _write_tables(catalog, tables, named)
         descriptors = {
             "tables": {name: file.fileno() for name, file in tables.items()},
@@ -174,6 +179,7 @@ def _write_tables(catalog: Catalog, files: Mapping[str, IO[bytes]], named: list[
                     run = pa.DictionaryArray.from_arrays(np.full(len(table), index, np.int32), names)
                     file.write(table.add_column(0, _RUN_COLUMN, run))
         files[name].flush()
+    warnings += catalog.damage().values()
     damaged = (each for each in found if isinstance(each, Damaged))
     return warnings + [
         f"{name} could not be read, so its rows are missing: {reason}" for name, reason in damaged

@@ -5,14 +5,14 @@ import safetensors.numpy
 from pydantic import BaseModel
 
 from cluster.runs.checkpoints import StoredArchitecture, encode
+from cluster.runs.code import trust
 from cluster.runs.files import opponent_file
 from cluster.runs.reader import Run
 from evaluation.sampled.league import LookupPolicy
 from evaluation.settings import LeagueSettings
 from selfplay.acting.experience import Lineup
 from selfplay.errors import InputError
-from selfplay.games import Game
-from selfplay.networks.definition import nested, within
+from selfplay.networks.definition import Arrays, nested, within
 from selfplay.networks.model import Export, export_key
 from selfplay.policies.policy import NetworkPolicy, Policy
 from selfplay.search.policy import network_policy
@@ -23,6 +23,10 @@ class _StoredNetwork(BaseModel):
     source: str | None
     exports: dict[str, Export]
     greedy: bool
+
+    @property
+    def code(self) -> list[trust.Code]:
+        return trust.file("opponent's network", self.architecture.kind, self.source)
 
 
 def encode_opponent(policy: NetworkPolicy | LookupPolicy) -> bytes:
@@ -40,15 +44,8 @@ def encode_opponent(policy: NetworkPolicy | LookupPolicy) -> bytes:
     return encode({"network": described, **nested("weights", policy.model.weights)})
 
 
-def _decode_opponent(game: Game, content: bytes) -> Policy:
-    arrays = safetensors.numpy.load(content)
-    if "table" in arrays:
-        return LookupPolicy(game, arrays["features"], arrays["table"])
-    network = _StoredNetwork.model_validate_json(arrays["network"].tobytes())
-    model = network.architecture.model(
-        within("weights", arrays), network.source, lambda wanted: network.exports.get(export_key(wanted))
-    )
-    return network_policy(game, model, network.greedy)
+def _network_in(arrays: Arrays) -> _StoredNetwork | None:
+    return _StoredNetwork.model_validate_json(arrays["network"].tobytes()) if "network" in arrays else None
 
 
 class Pool:
@@ -68,13 +65,23 @@ class Pool:
         if name.startswith("@"):
             greedy = run.record.headline == "greedy"
             return network_policy(run.game, run.checkpoints.model(int(name[1:])), greedy)
-        file = opponent_file(self._settings.opponents.index(name))
-        try:
-            return _decode_opponent(run.game, run.folder.read(file))
-        except (FileNotFoundError, safetensors.SafetensorError):
-            raise InputError(
-                f"{file} of {run.location}, its copy of {name}, is cut short or missing."
-            ) from None
+        arrays = self._copy_of(name)
+        if (network := _network_in(arrays)) is None:
+            return LookupPolicy(run.game, arrays["features"], arrays["table"])
+        trust.require(network.code, run.location)
+        model = network.architecture.model(
+            within("weights", arrays), network.source, lambda wanted: network.exports.get(export_key(wanted))
+        )
+        return network_policy(run.game, model, network.greedy)
+
+    def code(self) -> list[trust.Code]:
+        networks = (_network_in(self._copy_of(name)) for name in self._settings.opponents)
+        return [code for network in networks if network for code in network.code]
+
+    def _copy_of(self, name: str) -> Arrays:
+        return self._run.folder.load(
+            opponent_file(self._settings.opponents.index(name)), safetensors.numpy.load
+        )
 
     def lineup(self, step: int) -> Lineup:
         """The one that was in force at this step."""

@@ -1,8 +1,14 @@
-"""The coordinator's knowledge of checkpoints and their results: what to evaluate, and what to delete."""
+"""The run's checkpoints and their results: what to evaluate, and what to delete."""
 
-from cluster.runs.reader import Row, Run, best_result
+from cluster.runs.reader import Run
+from cluster.runs.results import RATINGS, Row
 from cluster.training.retention import surplus
 from evaluation.settings import LeagueSettings
+
+PLAYOFF = -1
+"""In place of a step: the evaluator's last task, matches among the best checkpoints."""
+
+_KEPT_PER_CONTENDER = 5
 
 
 class CheckpointIndex:
@@ -11,21 +17,21 @@ class CheckpointIndex:
         league = run.job().get("league")
         self._league = LeagueSettings.model_validate(league) if league else None
         self._evaluates_all = bool(run.job().get("evaluator", {}).get("every_checkpoint"))
-        self.steps: list[int] = []
-        self._results: dict[int, Row] = {}
-        """The headline figure of each stored checkpoint that has one."""
         self._evaluating: int | None = None
+        self._took_newest = self._wants_playoff = False
+        self._without_state: set[int] = set()
         self.reload()
 
     def reload(self) -> None:
         """An actor may die after it writes and before it answers, so its replacement starts from storage."""
         self.steps = self._run.checkpoints.steps_to_keep()
-        self._results = {
-            row["step"]: row for row in self._run.headline_results() if row["step"] in self.steps
-        }
+        self._standings = self._run.standings()
 
     def forget_evaluation(self) -> None:
         self._evaluating = None
+
+    def finish(self) -> None:
+        self._wants_playoff = True
 
     @property
     def evaluating(self) -> bool:
@@ -33,58 +39,65 @@ class CheckpointIndex:
 
     @property
     def newest_result(self) -> Row | None:
-        return self._results[max(self._results)] if self._results else None
+        rows = self._standings.rows
+        return next((rows[step] for step in reversed(self.steps) if step in rows), None)
 
     @property
     def is_evaluated(self) -> bool:
-        return not self._awaited()
+        has_playoff = self._wants_playoff and self._standings.metric in RATINGS
+        return not (self.evaluating or self._awaited() or has_playoff)
+
+    def _members(self) -> set[int]:
+        return {step for step in self.steps if self._league and self._league.joins(step)}
 
     def _awaited(self) -> list[int]:
-        wanted = self.steps if self._evaluates_all else self.steps[-1:]
-        return [step for step in wanted if step not in self._results]
+        wanted = self.steps if self._evaluates_all else sorted({*self._members(), *self.steps[-1:]})
+        return [step for step in wanted if step not in self._standings.rows]
 
     def begin_evaluation(self, baseline_first: bool = False) -> int:
-        """An evaluator that has fallen behind skips to the newest. The baseline is the untrained network."""
-        takes_baseline = baseline_first and not self._results and 0 in self.steps
-        self._evaluating = 0 if takes_baseline else self._awaited()[0]
+        """An evaluator that has fallen behind skips to the newest, which takes turns with a league's members.
+
+        The baseline is the untrained network.
+        """
+        if baseline_first and not self.newest_result and 0 in self.steps:
+            self._evaluating = 0
+        elif awaited := self._awaited():
+            self._took_newest = not (self._took_newest or self._evaluates_all)
+            self._evaluating = awaited[-1 if self._took_newest else 0]
+        else:
+            self._evaluating, self._wants_playoff = PLAYOFF, False
         return self._evaluating
 
-    def add_results(self, rows: list[Row], keep: int) -> None:
-        for new in self._run.headline_results(rows):
-            # Figures of two metrics cannot be compared, so a new headline starts afresh.
-            alike = {step: row for step, row in self._results.items() if row["metric"] == new["metric"]}
-            self._results = alike | {new["step"]: new}
-        self._evaluating = None
+    def add_results(self, keep: int) -> None:
+        self._evaluating, self._standings = None, self._run.standings()
         self._thin(keep)
 
     def add_checkpoint(self, step: int, keep: int) -> None:
         self.steps = sorted({*self.steps, step})
+        if len(self.steps) > keep:
+            self._standings = self._run.standings()  # `selfplay evaluate` may have found a new best
         self._thin(keep)
 
     def _thin(self, keep: int) -> None:
-        protected = {row["step"] for row in (best_result(self._results.values()), self.newest_result) if row}
+        standings = self._standings
+        ranking, awaited, members = standings.ranking(self.steps), self._awaited(), self._members()
+        # Later matches may put any of the leaders first.
+        leaders = ranking[: max(1, keep // _KEPT_PER_CONTENDER) if standings.rated else 1]
+        # Training may go on from one of these, if it meets a target or a newer one is damaged.
+        resumable = {*leaders[:1], max(ranking, default=None), self._evaluating, *awaited, *self.steps[-2:]}
+        for step in members - resumable - self._without_state:
+            self._run.checkpoints.drop_state(step)
+            self._without_state.add(step)
+        protected = {*leaders, *sorted(ranking)[-1:], *awaited, *members}
         if self._evaluating is not None:
-            protected |= {self._evaluating, *self._results}  # a rating plays against earlier checkpoints
-        if self._evaluates_all:
-            protected |= set(self._awaited())
-        members = {step for step in self.steps if self._league and self._league.joins(step)}
-        self._delete(
-            surplus(
-                self.steps,
-                keep + len(members) + len(self._awaited()[:-1]),
-                protected | members,
-                evaluated=self._results,
-            )
-        )
+            protected |= {self._evaluating, *ranking}  # a rating plays against the others
+        beside = members.union(awaited[:-1])
+        for step in surplus(self.steps, keep + len(beside), protected, evaluated=ranking):
+            self._run.checkpoints.delete(step)
+            self.steps.remove(step)
 
     def make_latest(self, step: int) -> None:
         for later in self._run.checkpoints.steps():
             if later > step:
                 self._run.checkpoints.set_aside(later)
         self.reload()
-
-    def _delete(self, steps: list[int]) -> None:
-        for step in steps:
-            self._run.checkpoints.delete(step)
-            self.steps.remove(step)
-            self._results.pop(step, None)

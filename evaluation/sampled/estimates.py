@@ -27,10 +27,6 @@ class Estimate(NamedTuple):
         spread = samples.std(ddof=1) if len(samples) > 1 else 0.0
         return cls(float(samples.mean()), float(spread / math.sqrt(len(samples))))
 
-    def __str__(self) -> str:
-        low, high = self.interval
-        return f"{self.value:.4g} (95% interval {low:.4g} to {high:.4g})"
-
 
 class Figure(NamedTuple):
     """A value whose interval need not be centred on it."""

@@ -9,7 +9,7 @@ import numpy as np
 from evaluation.exact.figures import expected_returns
 from evaluation.exact.forms.sequence_form import SequenceForm
 from evaluation.exact.tree import GameTree, NoExactValue, tree_and_table
-from evaluation.sampled.matches import sample_returns
+from evaluation.sampled.matches import Match, play_match
 from evaluation.settings import LeagueSettings
 from selfplay.errors import InputError
 from selfplay.games import Game
@@ -50,15 +50,15 @@ class Referee:
             self._tables[policy] = self.tree.tabulate(policy)
         return self._tables[policy]
 
-    def returns(self, player: Policy, opponent: Policy) -> np.ndarray:
-        return np.array([self._return(player, opponent, seat) for seat in range(self._players)])
-
-    def _return(self, player: Policy, opponent: Policy, seat: int) -> float:
-        if self.tree is not None:
-            table = np.where(self.tree.player[:, None] == seat, self.table(player), self.table(opponent))
-            return expected_returns(self.tree, table)[seat]
-        seats = [player if other == seat else opponent for other in range(self._players)]
-        return sample_returns(seats, self._games, int(self._rng.integers(2**31)))[:, seat].mean()
+    def returns(self, player: Policy, opponent: Policy, keep: Callable[[Match], None]) -> np.ndarray:
+        """[the player's seats]. `keep` is given the match, if one is played."""
+        if (tree := self.tree) is None:
+            match = play_match(player, opponent, self._games * self._players, int(self._rng.integers(2**31)))
+            keep(match)
+            return np.array(match.seat_returns)
+        seats, ours, theirs = range(self._players), self.table(player), self.table(opponent)
+        tables = (np.where(tree.player[:, None] == seat, ours, theirs) for seat in seats)
+        return np.array([expected_returns(tree, table)[seat] for seat, table in enumerate(tables)])
 
 
 def choose_opponents(choose: str, learner: str, members: Sequence[str], returns: Returns) -> np.ndarray:

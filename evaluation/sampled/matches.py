@@ -2,20 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyspiel
 
 from evaluation.players.engines import Engine
 from evaluation.results import Interval
-from evaluation.sampled.estimates import Estimate, Figure, cut_to_bounds, padded_interval
+from evaluation.sampled.estimates import Z_95, Estimate, Figure, cut_to_bounds, padded_interval
 from selfplay.cache import Refusal, TensorRefusal
 from selfplay.errors import InputError
 from selfplay.games import TERMINAL, Game, GameSpec, States
 from selfplay.games.base import OpenSpielForm
 from selfplay.games.chance import length_without_chance
-from selfplay.games.encodings import encoding_of
 from selfplay.games.enumeration import enumerate_game
 from selfplay.games.openspiel.game import OpenSpielStates
 from selfplay.games.well_formed import MalformedGame
@@ -60,8 +59,24 @@ class Match:
     mean_return: Estimate
     """With the second policy in the other seats."""
     return_interval: Interval
+    seat_returns: tuple[float, ...]
+    """Its mean return in each seat."""
     team_returns: tuple[Figure, Figure] | None
     """In a cooperative game: with the first policy in every seat, and with the second."""
+
+    def as_row(self, player: str, opponent: str) -> dict[str, Any]:
+        """As a run's table of matches holds it."""
+        return {
+            "player": player,
+            "opponent": opponent,
+            "played": self.games,
+            **{name: getattr(self, name) for name in ("wins", "draws", "losses")},
+            **{
+                name: getattr(self, name).value for name in ("score", "mean_return", "weighted_score", "lead")
+            },
+            "weighted_score_error": self.weighted_score.error,
+            "lead_error": float(np.ptp(self.lead_interval)) / (2 * Z_95),
+        }
 
 
 class _Opening(NamedTuple):
@@ -107,7 +122,7 @@ def play_match(
     if spec.frames != other.spec.frames:
         raise InputError("The two sides were trained with different environment.frames, and a match has one.")
     # Bots and records need pyspiel's states, and so do two networks whose inputs differ.
-    if keep or "openspiel" in (game.backend, other.backend) or encoding_of(game) != encoding_of(other):
+    if keep or "openspiel" in (game.backend, other.backend) or game.encoding != other.encoding:
         game = game.openspiel
     opening = _opening(game, opening_moves, isinstance(first, Engine) or isinstance(second, Engine))
     rng, players = np.random.default_rng(seed), spec.players
@@ -212,6 +227,7 @@ def _summarize(
         lead_interval=padded_interval(own_leads, leads, (-widest_lead, widest_lead)),
         mean_return=Estimate.of_mean(own_returns),
         return_interval=padded_interval(own_returns, returns, bounds),
+        seat_returns=tuple(returns.mean(axis=0).diagonal().tolist()),
         team_returns=None if teams is None else (team_return(teams[:, 0]), team_return(teams[:, 1])),
     )
 
@@ -309,7 +325,7 @@ def _play_openings(
         actions = sample_actions(np.where(fit.any(axis=1, keepdims=True), fit, mask), rng)
         # Each move is tried in the next slot, and left out if it would end the game.
         step = states.step(slots, actions, into=slots + 1)
-        goes_on = step.player != TERMINAL
+        goes_on = (step.player != TERMINAL) & ~step.truncated
         states.copy(slots[goes_on], states, slots[goes_on] + 1)
         played.add(slots[goes_on], actions[goes_on], step.rewards[goes_on])
 

@@ -16,7 +16,6 @@ from pathlib import Path
 import numpy as np
 import pyspiel
 
-from evaluation.results import Result
 from selfplay.errors import InputError
 from selfplay.games import Game
 from selfplay.games.history import decision_after
@@ -81,12 +80,6 @@ class SolvedPositions:
             name: float(np.mean(errors, where=self.sets == name))
             for name in dict.fromkeys(self.sets.tolist())
         }
-
-
-def error_rate_results(rates: dict[str, float], policy: str, metric: str = "error_rate") -> list[Result]:
-    """The mean of the sets, then each set."""
-    mean = Result(metric, policy, float(np.mean(list(rates.values()))), False)
-    return [mean, *(Result(f"{metric}/{name}", policy, rate, False) for name, rate in rates.items())]
 
 
 def _text(path: str | os.PathLike, source: bytes | None) -> str:

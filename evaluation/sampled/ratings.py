@@ -1,95 +1,130 @@
-"""Ratings from matches, with uniformly random play at 0: in Elo, or in a game's own stakes.
+"""One fit of every player's rating to all the matches, with uniformly random play at 0: in Elo, or in stakes.
 
-A new policy is rated against opponents whose ratings are taken as given. Its interval covers the luck of its own
-matches, which is what decides its rank among its neighbours. A stored rating is never revised.
+Each pair that has met gives a gap and its variance, and the ratings are their weighted least squares. A strong
+player's margin over a far weaker one depends on its blunders and its style, not on its strength. So such a gap
+is only a lower bound: it can raise the winner's rating, and never lowers it.
 """
 
 import math
-import time
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
-from evaluation.sampled.estimates import Z_95, Estimate, Figure
-from evaluation.sampled.matches import Match, play_match
-from evaluation.settings import EvaluationSettings
-from selfplay.policies.policy import Policy, UniformPolicy
+from evaluation.results import Interval
+from evaluation.sampled.estimates import Estimate
 
+RANDOM = "random"
 ELO_PER_LOGIT = 400 / math.log(10)
-INFORMATIVE_ELO_GAP = 350
-"""The weaker side still scores 12%. Beyond this, a match says little about the size of the gap."""
+
+_LOPSIDED_ELO = 240  # a score of 80%
+_CLEAR = 2.0  # standard errors
+_NEXT_TO_NOTHING = 1e-6
+_MEDIAN_SQUARE = 0.455  # of a standard normal
+_MOST_ITERATIONS = 40
+_DRAWS = 512
 
 
-class Rated(NamedTuple):
-    rating: float
-    load: Callable[[], Policy]
+class _Pairs(NamedTuple):
+    players: np.ndarray  # int64 [pairs, 2]
+    gaps: np.ndarray  # [pairs]: how much stronger the first proved
+    variances: np.ndarray  # [pairs]
+    is_bound: np.ndarray  # bool [pairs]
 
 
-class RatedMatch(NamedTuple):
-    rating: float
-    """The opponent's."""
-    match: Match
-    against_random: bool = False
+class Ratings:
+    """`matches` are rows of a run's table of them, and `metric` is `elo` or `stakes`.
 
-
-def choose_opponents(earlier: Sequence[Rated], count: int, within: float = math.inf) -> list[Rated]:
-    """From policies given oldest first: the latest, the best, then old ones rated `within` of the latest.
-
-    Old opponents show up a policy that has gone round in a circle, and keep errors from adding up along the run.
+    The covariance is held as draws from the fit's errors, so that its cost is linear in the number of players.
     """
-    if not earlier:
-        return []
-    gaps = np.array([abs(each.rating - earlier[-1].rating) for each in earlier])
-    best = max(range(len(earlier)), key=lambda index: earlier[index].rating)
-    near = np.flatnonzero(gaps <= within)
-    spread = near[[0, len(near) // 2, len(near) * 3 // 4, len(near) // 4]]
-    indices = dict.fromkeys([len(earlier) - 1, best, *spread, *np.argsort(gaps, kind="stable")])
-    return [earlier[index] for index in list(indices)[:count]]
+
+    def __init__(self, matches: Sequence[Mapping[str, Any]], metric: str) -> None:
+        names = dict.fromkeys([RANDOM, *(row[side] for row in matches for side in ("player", "opponent"))])
+        self._index = {name: index for index, name in enumerate(names)}
+        self._values, self._errors = np.zeros(1), np.zeros((1, _DRAWS))
+        if matches:
+            self._values, self._errors = _fit(_pool(matches, self._index, metric), len(names))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._index
+
+    def __getitem__(self, name: str) -> float:
+        return float(self._values[self._index[name]])
+
+    def draws(self, names: Sequence[str]) -> np.ndarray:
+        """[names, draws]: ratings that the matches could equally have come from."""
+        rows = [self._index[name] for name in names]
+        return self._values[rows, None] + self._errors[rows]
+
+    def interval(self, name: str, other: str) -> Interval:
+        """Around the first's rating, for the uncertainty of its gap to the other."""
+        errors = self._errors[self._index[name]] - self._errors[self._index[other]]
+        return Estimate(self[name], math.sqrt(errors @ errors / _DRAWS)).interval
 
 
-def play_opponents(
-    policy: Policy, opponents: Sequence[Rated], settings: EvaluationSettings, seed: int
-) -> list[RatedMatch]:
-    """Play these and random play, while time allows."""
-    random_play = Rated(0.0, lambda: UniformPolicy(policy.game))
-    deadline, rng, played = time.monotonic() + settings.seconds, np.random.default_rng(seed), []
-    # The first is the nearest in strength, and tells most if there is time for only one match.
-    for opponent in [*opponents[:1], random_play, *opponents[1:]]:
-        match = play_match(policy, opponent.load(), settings.games, int(rng.integers(2**31)))
-        played.append(RatedMatch(opponent.rating, match, opponent is random_play))
-        if time.monotonic() > deadline:
+def _pool(matches: Sequence[Mapping[str, Any]], index: Mapping[str, int], metric: str) -> _Pairs:
+    figure, even = ("weighted_score", 0.5) if metric == "elo" else ("lead", 0.0)
+    sides = np.array([(index[row["player"]], index[row["opponent"]]) for row in matches])
+    played, means, errors = np.array(
+        [(row["played"], row[figure], row[f"{figure}_error"]) for row in matches]
+    ).T
+    keys, pair = np.unique(sides.max(axis=1) * len(index) + sides.min(axis=1), return_inverse=True)
+    players = np.stack(np.divmod(keys, len(index)), axis=1)
+    games = np.bincount(pair, played)
+    won = np.bincount(pair, np.sign(sides[:, 0] - sides[:, 1]) * played * (means - even))
+    variance = np.bincount(pair, np.square(played * errors))
+    if metric == "stakes":
+        variance += _NEXT_TO_NOTHING * (variance.mean() or 1)
+        return _Pairs(players, won / games, variance / games**2, players[:, 1] == index[RANDOM])
+    score = even + won / (games + 1)  # one pretend draw keeps a sweep finite
+    gaps = ELO_PER_LOGIT * np.log(score / (1 - score))
+    # Draws and shared openings make the variance less than a coin's. Near a sweep too little of it can be measured.
+    binomial = games * score * (1 - score)
+    variances = ELO_PER_LOGIT**2 * (variance + 2) / (binomial + 2) / binomial
+    return _Pairs(players, gaps, variances, np.abs(gaps) > _LOPSIDED_ELO)
+
+
+def _fit(pairs: _Pairs, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The ratings [players], and draws of their errors [players, draws]."""
+    players, gaps, variances, is_bound = pairs
+    deviations = np.sqrt(variances)
+    design = sparse.csr_array(
+        (np.tile([1.0, -1.0], len(gaps)), players.ravel(), 2 * np.arange(len(gaps) + 1)), (len(gaps), count)
+    )
+    across = design.T
+    # A clear win by much less than the other matches predict is the mark of a far weaker opponent too.
+    slack = (
+        np.where(is_bound, 0.01, np.where(np.abs(gaps) > _CLEAR * deviations, _CLEAR, np.inf)) * deviations
+    )
+    counts = np.ones(len(gaps), bool)
+    misfit = 0.0  # the variance of what ratings cannot explain, such as cycles
+    for _ in range(_MOST_ITERATIONS):
+        weights = np.where(counts, 1, _NEXT_TO_NOTHING) / (variances + misfit)
+        solve = splu(_information(players, weights, count), "MMD_AT_PLUS_A", diag_pivot_thresh=0).solve
+        values = solve(across @ (weights * gaps))
+        residuals = design @ values - gaps
+        counted, counts = counts, np.sign(gaps) * residuals <= slack
+        if (counted != counts).any():
+            continue
+        # By the median, since a run's first checkpoints often go round in wild cycles that its later ones do not.
+        freedom = counts.sum() - (count - 1)
+        expected = _MEDIAN_SQUARE * freedom / counts.sum()
+        if freedom < 1 or np.median((weights * residuals**2)[counts]) < expected * (
+            1 + 4 / math.sqrt(freedom)
+        ):
             break
-    return played
+        misfit = max(2 * misfit, np.median(variances) / 16)
+    noise = np.random.default_rng(0).standard_normal((len(gaps), _DRAWS), np.float32)
+    errors = solve(across @ (np.sqrt(weights)[:, None] * noise))
+    return values - values[0], errors - errors[0]
 
 
-def fit_elo(played: Sequence[RatedMatch]) -> Figure:
-    """The rating whose expected points equal those won. A win counts by its size, where sizes differ."""
-    from scipy.optimize import brentq  # slow to import, and only evaluators come here
-    from scipy.special import expit
-
-    ratings = np.array([each.rating for each in played]) / ELO_PER_LOGIT
-    scores, score_errors = np.array([each.match.weighted_score for each in played]).T
-    games = np.array([each.match.games for each in played])
-    # One pretend draw, shared out among the matches, keeps a sweep finite.
-    points = games @ scores + 0.5
-    weights = games * (1 + 1 / games.sum())
-    rating = brentq(
-        lambda guess: weights @ expit(guess - ratings) - points, ratings.min() - 50, ratings.max() + 50
-    )
-    # The variance of the points if every game were a separate toss of a coin. Draws and shared openings make the
-    # measured variance smaller. Near a sweep there is too little to measure, and the ratio tends to 1.
-    binomial = weights @ (expit(rating - ratings) * expit(ratings - rating))
-    dispersion = (np.square(games * score_errors).sum() + 2) / (binomial + 2)
-    # Wilson's interval, which is symmetric in logits.
-    half_width = 2 * math.asinh(Z_95 * math.sqrt(dispersion / binomial) / 2)
-    return Figure(
-        rating * ELO_PER_LOGIT, ((rating - half_width) * ELO_PER_LOGIT, (rating + half_width) * ELO_PER_LOGIT)
-    )
-
-
-def fit_stakes(played: Sequence[RatedMatch]) -> Figure:
-    """The opponents' mean rating, plus what was won from them per game."""
-    value = float(np.mean([each.rating + each.match.lead.value for each in played]))
-    errors = [np.ptp(each.match.lead_interval) / (2 * Z_95) for each in played]
-    return Figure(value, Estimate(value, math.hypot(*errors) / len(played)).interval)
+def _information(players: np.ndarray, weights: np.ndarray, count: int) -> sparse.csc_array:
+    """Random play is held in place, and players with no path of matches to it are drawn faintly to its rating."""
+    first, second, everyone = *players.T, np.arange(count)
+    own = np.bincount(players.ravel(), weights.repeat(2), count) + _NEXT_TO_NOTHING**2 * weights.max()
+    own[0] += weights.max()
+    cells = np.concatenate([first, second, everyone]), np.concatenate([second, first, everyone])
+    return sparse.csc_array((np.concatenate([-weights, -weights, own]), cells), (count, count))

@@ -2,14 +2,25 @@ import numpy as np
 import pytest
 
 import evaluation
-from evaluation.evaluator import Earlier, Evaluator
-from evaluation.results import Result
+from evaluation.evaluator import Evaluator
+from evaluation.measures.base import Checkpoint
+from evaluation.measures.returns import MeanReturn
 from evaluation.settings import EvaluationSettings
+from selfplay.errors import InputError
 from selfplay.games import load_game
-from selfplay.policies.policy import NetworkPolicy
+from selfplay.policies.policy import NetworkPolicy, UniformPolicy
+from tests.evaluation.history import MemoryHistory
 from tests.evaluation.policies import tree_of, untrained_model
 from tests.evaluation.sampled.test_positions import CLEAN
 from tests.selfplay.games.test_custom import race
+
+
+def evaluate(evaluator, game, model, results=None):
+    results, label = [] if results is None else results, evaluator.plan.policy
+    history = MemoryHistory(UniformPolicy(game))
+    policy = history.policies["@0"] = NetworkPolicy(game, model, greedy=label == "greedy")
+    notes = evaluator.evaluate(Checkpoint(policy, label, 0, "@0", history), results.extend)
+    return (results, notes) if notes else results
 
 
 @pytest.mark.parametrize(
@@ -28,8 +39,9 @@ def test_the_plan_says_what_is_measured_and_the_result_is_that(game, metric, wor
     evaluator = Evaluator(game, EvaluationSettings(games=20), "network")
     assert evaluator.plan.metric == metric
     assert words in evaluator.plan.description
-    (result,) = evaluator.evaluate(untrained_model(game))
+    (result,) = evaluate(evaluator, game, untrained_model(game))
     assert (result.metric, result.policy, result.exact) == (metric, "network", metric == "nash_conv")
+    assert (result.headline, result.direction) == (True, -1 if metric == "nash_conv" else 1)
     assert (result.interval is None) == result.exact
 
 
@@ -42,26 +54,11 @@ def test_a_users_team_game_is_judged_by_its_return():
 def test_each_of_a_network_s_policies_gets_its_nash_conv(head, policies):
     tree = tree_of("tic_tac_toe")
     model = untrained_model(tree.game, head=head)
-    results = Evaluator(tree.game, EvaluationSettings(), "greedy").evaluate(model)
+    results = evaluate(Evaluator(tree.game, EvaluationSettings(), "greedy"), tree.game, model)
     tables = [tree.tabulate(NetworkPolicy(tree.game, model, name == "greedy")) for name in policies]
     assert [(result.policy, result.value) for result in results] == [
         (name, evaluation.nash_conv(tree, table)) for name, table in zip(policies, tables, strict=True)
     ]
-
-
-def test_a_rating_needs_only_stored_results_and_follows_them():
-    game = load_game("connect_four")
-    model = untrained_model(game)
-    earlier = [
-        Earlier(step, [Result("elo", "greedy", 900, False, (-1680, 3480))], lambda: model)
-        for step in range(3)
-    ]
-    first, restarted = (
-        Evaluator(game, EvaluationSettings(), "greedy").evaluate(model, earlier) for _ in "ab"
-    )
-    assert first == restarted
-    assert 800 < first[0].value < 920, "it draws three matches with itself"
-    assert first[0].interval[1] - first[0].interval[0] < 100, "whatever the intervals stored before it"
 
 
 @pytest.mark.parametrize(
@@ -85,7 +82,9 @@ def test_the_first_rating_in_stakes_is_the_mean_return_against_random_play():
     table = tree.tabulate(NetworkPolicy(tree.game, model, greedy=True))
     tables = [np.where((tree.player == seat)[:, None], table, tree.uniform_policy()) for seat in (0, 1)]
     exact = np.mean([evaluation.expected_returns(tree, tables[seat])[seat] for seat in (0, 1)])
-    results = Evaluator(tree.game, EvaluationSettings(exact=False, games=4000), "greedy").evaluate(model)
+    results = evaluate(
+        Evaluator(tree.game, EvaluationSettings(exact=False, games=4000), "greedy"), tree.game, model
+    )
     assert [result.metric for result in results] == ["stakes", "stakes/random"]
     for result in results:
         assert exact - 0.4 < result.interval[0] < exact < result.interval[1] < exact + 0.4
@@ -98,15 +97,65 @@ def test_the_first_rating_in_stakes_is_the_mean_return_against_random_play():
 def test_a_run_keeps_the_headline_that_it_has(game, exact, metric):
     game = load_game(game)
     evaluator = Evaluator(game, EvaluationSettings(exact=exact), "network", metric=metric)
-    assert evaluator.evaluate(untrained_model(game))[0].metric == evaluator.plan.metric == metric
+    assert evaluate(evaluator, game, untrained_model(game))[0].metric == evaluator.plan.metric == metric
 
 
 def test_solved_positions_join_the_results():
     game = load_game("tic_tac_toe")
     settings = EvaluationSettings(positions="elsewhere.tsv", simulations=8)
-    results = Evaluator(game, settings, "greedy", positions_source=CLEAN.encode()).evaluate(
-        untrained_model(game)
+    results = evaluate(
+        Evaluator(game, settings, "greedy", positions_source=CLEAN.encode()), game, untrained_model(game)
     )
     rates = {result.metric: result.value for result in results if result.policy == "search:8"}
     assert rates["error_rate/win"] == 0
     assert rates["error_rate"] == rates["error_rate/block"] / 2
+
+
+@pytest.mark.parametrize(
+    ("function", "phrase"),
+    [
+        (lambda policy: 1 / 0, "division by zero"),
+        (lambda policy: 0.5, "must return {name: finite number}"),
+        (lambda policy: {"share": float("nan")}, "must return"),
+        (lambda policy: {"share": np.ones(2)}, "must return"),
+        (lambda policy: {"nash_conv": 0}, "built-in"),
+    ],
+)
+def test_a_measure_that_fails_loses_no_other(function, phrase):
+    game = load_game("kuhn_poker")
+    own = {"bad": function, "good": lambda policy: {"actions": np.int64(policy.game.spec.actions)}}
+    results, (note,) = evaluate(
+        Evaluator(game, EvaluationSettings(), "network", own=own), game, untrained_model(game)
+    )
+    assert [(result.metric, result.headline) for result in results] == [
+        ("nash_conv", True),
+        ("actions", False),
+    ]
+    assert results[1].value == 2
+    assert "bad" in note and phrase in note
+
+
+def test_a_headline_that_fails_is_raised_once_the_others_are_kept():
+    game, results = load_game("kuhn_poker"), []
+    evaluator = Evaluator(
+        game, EvaluationSettings(), "network", own={"a": lambda _: None, "b": lambda _: {"b": 1}}
+    )
+    del evaluator.measures[0]
+    with pytest.raises(InputError, match="must return"):
+        evaluate(evaluator, game, untrained_model(game), results)
+    assert [result.metric for result in results] == ["b"]
+
+
+def test_a_lucky_mean_return_is_measured_afresh():
+    policy = UniformPolicy(load_game("catch"))
+    true = evaluation.expected_returns(tree := tree_of("catch"), tree.uniform_policy())[0]
+
+    def returns(history):
+        checkpoints = [Checkpoint(policy, "network", 2 * seed, history=history) for seed in range(100)]
+        return np.array([MeanReturn(10).measure(each)[0].value for each in checkpoints])
+
+    history = MemoryHistory(policy, to_beat=true + 0.35)
+    first, reported = returns(None), returns(history)
+    lucky = first >= history.to_beat
+    assert lucky.sum() >= 5 and (reported == first)[~lucky].all()
+    assert reported[lucky].mean() == pytest.approx(true, abs=0.12)

@@ -11,9 +11,10 @@ from selfplay.errors import InputError
 from selfplay.games import TERMINAL, States
 from selfplay.games.notation.hands import Hand
 from selfplay.masks import masked_softmax, sample_actions
-from selfplay.policies.policy import NetworkPolicy
+from selfplay.policies.policy import Analysis, NetworkPolicy
 from selfplay.search import SearchPolicy, SearchSettings
-from selfplay.search.policy import AfterstatePolicy, Analysis
+from selfplay.search.planners.chooser import search_obstacle
+from selfplay.search.policy import AfterstatePolicy
 
 DEFAULT_SIMULATIONS = 64
 MOST_SIMULATIONS = 10_000
@@ -77,8 +78,7 @@ def _joined(first: Option, second: Option) -> Option:
 
 
 def can_search(policy: NetworkPolicy) -> bool:
-    architecture = policy.model.architecture
-    return architecture.can_search and bool(architecture.step or policy.game.search_obstacle() is None)
+    return search_obstacle(policy.game, policy.model.architecture, SearchSettings()) is None
 
 
 class PlaySession:

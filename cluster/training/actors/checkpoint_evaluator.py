@@ -1,61 +1,108 @@
 """The evaluator: reads a checkpoint from storage and writes its results back, once."""
 
-from collections import defaultdict
-from functools import partial
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
 
 from cluster.jobs.job import Job
 from cluster.jobs.stored import search_settings
+from cluster.runs.code import trust
 from cluster.runs.files import POSITIONS_FILE
-from cluster.runs.reader import Row, Run
-from cluster.runs.tables import TableWriter
-from evaluation.evaluator import Earlier, Evaluator
-from evaluation.results import Result
+from cluster.runs.reader import Run
+from cluster.runs.results import RATINGS, Evaluated, ResultWriter
+from cluster.training.checkpoint_index import PLAYOFF
+from evaluation.evaluator import Evaluator
+from evaluation.measures.base import Checkpoint
+from evaluation.measures.rating import Rating
+from evaluation.sampled.ratings import RANDOM
 from evaluation.sampled.sample_games import sample_games
 from selfplay.networks.model import Model
+from selfplay.policies.policy import Policy, UniformPolicy
 from selfplay.records import json_lines
 from selfplay.records.record import Record
+
+_PLAYOFF_LENGTH = 6  # times `evaluator.seconds`
+
+
+class _History:
+    """The run as one evaluation finds it, with the matches that it adds."""
+
+    def __init__(self, run: Run, writer: ResultWriter) -> None:
+        self._run, self._writer = run, writer
+        self._matches = run.matches().to_pylist()
+        self.standings, self.steps = run.standings(), run.checkpoints.steps()
+        self.policy = functools.lru_cache(8)(functools.partial(_policy, run))
+
+    def rated(self) -> list[str]:
+        return [f"@{step}" for step in self.steps if step in self.standings.rated]
+
+    def matches(self) -> list[dict[str, Any]]:
+        return self._matches
+
+    def add_match(self, row: Mapping[str, Any]) -> None:
+        self._writer.add_match(self._run.checkpoints.manifest(int(row["player"][1:].split()[0])), row)
+        self._matches.append(dict(row))
+
+    def return_to_beat(self) -> float:
+        best, target = self.standings.best(self.steps), self._run.job()["stop"].get("mean_return")
+        record = math.nextafter(best["value"], math.inf) if best else -math.inf
+        return record if target is None else min(record, target - 1e-9)
+
+
+def _policy(run: Run, name: str) -> Policy:
+    if name == RANDOM:
+        return UniformPolicy(run.game)
+    return run.checkpoint(name[1:]).policy()
 
 
 class CheckpointEvaluator:
     def __init__(self, run: Run, job: Job) -> None:
         self._run, self._job = run, job
-        positions = None if job.evaluator.positions is None else run.folder.read(POSITIONS_FILE)
+        trust.require(trust.engine(job.evaluator.engine), run.location)
+        positions = None if job.evaluator.positions is None else run.folder.load(POSITIONS_FILE, bytes)
         search = search_settings(job.model_dump()["algorithm"])
-        metric = next((row["metric"] for row in run.headline_results()), None)
+        own = run.code.load_measures() if job.evaluator.measures else {}
         self._evaluator = Evaluator(
-            run.game, job.evaluator, run.record.headline, job.seed, positions, search, metric
+            run.game, job.evaluator, run.record.headline, positions, search, run.standings().metric, own
         )
         self.plan = self._evaluator.plan
-        self._table = TableWriter(run.folder, "results")
+        self._writer = ResultWriter(run)
 
-    def _stored(self) -> dict[int, list[Row]]:
-        """Read anew each time, because `selfplay evaluate` may add results while the run trains."""
-        stored = defaultdict(list)
-        for row in self._run.results().to_pylist():
-            if row["policy"] == self.plan.policy and row["metric"] in (self.plan.metric, *self.plan.also):
-                stored[row["step"]].append(row)
-        return stored
+    def evaluate(self, step: int) -> Evaluated:
+        """A checkpoint's results, measured unless it has them. Or `PLAYOFF`."""
+        # Read anew each time, because `selfplay evaluate` may add results while the run trains.
+        history, headline, notes = _History(self._run, self._writer), self._evaluator.measures[0], []
+        standings = history.standings
+        if step == PLAYOFF:
+            if isinstance(headline, Rating):
+                seconds = min(
+                    _PLAYOFF_LENGTH * self._job.evaluator.seconds, 2 * self._job.recovery.frozen_seconds
+                )
+                headline.play_off(history, seconds, self._job.seed)
+        elif standings.metric != headline.name:
+            notes = self._measure(step, history)
+        elif step not in (standings.rated if headline.name in RATINGS else standings.rows):
+            best = standings.best(history.steps)
+            if headline.name in RATINGS and best and best["step"] not in (step, *standings.rated):
+                self.evaluate(best["step"])  # it was rated without its matches, and must stay in the running
+                history = _History(self._run, self._writer)
+            notes = self._measure(step, history)
+        return Evaluated([row for row in self._run.results().to_pylist() if row["step"] == step], notes)
 
-    def evaluate(self, step: int) -> list[Row]:
-        """The checkpoint's rows of the results table."""
-        if step in (stored := self._stored()):
-            return stored[step]
-        checkpoints = self._run.checkpoints
-        earlier = [
-            Earlier(other, [_as_result(row) for row in stored[other]], partial(checkpoints.model, other))
-            for other in checkpoints.steps()
-            if other < step and other in stored
-        ]
-        when = checkpoints.manifest(step).model_dump(exclude={"architecture"})
-        model = checkpoints.model(step)
-        rows = [when | result.as_row() for result in self._evaluator.evaluate(model, earlier)]
-        if step and self._job.checkpoints.games and (records := games_of(self._run, self._job, step, model)):
-            lines = (json_lines.encode(record, self._run.game.openspiel) for record in records)
+    def _measure(self, step: int, history: _History) -> list[str]:
+        run, name, checkpoints = self._run, f"@{step}", self._run.checkpoints
+        seed = int(np.random.default_rng([self._job.seed, step]).integers(2**30))
+        checkpoint = Checkpoint(history.policy(name), self.plan.policy, seed, name, history)
+        keep = functools.partial(self._writer.add, checkpoints.manifest(step))
+        notes = self._evaluator.evaluate(checkpoint, keep)
+        wants_games = step and self._job.checkpoints.games and not checkpoints.games(step)
+        if wants_games and (records := games_of(run, self._job, step, checkpoints.model(step))):
+            lines = (json_lines.encode(record, run.game.openspiel) for record in records)
             checkpoints.keep_games(step, b"".join(lines))
-        if step in (stored := self._stored()):
-            return stored[step]
-        self._table.append(rows)
-        return rows
+        return notes
 
 
 def games_of(run: Run, job: Job, step: int, model: Model) -> list[Record]:
@@ -68,8 +115,3 @@ def games_of(run: Run, job: Job, step: int, model: Model) -> list[Record]:
     for record in records:
         record.players = [f"{run.name}@{step}"] * run.game.spec.players
     return records
-
-
-def _as_result(row: Row) -> Result:
-    interval = None if row["low"] is None else (row["low"], row["high"])
-    return Result(row["metric"], row["policy"], row["value"], row["exact"], interval)

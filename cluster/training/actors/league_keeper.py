@@ -1,14 +1,18 @@
 """Beside the learner: measures it against the pool, and says whom the workers meet next."""
 
+from functools import partial
+
 import numpy as np
 
 from cluster.runs.pool import Pool
 from cluster.runs.reader import Run
+from cluster.runs.results import ResultWriter
 from cluster.runs.status import Progress
 from cluster.runs.tables import TableWriter
 from evaluation.exact.figures import nash_conv
 from evaluation.results import Result
 from evaluation.sampled.league import Referee, choose_opponents, has_mixture, mixture
+from evaluation.sampled.matches import Match
 from evaluation.settings import LeagueSettings
 from selfplay.acting.experience import Lineup
 from selfplay.networks.definition import Arrays
@@ -23,7 +27,7 @@ class LeagueKeeper:
     def __init__(self, run: Run, settings: LeagueSettings, seed: int) -> None:
         self._run, self._settings, self._pool = run, settings, Pool(run)
         self._referee = Referee(run.game, settings.games, seed)
-        self._table, self._results = TableWriter(run.folder, "league"), TableWriter(run.folder, "results")
+        self._table, self._results = TableWriter(run.folder, "league"), ResultWriter(run)
         self._policies: dict[str, Policy] = {}
         self._returns: dict[tuple[str, str], np.ndarray] = {}
         for row in run.league().to_pylist():
@@ -56,7 +60,9 @@ class LeagueKeeper:
         # A learner that fell back passes a step again, with other weights.
         self._returns = {pair: each for pair, each in self._returns.items() if pair[0] != learner}
         known = set(self._returns)
-        shares = settings.share * choose_opponents(settings.choose, learner, members, self._measure)
+        shares = settings.share * choose_opponents(
+            settings.choose, learner, members, partial(self._measure, progress)
+        )
         self._table.append(
             progress.model_dump()
             | {"player": player, "opponent": opponent, "seat": seat, "mean_return": mean}
@@ -70,15 +76,23 @@ class LeagueKeeper:
             self._record_mixture(progress, members, shares)
         return Lineup(tuple(members), shares)
 
-    def _measure(self, player: str, opponent: str) -> np.ndarray:
+    def _measure(self, now: Progress, player: str, opponent: str) -> np.ndarray:
+        def keep(match: Match) -> None:
+            """The run's ratings are fitted to these matches too."""
+            when: Progress | None = None
+            if player.startswith("@"):
+                step = int(player[1:])
+                when = self._run.checkpoints.manifest(step) if self._settings.joins(step) else now
+            self._results.add_match(when, match.as_row(player, opponent))
+
         if (player, opponent) not in self._returns:
             policies = self._policies[player], self._policies[opponent]
-            self._returns[player, opponent] = self._referee.returns(*policies)
+            self._returns[player, opponent] = self._referee.returns(*policies, keep)
         return self._returns[player, opponent]
 
     def _record_mixture(self, progress: Progress, members: list[str], shares: np.ndarray) -> None:
         if (tree := self._referee.tree) is None or not has_mixture(tree):
             return
         table = mixture(tree, lambda index: self._referee.table(self._policies[members[index]]), shares)
-        result = Result("nash_conv", "mixture", float(nash_conv(tree, table)), exact=True)
-        self._results.append([progress.model_dump() | result.as_row()])
+        result = Result("nash_conv", "mixture", float(nash_conv(tree, table)), exact=True, direction=-1)
+        self._results.add(progress, [result])

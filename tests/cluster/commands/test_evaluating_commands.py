@@ -7,9 +7,11 @@ import pytest
 
 import evaluation
 from cluster import wording
+from cluster.dashboard.charts import curve_of
 from cluster.jobs.job import Stop
+from cluster.runs.control import write_status
 from cluster.runs.reader import open_run
-from cluster.runs.status import Progress
+from cluster.runs.status import Progress, Status
 from cluster.runs.tables import TableWriter
 from evaluation.exact.policy_files import mapping_of_table
 from selfplay.search import SearchPolicy, SearchSettings
@@ -101,6 +103,11 @@ def test_checkpoints_play_each_other_and_the_bots(workspace):
     assert "95% interval" in selfplay("match", "random", "runs/board", "--simulations", 4, "--games", 4).out
 
 
+def test_the_better_side_is_named():
+    outcome = selfplay("match", "random", "mcts:50", "--game", "tic_tac_toe", "--games", 40)
+    assert "B (mcts:50), by mean return" in outcome.out
+
+
 def test_checkpoints_of_different_games_do_not_play(workspace):
     stored_run("board", "tic_tac_toe")
     stored_run("cards", "kuhn_poker")
@@ -150,10 +157,39 @@ def test_a_match_plays_the_games_that_were_asked_for_or_says_why_not():
 def test_a_run_is_rated_afterwards_and_best_follows(workspace):
     run = stored_run("board", "connect_four")
     assert selfplay("evaluate", "runs/board", "--all", "--json").json == stored(run, "elo")
+    played = run.matches()
     assert selfplay("evaluate", "runs/board").code == 0
+    assert run.matches() == played
     ratings = {row["step"]: row["value"] for row in stored(run, "elo")}
     assert len(stored(run, "elo")) == len(ratings) == 2
     assert run.checkpoint("best").step == max(ratings, key=ratings.get)
+
+
+def test_ratings_that_were_stored_without_matches_stay_and_are_rated_anew(workspace):
+    run = stored_run("board", "connect_four")
+    store(run, "elo", 5000.0, 4000.0)
+    write_status(run.folder, 1, Status(state="finished", result=run.headline_results()[-1]))
+    old = run.results().to_pylist()
+    assert run.checkpoint("best").step == 1
+    assert selfplay("evaluate", "runs/board@2").code == 0
+    assert all(row in run.results().to_pylist() for row in old)
+    anew = run.headline_results()
+    assert [abs(row["value"]) < 1000 for row in anew] == [True, True], "the old best stays in the running"
+    assert run.checkpoint("best").step == max(anew, key=lambda row: row["value"])["step"]
+    assert run.status().result == anew[-1]
+    assert curve_of(run, "elo", "step").y.tolist() == [row["value"] for row in anew]
+
+
+def test_matches_of_weights_that_were_replaced_do_not_count(workspace):
+    run = stored_run("board", "connect_four")
+    assert selfplay("evaluate", "runs/board", "--all").code == 0
+    run.checkpoints.delete(2)
+    run = open_run("runs/board")
+    run.checkpoints.publish(Progress(step=2, seconds=9), untrained_model(run.game, seed=9), {})
+    began = run.matches()["time"][-1].as_py()
+    assert selfplay("evaluate", "runs/board").code == 0
+    times = [row["time"] for row in run.matches().to_pylist() if "@2" in (row["player"], row["opponent"])]
+    assert min(times) > began > run.matches()["time"][0].as_py()
 
 
 def test_a_learned_bound_is_labelled_as_one_everywhere(workspace):
@@ -187,8 +223,10 @@ def test_a_cooperative_run_is_headlined_by_the_team_s_exact_return(workspace):
 @pytest.mark.parametrize(("stored_before", "best"), [(False, 2), (True, 1)])
 def test_a_poor_convention_is_best_only_in_a_run_that_was_judged_by_nash_conv(workspace, stored_before, best):
     run = stored_run("team", "tiny_hanabi", "policy_gradient")
-    if stored_before:
-        (workspace / "runs/team/run.json").write_text(run.record.model_dump_json(exclude={"cooperative"}))
+    run.folder.write(
+        "run.json",
+        run.record.model_copy(update={"cooperative": not stored_before}).model_dump_json().encode(),
+    )
     store(run, "nash_conv", 0.0, 0.5)
     store(run, "return", 8.0, 9.5)
     assert open_run("runs/team").checkpoint("best").step == best
@@ -200,7 +238,9 @@ def test_a_run_for_stakes_is_rated_in_stakes_unless_it_has_elo_ratings(workspace
     for run, metric in [(new, "stakes"), (old, "elo")]:
         assert selfplay("evaluate", run.location, "--all").code == 0
         assert [row["metric"] for row in run.headline_results()] == [metric] * 2
-        assert run.checkpoint("best").step == max(stored(run, metric), key=lambda row: row["value"])["step"]
+        assert (
+            run.checkpoint("best").step == max(run.headline_results(), key=lambda row: row["value"])["step"]
+        )
 
 
 def test_a_cooperative_match_reports_the_teams_returns():

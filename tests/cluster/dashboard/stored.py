@@ -10,6 +10,7 @@ from fastapi.testclient import TestClient
 
 from cluster.dashboard.access import Access
 from cluster.dashboard.app import create_app
+from cluster.runs.code import trust
 from cluster.runs.code.user_code import UserCode
 from cluster.runs.control import create_run, write_status
 from cluster.runs.reader import Run, RunRecord
@@ -52,7 +53,8 @@ class StoredRun:
         return self
 
     def save(self, head="policy_value"):
-        self.run.checkpoints.publish(Progress(**self.when), untrained_model(self.run.game, head=head), {})
+        with trust.accepting(remember=False):
+            self.run.checkpoints.publish(Progress(**self.when), untrained_model(self.run.game, head=head), {})
         return self
 
     def damage(self, table):

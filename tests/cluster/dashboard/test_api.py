@@ -67,13 +67,15 @@ def test_a_name_used_again_shows_the_new_run(tmp_path):
 def test_damaged_runs_are_shown_as_such_while_the_others_load(tmp_path):
     for name in ("good", "record"):
         StoredRun(tmp_path, name).train(1.0)
-    (tmp_path / "record" / "run.json").write_text("{")
+    for copy in (tmp_path / "record").glob("run.*"):
+        copy.write_text("{")
     StoredRun(tmp_path, "table").train(1.0).damage("results")
     api = client(tmp_path)
     assert api.get("/").text.count('class="state damaged"') == 1
     assert api.get("/runs/good").status_code == 200
     assert all("damaged" in api.get(f"/runs/{name}").text.lower() for name in ("record", "table"))
     assert api.get("/compare?run=good&run=record&run=table&run=gone").text.count("is left out") == 3
+    assert api.get("/api/runs/table/results").headers["Selfplay-Damaged"].startswith("table/results/")
     states = api.get("/api/query", params={"sql": "SELECT state FROM runs ORDER BY name"}).json()
     assert [row["state"] for row in states] == ["finished", "damaged", "finished"]
     assert [row["state"] for row in api.get("/api/runs").json()] == [row["state"] for row in states]
@@ -215,7 +217,7 @@ def test_a_compiled_game_is_played_and_browsed_within_a_size(tmp_path, monkeypat
     started = api.post("/api/games", json={"run": "bank"}).json()
     moved = api.post(f"/api/games/{started['id']}/moves", json={"action": 0})
     assert moved.status_code == 200 and moved.json() != started["view"]
-    exact = selfplay("nashconv", tmp_path / "bank", "--json").json["nash_conv"]
+    exact = selfplay("nashconv", tmp_path / "bank", "--trust-game-code", "--json").json["nash_conv"]
     assert f"<dd>{exact:.4g}</dd>" in api.get("/runs/bank/strategy").text
 
     monkeypatch.setattr(strategy, "MAX_ROW_BYTES", 400)

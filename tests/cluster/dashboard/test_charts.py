@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 from cluster.dashboard import curves
+from cluster.dashboard.sql import EXAMPLES
+from cluster.runs.results import ResultWriter
 from tests.cluster.dashboard.stored import StoredRun, client
+from tests.evaluation.history import simulated_match
 
 
 def charts(storage, search):
@@ -95,3 +98,22 @@ def test_scale_changes_restarts_and_resumes_are_marked(tmp_path):
         (200, "restart"),
         (300, "resume"),
     ]
+
+
+def test_the_run_s_page_shows_who_beats_whom_and_a_cycle(tmp_path):
+    stored = StoredRun(tmp_path, "rps").train(0, 0, 0, metric="elo")
+    writer, rng = ResultWriter(stored.run), np.random.default_rng(0)
+
+    def beat(player, opponent):
+        writer.add_match(None, simulated_match(0.7, 400, rng).as_row(player, opponent))
+        return client(tmp_path).get("/runs/rps").text
+
+    for pair in [("@100", "random"), ("@200", "@100"), ("@300", "@200")]:
+        page = beat(*pair)
+    assert page.count('class="won"') == page.count('class="lost"') == 3 and "A cycle" not in page
+    assert [round(row["value"] / 147) for row in stored.run.headline_results()] == [1, 2, 3]
+    page = beat("@100", "@300")
+    assert "@200 beats @100" in page and page.count("won in-cycle") == 3
+    rows = client(tmp_path).get("/api/query", params={"sql": EXAMPLES["Who beats whom"]}).json()
+    scores = {(row["player"], row["opponent"]): row["score"] for row in rows}
+    assert scores["@100", "@300"] == pytest.approx(1 - scores["@300", "@100"]) == pytest.approx(0.7, abs=0.06)

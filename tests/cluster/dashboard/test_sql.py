@@ -2,21 +2,27 @@ import csv
 import io
 import os
 
+import numpy as np
 import psutil
 import pytest
 
 from cluster.dashboard.sql import EXAMPLES, Limits, run_query
 from cluster.runs.catalog import Catalog
+from cluster.runs.results import ResultWriter
 from selfplay.errors import InputError
 from tests.cluster.dashboard.stored import StoredRun
 from tests.cluster.helpers import assert_refused, selfplay
 from tests.cluster.local_cluster import BIN, wait_for
+from tests.evaluation.history import simulated_match
 
 
 @pytest.fixture
 def storage(tmp_path):
     StoredRun(tmp_path, "=1+1", workers={"count": 2}).train(1.0, 0.05)
-    StoredRun(tmp_path, "it's", workers={"count": 2}).train(0.5)
+    stored = StoredRun(tmp_path, "it's", workers={"count": 2}).train(0.5)
+    ResultWriter(stored.run).add_match(
+        None, simulated_match(1, 2, np.random.default_rng(0)).as_row("@100", "random")
+    )
     return str(tmp_path)
 
 
@@ -28,7 +34,8 @@ def test_a_query_warns_of_the_runs_that_it_could_not_read(storage, tmp_path):
     StoredRun(tmp_path, "torn").train(1.0).damage("metrics")
     answer = ask(storage, "SELECT DISTINCT run FROM metrics ORDER BY run")
     assert answer.rows == [["=1+1"], ["it's"]]
-    assert [warning.split(",")[0] for warning in answer.warnings] == ["The metrics of torn could not be read"]
+    (warning,) = answer.warnings
+    assert "torn/metrics/" in warning and "is damaged" in warning
 
 
 def test_the_command_prints_objects(storage):

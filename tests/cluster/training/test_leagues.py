@@ -7,8 +7,10 @@ import pytest
 
 import cluster
 import evaluation
+from cluster.runs.pool import Pool
 from evaluation.exact.policy_files import mapping_of_table
 from evaluation.sampled.league import choose_opponents, mixture
+from evaluation.sampled.matches import play_match
 from tests.cluster.helpers import assert_refused, selfplay, sets
 from tests.evaluation.policies import random_table, tree_of
 
@@ -39,6 +41,11 @@ def test_members_outlast_retention_and_a_resume_goes_on_with_them():
     train("run", *DQN, *settings)
     assert selfplay("resume", "runs/run", "--local", *sets("stop.steps=70")).code == 0
     assert {0, 20, 40, 60} <= set(cluster.open_run("runs/run").checkpoints.steps())
+    run = cluster.open_run("runs/run")
+    assert {0, 20, 40, 60} <= run.standings().rows.keys()
+    with_state = {int(name[:10]) for name in run.checkpoints.folder.files() if ".state." in name}
+    assert 70 in with_state and not with_state & {0, 20, 40} - {run.checkpoint("best").step}
+    assert not run.damage()
     rows = selfplay("query", "SELECT * FROM league WHERE step = 60 AND seat = 1", "--json").json
     assert [(row["player"], row["opponent"], row["share"]) for row in rows] == [
         ("@60", f"@{step}", 0.125) for step in (0, 20, 40, 60)
@@ -59,8 +66,9 @@ def test_a_learner_exploits_a_policy_file_that_is_gone(kind, steps, workspace):
     train("run", *job, league, "stop={steps: 1}")
     (workspace / "First.json").unlink()
     assert selfplay("resume", "runs/run", "--local", *sets(f"stop.steps={steps}")).code == 0
-    rows = cluster.open_run("runs/run").league().to_pylist()
-    assert [(row["opponent"], row["mean_return"]) for row in rows[-2:]] == [("First.json", 1)] * 2
+    run = cluster.open_run("runs/run")
+    assert [row["opponent"] for row in run.league().to_pylist()[-2:]] == ["First.json"] * 2
+    assert play_match(run.policy(), Pool(run).policy("First.json"), 2, opening_moves=0).wins == 2
 
 
 def test_another_run_s_checkpoint_is_copied_and_measured_exactly(workspace):

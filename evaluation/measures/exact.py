@@ -1,0 +1,29 @@
+"""NashConv and a team's mean return, over the game's whole tree."""
+
+from evaluation.exact.figures import expected_returns, nash_conv
+from evaluation.exact.tree import GameTree
+from evaluation.measures.base import Checkpoint, Measure
+from evaluation.results import Result
+from selfplay.policies.policy import NetworkPolicy
+from selfplay.search.policy import network_policy
+
+_FIGURES = {"nash_conv": (nash_conv, -1), "return": (expected_returns, 1)}
+
+
+class Exact(Measure):
+    def __init__(self, name: str, tree: GameTree) -> None:
+        self.name, self._tree = name, tree
+        self._figure, self.direction = _FIGURES[name]
+
+    def measure(self, checkpoint: Checkpoint) -> list[Result]:
+        """Beside a greedy policy, the network's own distribution is measured, if it has one."""
+        policy, tree = checkpoint.policy, self._tree
+        policies = {checkpoint.label: policy}
+        if checkpoint.label == "greedy" and isinstance(policy, NetworkPolicy):
+            architecture = policy.model.architecture
+            if "network" in architecture.policies and not architecture.scores_are_values:
+                policies["network"] = network_policy(policy.game, policy.model, greedy=False)
+        return [
+            Result(self.name, label, float(self._figure(tree, tree.tabulate(each)).mean()), True)
+            for label, each in policies.items()
+        ]
