@@ -6,7 +6,6 @@ from open_spiel.python.algorithms import mcts
 
 from selfplay.errors import InputError
 from selfplay.games import Game, States
-from selfplay.games.openspiel.game import OpenSpielStates
 from selfplay.policies.policy import Policy
 
 MEMORY_MB = 1000
@@ -37,9 +36,7 @@ class MctsBot(Policy):
             )
 
     def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
-        if not isinstance(states, OpenSpielStates):
-            raise InputError("OpenSpiel's MCTS bot plays only on the openspiel back end.")
-        actions = np.array([self._bot.step(states.held[slot]) for slot in slots])
+        actions = np.array([self._bot.step(state) for state in states.openspiel_states(slots)])
         return (np.arange(self.game.spec.actions) == actions[:, None]).astype(np.float64)
 
 

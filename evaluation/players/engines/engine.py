@@ -10,7 +10,6 @@ import pyspiel
 from evaluation.players.engines.process import EngineProcess
 from selfplay.errors import InputError
 from selfplay.games import Game, States
-from selfplay.games.openspiel.game import OpenSpielStates
 from selfplay.policies.policy import Policy
 
 
@@ -24,7 +23,7 @@ class Engine(Policy):
     """Actions that a random opening leaves out."""
 
     def __init__(self, name: str, game: Game, seconds: float) -> None:
-        if game.backend == "gymnasium" or game.openspiel.rules.get_type().short_name != self.plays:
+        if game.spec.environment or game.openspiel.rules.get_type().short_name != self.plays:
             raise InputError(f"{name} plays {self.plays}, not {game.spec.name}.")
         self.name, self.game, self._seconds = name, game.openspiel, seconds
         self.parameters = game.openspiel.rules.get_parameters()
@@ -55,10 +54,9 @@ class Engine(Policy):
 
     def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
         """A row of zeros is a resignation."""
-        assert isinstance(states, OpenSpielStates)
         table = np.zeros((len(slots), self.game.spec.actions))
-        for row, slot in enumerate(slots):
-            if (action := self.choose(states.held[slot])) is not None:
+        for row, state in enumerate(states.openspiel_states(slots)):
+            if (action := self.choose(state)) is not None:
                 table[row, action] = 1
         return table
 

@@ -16,7 +16,6 @@ from sgfmill.boards import Board
 
 from evaluation.players.engines.clock import Clock, Pace
 from selfplay.games import Game, load_game
-from selfplay.games.encodings import encoding_of
 from selfplay.games.notation.go_notation import COLOURS, GoNotation, Point, result_text
 from selfplay.masks import sample_actions
 from selfplay.policies.policy import Policy
@@ -50,7 +49,7 @@ class GtpServer:
     ) -> None:
         """`make_policy` gets a game that differs in its komi and its length, and up to `simulations`."""
         self._go, self._make_policy = GoNotation.of(game.openspiel.rules), functools.cache(make_policy)
-        self._encoding = encoding_of(game).name
+        self._encoding = game.encoding.name
         self._rng = np.random.default_rng(seed)
         self._game = self._load(self._go.komi)
         self._rules = self._game.openspiel.rules

@@ -13,8 +13,8 @@ import cluster
 from cluster.jobs.job import Job
 from cluster.jobs.loading import load_job
 from cluster.jobs.stored import new_trainer
-from cluster.training.actors.learner_core import LearnerCore
 from cluster.training.actors.learner_loop import LearnerLoop
+from cluster.training.actors.run_learner import RunLearner
 from evaluation.sampled.sample_games import sample_games
 from learner.replay import records
 from selfplay.acting.experience import Experience
@@ -91,7 +91,7 @@ def test_records_that_do_not_fit_the_buffer_all_get_their_turn(monkeypatch):
 def test_the_clock_runs_and_workers_wait_while_the_records_are_learnt():
     run = create_run(*TIC_TAC_TOE, "records.steps=20").open()
     job = Job.model_validate(run.job())
-    core = LearnerCore(run, new_trainer(run, job, 0), job.stop)
+    core = RunLearner(run, new_trainer(run, job, 0), job.stop)
     assert core.advance() and core.progress().seconds > 0
     loop = LearnerLoop(core, publish=lambda weights: weights)
 
