@@ -23,10 +23,8 @@ from cluster.runs.exports import encode_exports
 from cluster.runs.reader import Run, RunRecord, open_run
 from cluster.runs.status import Process, Status
 from cluster.storage import Folder, StorageError
-from evaluation.sampled.matches import is_cooperative
 from learner.memory import worker_bytes
 from selfplay.errors import InputError
-from selfplay.games.encodings import encoding_of
 
 _RECORDED_PACKAGES = ("selfplay", "ray", "torch", "numpy", "numba", "open-spiel", "gymnasium")
 
@@ -67,8 +65,7 @@ def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
         versions=versions,
         headline=loaded.algorithm.headline,
         code=loaded.code,
-        cooperative=is_cooperative(loaded.game),
-        encoding=encoding_of(loaded.game).name,
+        encoding=loaded.game.encoding.name,
         calibration=loaded.calibration,
         notes=loaded.notes,
         sweep=loaded.sweep,

@@ -12,7 +12,7 @@ from typing import ClassVar, Self
 import safetensors.numpy
 import torch
 
-from cluster.jobs.job import Job, Stop
+from cluster.jobs.job import Checkpointing, Job, Stop
 from cluster.jobs.stored import new_trainer
 from cluster.runs.checkpoints import encode
 from cluster.runs.reader import Run
@@ -21,7 +21,6 @@ from cluster.runs.replay import SavedReplay, write_replay
 from cluster.runs.status import Progress
 from cluster.training.actors.league_keeper import LeagueKeeper
 from cluster.training.actors.messages import LearnerReport
-from cluster.training.marks import Marks
 from learner.training.core import LearnerCore, Stopwatch
 from learner.training.peers import Peers
 from learner.training.trainer import Trainer
@@ -41,7 +40,8 @@ class RunLearner(LearnerCore):
         self.counted: deque[Future[Progress]] = deque()
         """Checkpoints at fixed counts that are not yet reported. Only a learner can stop at an exact count."""
         self._run = run
-        self._marks: Marks | None = None
+        self._checkpointing = Checkpointing()
+        self._marks: list[int] = []
         self._league: LeagueKeeper | None = None
         # One thread writes, so that two saves of one step never meet.
         self._writer, self._referee = type(self).new_executor(), type(self).new_executor()
@@ -53,7 +53,7 @@ class RunLearner(LearnerCore):
         learner = cls(run, trainer := new_trainer(run, job, seed, learners), job.stop, rank)
         if not rank:
             progress = learner.save(checkpoint=True, replay=False).result()
-            learner._marks = Marks(job.checkpoints.every_steps, job.checkpoints.every_games, progress)
+            learner._checkpointing, learner._marks = job.checkpoints, _marks_passed(job.checkpoints, trainer)
             if job.league:
                 learner._league = LeagueKeeper(run, job.league, seed)
                 trainer.lineup = learner._league.start(progress, trainer.model(), trainer.state())
@@ -73,7 +73,8 @@ class RunLearner(LearnerCore):
         if not super().advance():
             return False
         trainer = self.trainer
-        if self._marks and self._marks.are_passed(self.progress()):
+        before, self._marks = self._marks, _marks_passed(self._checkpointing, trainer)
+        if self._marks != before:
             wait(self.counted)  # or slow storage would let copies pile up
             self.counted.append(self.save(checkpoint=True, replay=False))
         if self._league and self._league.is_due(trainer.step):
@@ -111,3 +112,9 @@ class RunLearner(LearnerCore):
             return progress
 
         return self._writer.submit(write)
+
+
+def _marks_passed(settings: Checkpointing, trainer: Trainer) -> list[int]:
+    """How many multiples of `every_steps` and of `every_games` lie behind it. Each gets a checkpoint."""
+    counts = (trainer.step, settings.every_steps), (trainer.games, settings.every_games)
+    return [done // every for done, every in counts if every]

@@ -30,7 +30,7 @@ def test_it_analyzes_and_plays(run, simulations, monkeypatch):
     assert found["policy"][str(found["action"])] == 1
     assert len(found["value"]) == 2
     assert "value" in selfplay("analyze", run, "--history", "0", *option).out
-    assert selfplay("match", run, "random", "--games", 2, *option, "--json").json["games"] == 4
+    assert selfplay("match", run, "random", "--games", 2, *option, "--json").json["games"] == 2
     monkeypatch.setattr("sys.stdin", io.StringIO("\n\n"))
     assert "Value for you" in selfplay("play", run, *option).out
 
