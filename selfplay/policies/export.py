@@ -9,7 +9,6 @@ import safetensors.numpy
 from onnx import TensorProto, helper, numpy_helper
 
 from selfplay.errors import InputError
-from selfplay.games.encodings import encoding_of
 from selfplay.networks.definition import Arrays, Heads
 from selfplay.networks.export.graph import OUTPUT_PREFIX, Graph
 from selfplay.networks.model import Architecture, Model
@@ -40,7 +39,7 @@ def describe(policy: NetworkPolicy) -> dict[str, Any]:
         "game": spec.name,
         "policy": "greedy" if policy.greedy else "network",
         "inputs": {
-            "features": f"float32 [batch, {spec.features}]: {encoding_of(policy.game).description}, of shape "
+            "features": f"float32 [batch, {spec.features}]: {policy.game.encoding.description}, of shape "
             f"{list(spec.tensor_shape)}, flattened row by row; then the player to move, one-hot",
             "mask": f"bool [batch, {spec.actions}]: true for each legal action, from the game's lowest id up",
         },

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import os
+import pickle
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -12,7 +13,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, TypeAdapter
 
 from selfplay.cache import cached, is_self_contained
 from selfplay.errors import InputError
@@ -24,7 +24,6 @@ StoredExports = Callable[[Definition], Export | None]
 Sample = Callable[[], np.ndarray]
 """Gives a batch of the game's features, on which a user's module is tried."""
 
-_BAD_INPUT = 3
 _STEP_ROWS = 32
 _EXPORTING_CODE = (
     "inputs.py",
@@ -35,12 +34,6 @@ _EXPORTING_CODE = (
     "networks/export/tracing.py",
     "networks/modules/**/*.py",
 )
-_EXPORTS = TypeAdapter(list[Export])
-
-
-class _Request(BaseModel):
-    definitions: list[Definition]
-    sample: list[list[float]] | None
 
 
 class _Network(NamedTuple):
@@ -104,36 +97,25 @@ def _export(definitions: Sequence[Definition], sample: np.ndarray | None) -> lis
         from selfplay.networks.export.tracing import export
 
         return [export(definition, sample) for definition in definitions]
-    request = _Request(definitions=list(definitions), sample=None if sample is None else sample.tolist())
     child = subprocess.run(
         [sys.executable, "-P", "-m", __name__],
-        input=request.model_dump_json().encode(),
+        input=pickle.dumps((definitions, sample)),
         stdout=subprocess.PIPE,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
     )
-    if child.returncode == _BAD_INPUT:
-        raise InputError(child.stdout.decode())
     if child.returncode:
         raise InputError(f"The process that builds the network ended with status {child.returncode}.")
-    return _EXPORTS.validate_json(child.stdout)
-
-
-def _main() -> int:
-    request = _Request.model_validate_json(sys.stdin.buffer.read())
-    sample = None if request.sample is None else np.array(request.sample, np.float32)
-    with open(os.dup(1), "wb") as answer:
-        os.dup2(2, 1)  # the user's module may print
-        from selfplay.networks.export.tracing import export
-
-        try:
-            answer.write(
-                _EXPORTS.dump_json([export(definition, sample) for definition in request.definitions])
-            )
-        except InputError as error:
-            answer.write(str(error).encode())
-            return _BAD_INPUT
-    return 0
+    if isinstance(answer := pickle.loads(child.stdout), str):
+        raise InputError(answer)
+    return answer
 
 
 if __name__ == "__main__":
-    sys.exit(_main())
+    with open(os.dup(1), "wb") as pipe:
+        os.dup2(2, 1)  # the user's module may print
+        import torch  # noqa: F401 (so that `_export` does the work in this process)
+
+        try:
+            pickle.dump(_export(*pickle.load(sys.stdin.buffer)), pipe)
+        except InputError as error:
+            pickle.dump(str(error), pipe)

@@ -32,21 +32,11 @@ def check_positions(game: Game) -> Observation:
     return Observation(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def differences(
-    architecture: Architecture, exact: Arrays, found: Arrays, mask: np.ndarray
-) -> tuple[float, float]:
-    """The share of moves that change (the total variation distance of the policies), and the values' error."""
+def plays_alike(architecture: Architecture, exact: Arrays, found: Arrays, mask: np.ndarray) -> bool:
+    """The share of moves that change is the total variation distance between the two policies."""
     choose = masked_hardmax if architecture.scores_are_values else masked_softmax
-    head, squash = (
-        architecture.definition.scores_head,
-        np.tanh if architecture.squashes_values else np.asarray,
-    )
-    assert head is not None
+    squash = np.tanh if architecture.squashes_values else np.asarray
+    head = str(architecture.definition.scores_head)
     changed_moves = np.abs(choose(found[head], mask) - choose(exact[head], mask)).sum(axis=1).mean() / 2
     errors = squash(found.get("value", 0)) - squash(exact.get("value", 0))
-    return float(changed_moves), float(np.sqrt(np.square(errors).mean()))
-
-
-def plays_alike(architecture: Architecture, exact: Arrays, found: Arrays, mask: np.ndarray) -> bool:
-    changed_moves, value_error = differences(architecture, exact, found, mask)
-    return changed_moves <= MOST_CHANGED_MOVES and value_error <= MOST_VALUE_ERROR
+    return changed_moves <= MOST_CHANGED_MOVES and np.square(errors).mean() <= MOST_VALUE_ERROR**2

@@ -100,9 +100,8 @@ class WorkerNetwork:
         for precision in self._candidates:
             if self._loads > 2 and self._is_much_faster(precision, features):
                 fast, seen = self._build(precision, sample), self._positions
-                if plays_alike(
-                    self.architecture, usual.outputs(seen.features), fast.outputs(seen.features), seen.mask
-                ):
+                exact, found = usual.outputs(seen.features), fast.outputs(seen.features)
+                if plays_alike(self.architecture, exact, found, seen.mask):
                     self.precision = precision
                     return fast
         return usual

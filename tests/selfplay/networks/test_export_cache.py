@@ -1,12 +1,15 @@
 """A cached export is used while it is right, and made again when it is not."""
 
 import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import selfplay
+from selfplay.errors import InputError
 from selfplay.networks.export import exports
 from selfplay.networks.export.exports import exports_of
 from selfplay.networks.settings import NetworkSettings
@@ -31,6 +34,12 @@ def test_an_export_is_made_once(monkeypatch, source):
     first = export_of(source)
     monkeypatch.delattr(exports, "_export")
     assert export_of(source) == first
+
+
+def test_a_child_process_reports_a_fault_in_a_module_that_prints(monkeypatch):
+    monkeypatch.setattr(exports, "sys", SimpleNamespace(modules={}, executable=sys.executable, path=sys.path))
+    with pytest.raises(InputError, match=r"net\.py, line 9: ZeroDivisionError"):
+        export_of(source_with("print(1, flush=True); 1 / 0"))
 
 
 @pytest.mark.parametrize("place", [0.3, 0.6, 0.99])
