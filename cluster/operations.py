@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 
+from pydantic import ValidationError
+
 from cluster import machine, wording
 from cluster.errors import RunFailed
 from cluster.jobs.changes import LIVE_KEYS, RESUME_KEYS, Change, differences, refuse_others, with_settings
@@ -20,9 +22,9 @@ from cluster.runs import control, files, upgrade
 from cluster.runs.checkpoints import encode
 from cluster.runs.control import RunLease, RunsOn
 from cluster.runs.exports import encode_exports
-from cluster.runs.reader import Run, RunRecord, open_run
+from cluster.runs.reader import Run, RunRecord, numbered_file, open_run
 from cluster.runs.status import Process, Status
-from cluster.storage import Folder, StorageError
+from cluster.storage import DamagedFile, Folder, StorageError
 from learner.memory import worker_bytes
 from selfplay.errors import InputError
 
@@ -150,7 +152,11 @@ def _locked_edit(run: Run, edit: Callable[[Job], Job]) -> Iterator[tuple[Job, li
     """
     while True:
         revision = run.revision()
-        old = Job.model_validate(run.job(revision))
+        try:
+            old = Job.model_validate(run.job(revision))
+        except ValidationError as error:  # a file with no checksum may be damaged and still parse
+            file, key = numbered_file(revision), ".".join(map(str, error.errors()[0]["loc"]))
+            raise DamagedFile(f"jobs/{file} of {run.location} is damaged at its key {key}.") from None
         job = edit(old)
         with control.exclusive(run.folder):
             if run.revision() == revision:
