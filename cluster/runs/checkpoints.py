@@ -129,10 +129,6 @@ class Checkpoints:
         has_state = self.folder.exists(_file(step, _STATE))
         return list(self._damage(step, (*_FOR_PLAY, _STATE) if has_state else _FOR_PLAY))
 
-    def damage(self) -> dict[int, list[str]]:
-        """`damaged_files` of every published step. It fetches them all."""
-        return {step: self.damaged_files(step) for step in self.listed_steps()}
-
     def _damage(
         self, step: int, kinds: tuple[str, ...], listing: Listing | None = None
     ) -> dict[str, DamagedFile]:
@@ -160,7 +156,11 @@ class Checkpoints:
 
     def model(self, step: int) -> Model:
         stored, weights = self.manifest(step).architecture, self.weights(step)
-        return stored.model(weights, self._network_source(), self.exports)
+        model = stored.model(weights, self._network_source(), self.exports)
+        if model.architecture.export.shapes.keys() - weights.keys():
+            policy = (self.folder / _file(step, _POLICY)).location
+            raise DamagedFile(f"{policy} lacks weights that {_file(step, _MANIFEST)} calls for.")
+        return model
 
     def state(self, step: int) -> Arrays:
         return self.folder.load(_file(step, _STATE), safetensors.numpy.load)

@@ -137,7 +137,7 @@ def test_a_run_that_fell_back_ends_on_its_own_checkpoint_and_figure(run, origina
     status = run.status()
     assert status.step == run.checkpoint().step == status.result["step"] == steps
     assert status.result["value"] != 1 / 6
-    assert not any(run.checkpoints.damage().values())
+    assert not any(map(run.checkpoints.damaged_files, run.checkpoints.listed_steps()))
     witness.look()
 
 
@@ -342,7 +342,7 @@ def test_a_dropped_state_is_no_damage_and_the_newest_is_never_dropped(run):
     assert [run.checkpoints.intact_state(step) is None for step in (2, 4, 6)] == [True, True, False]
     restored = restore_latest(run, training().trainer)
     assert (restored.progress.step, restored.notes, run.checkpoints.steps()) == (6, [], [2, 4, 6])
-    assert not any(run.checkpoints.damage().values()) and not run.damage()
+    assert not run.checkpoints.damaged_files(2) and not run.damage()
 
 
 @pytest.mark.parametrize("trained", ["checkpoints", "abandoned", "replay"])
@@ -384,6 +384,17 @@ def test_an_old_file_that_does_not_parse_is_named():
     assert sorted(name.partition("/")[0] for name in run.damage()) == ["checkpoints", "jobs", "results"]
     cut("checkpoints/*.policy.safetensors")
     assert_refused(selfplay("nashconv", "runs/small"), "0000000040.policy.safetensors is damaged")
+
+
+def test_an_old_file_that_parses_but_does_not_fit_is_named():
+    shutil.copytree(STORED_RUNS / "format-2/nfsp", "runs/small")
+    for name, command in {
+        "checkpoints/0000000040.policy.safetensors": "nashconv",
+        "jobs/000001.json": "resume",
+    }.items():
+        file = Path("runs/small", name)
+        file.write_bytes(file.read_bytes().replace(b"weight", b"wright", 1))
+        assert_refused(selfplay(command, "runs/small"), name)
 
 
 def test_an_old_run_that_is_resumed_has_checksums_on_its_new_files():
