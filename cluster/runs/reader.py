@@ -156,7 +156,7 @@ class Run:
         for _ in range(_STATUS_REREADS):
             name = f"status/{numbered_file(self.attempt())}"
             try:
-                return self.folder.load(name, Status.model_validate_json).as_seen_now()
+                return upgrade.status(self.folder.load(name, Status.model_validate_json)).as_seen_now()
             except DamagedFile as error:
                 if not self.folder.exists(RECORD_FILE):  # the whole run is gone
                     raise

@@ -99,7 +99,7 @@ class Status(Progress):
     def as_seen_now(self) -> "Status":
         """A run that claims to be running is lost once its coordinator is dead or silent."""
         if self.state != "running":
-            return self._with_mean_speed()  # earlier releases stored the last instant's
+            return self
         silence = time.time() - self.updated
         if self.coordinator and self.coordinator.known_dead():
             return self.ended("lost", "The coordinator's process is gone.")
@@ -116,9 +116,9 @@ class Status(Progress):
             "seconds_left": None,
             "moves_per_second": 0.0,
         }
-        return self.model_copy(update={"state": state, "reason": reason, **idle})._with_mean_speed()
+        return self.model_copy(update={"state": state, "reason": reason, **idle}).with_mean_speed()
 
-    def _with_mean_speed(self) -> "Status":
+    def with_mean_speed(self) -> "Status":
         counts = {"games_per_second": self.games, "steps_per_second": self.step}
         return self.model_copy(
             update={name: count / self.seconds if self.seconds else 0.0 for name, count in counts.items()}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cluster.runs.status import Status
 from cluster.storage import Folder
 
 if TYPE_CHECKING:
@@ -28,6 +29,11 @@ def job(stored: dict[str, Any]) -> dict[str, Any]:
     if stored["algorithm"]["kind"] == "policy_gradient":
         stored["algorithm"].setdefault("optimizer", "adam")
     return stored
+
+
+def status(stored: Status) -> Status:
+    """A run that had ended kept the speed of its last instant."""
+    return stored if stored.state == "running" else stored.with_mean_speed()
 
 
 def changed_defaults(stored_format: int, algorithm: Any) -> set[str]:
@@ -118,7 +124,6 @@ def rebuilt_record(run_folder: Folder) -> dict[str, Any] | None:
     """
     from evaluation.sampled.matches import is_cooperative
     from selfplay.games import load_game
-    from selfplay.games.encodings import encoding_of
     from selfplay.games.environments.settings import is_environment
     from selfplay.games.openspiel.game_files import read_game_files
     from selfplay.games.openspiel.game_strings import parse_game
@@ -141,7 +146,7 @@ def rebuilt_record(run_folder: Folder) -> dict[str, Any] | None:
         choices = {encoding(1, name), encoding(stored_format, name)}
         games = [load_game(name, first["backend"], strict=False, encoding=each) for each in choices]
         shape = architecture["spec"]["tensor_shape"]
-        (inputs,) = {encoding_of(game).name for game in games if list(game.spec.tensor_shape) == shape}
+        (inputs,) = {game.encoding.name for game in games if list(game.spec.tensor_shape) == shape}
     except (ValueError, KeyError, TypeError, FileNotFoundError):
         return None
     return {
