@@ -1,5 +1,6 @@
 """A run's stored code runs only for whoever trained, submitted or accepted it."""
 
+import base64
 import json
 import shutil
 import sys
@@ -51,18 +52,20 @@ class Net(torch.nn.Module):
         return {name: head(observation.flatten(1)[:, :2]) for name, head in self.heads.items()}
 """
 ALGORITHM = "import learner\n\nclass Mine(learner.DQN):\n    pass\n"
+MEASURE = "def one(policy):\n    return {'one': 1}\n"
 QUICK = ["stop.steps=1", "algorithm.warm_up=1", "algorithm.batch_size=8", "workers.batch=8"]
 OWN = {
     "game": ["game=./game.py:Pick"],
     "network": ["network={kind: ./net.py:Net}"],
     "algorithm": ["algorithm.kind=./algo.py:Mine"],
+    "measure": ["evaluator.measures=[./mine.py:one]"],
 }
 
 
 @pytest.fixture
 def become(workspace, monkeypatch):
     """Go on as a new process of this user. Each of the files leaves a mark when it runs."""
-    for name, text in {"game.py": GAME, "net.py": NETWORK, "algo.py": ALGORITHM}.items():
+    for name, text in {"game.py": GAME, "net.py": NETWORK, "algo.py": ALGORITHM, "mine.py": MEASURE}.items():
         Path(name).write_text(text + MARK.format(mark=str(workspace / "ran")))
     Path("job.yaml").write_text("name: theirs\ngame: kuhn_poker\nalgorithm: {kind: dqn}\n")
     monkeypatch.delenv(trust.ACCEPT_VARIABLE, raising=False)
@@ -90,7 +93,7 @@ def rewrite(run, file, old, new):
 def test_no_command_runs_a_strangers_code(become, role):
     train(*OWN[role])
     become("me")
-    name = OWN[role][0].rpartition("./")[2].rstrip("}")
+    name = OWN[role][0].rpartition("./")[2].rstrip("}]")
     for command in (
         *([each, "runs/theirs"] for each in ("play", "nashconv", "exploit", "evaluate", "analyze", "export")),
         ["match", "runs/theirs", "random"],
@@ -157,6 +160,16 @@ def test_trusted_code_does_not_vouch_for_another_name_or_folder(become, monkeypa
     monkeypatch.setattr("sys.path", ["", *sys.path])
     with cluster.open_run(plain.location).game.running():
         assert Path("job.yaml").exists()
+
+
+def test_an_environments_data_is_code(become):
+    Path("weights.pickle").write_bytes(b"one")
+    run = create_run("game=gym:CartPole-v1", "environment.files=weights.pickle").open()
+    become("stranger")
+    assert cluster.open_run(run.location).game.spec.actions == 2
+    rewrite(run, "run.json", *(base64.b64encode(each).decode() for each in (b"one", b"two")))
+    with pytest.raises(trust.Untrusted, match="gym:CartPole-v1"):
+        _ = cluster.open_run(run.location).game
 
 
 def test_an_engine_command_is_needed_only_to_resume(become):
