@@ -8,6 +8,7 @@ import typer
 from cluster import wording
 from cluster.commands.options import JobArgument, JsonOption, SetOption
 from cluster.commands.output import print_fields, print_json, print_table
+from selfplay.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from cluster.jobs.job import Job
@@ -21,7 +22,6 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
     from cluster.jobs.loading import job_of, read_document
     from cluster.machine import check_memory
     from learner.memory import learner_bytes, worker_bytes
-    from selfplay.errors import InputError
 
     document, file = read_document(job, settings)
     if document.values.get("sweep") is not None:
@@ -120,7 +120,6 @@ def presets(
     """List the job files that come with selfplay."""
     from cluster.jobs.document import Document
     from cluster.jobs.presets import preset_files
-    from selfplay.errors import InputError, did_you_mean
 
     files = preset_files()
     if name is not None and name not in files:

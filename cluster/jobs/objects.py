@@ -35,8 +35,6 @@ def name_objects(document: Document) -> None:
             return value.item()
         if isinstance(value, str | int | float | None):
             return value
-        if dotted in ("network", "algorithm"):
-            return plain({"kind": value}, key)
         if dotted == "game":
             name, source = name_game(value)
             return _kept(document, name, source)

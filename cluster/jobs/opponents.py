@@ -8,7 +8,6 @@ from cluster.runs.reader import names_policy_file, open_checkpoint
 from evaluation.sampled.league import LookupPolicy
 from selfplay.errors import InputError
 from selfplay.games import Game
-from selfplay.games.encodings import encoding_of
 
 
 def read_opponent(name: str, game: Game) -> bytes:
@@ -20,7 +19,7 @@ def read_opponent(name: str, game: Game) -> bytes:
         if policy.game.spec.name != game.spec.name:
             raise InputError(f"{name} plays {policy.game.spec.name}, not {game.spec.name}.")
         game.spec.check_same_files(policy.game.spec)
-        if encoding_of(policy.game) != encoding_of(game) or policy.game.spec.frames != game.spec.frames:
+        if policy.game.encoding != game.encoding or policy.game.spec.frames != game.spec.frames:
             raise InputError(f"The network of {name} reads other inputs than this run's.")
         return encode_opponent(policy)
     except InputError as error:

@@ -102,7 +102,7 @@ def _describe(problem: ErrorDetails, root: type[BaseModel], document: Document) 
             hint = did_you_mean(str(given), choices.split("'")[1::2])
             return f"{start} must be one of {choices}, not {given!r:.80}.{hint}"
         case "model_type" | "model_attributes_type" | "dict_type":
-            hint = f" Did you mean {'.'.join(key)}.kind?" if names_file(given) else ""
+            hint = f" Did you mean {'.'.join(key)}.kind?" if names_file(given) or callable(given) else ""
             return f"{start} must be a section of keys and values, not {given!r:.80}.{hint}"
         case "value_error":
             return f"{start}: {str(context['error']).rstrip('.')}."

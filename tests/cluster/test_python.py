@@ -99,6 +99,7 @@ def test_a_dictionary_is_the_same_job_as_its_file():
     [
         ({"workers.cuont": 1}, "the settings: workers.cuont is not a known key. Did you mean 'count'"),
         ({"seed.low": 1, "seed": {"x": 2}}, "seed"),
+        ({"network": Net}, "Did you mean network.kind"),
         ("seed=1", "a dictionary or a list"),
         ({"game": Nim()}, "a class, not an instance"),
         ({"network": {"kind": Net, "args": {"gain": nn.ReLU}}}, "network.args.gain"),
@@ -289,7 +290,7 @@ def test_a_script_trains_through_ray_runs_once_and_is_not_needed_afterwards(monk
     Path("script.py").write_text(
         "import cluster\nopen('starts', 'a').write('x')\n"
         + source_of([Nim, Net, takes_one])
-        + "job = {'name': 'nim', 'game': Nim, 'network': Net, 'evaluator.measures': [takes_one]}\n"
+        + "job = {'name': 'nim', 'game': Nim, 'network.kind': Net, 'evaluator.measures': [takes_one]}\n"
         + f"cluster.train(job, {QUICK})\n"
     )
     monkeypatch.setenv("SELFPLAY_TRUST_STORE", "/dev/null/none")  # so the actors go by their lease alone

@@ -67,11 +67,7 @@ def _global_names(table: symtable.SymbolTable, at_once: bool) -> Iterator[tuple[
 
 def function_in(value: Any) -> FunctionType | None:
     """The plain function behind any decorators."""
-    value = (
-        getattr(value, "fget", None) or getattr(value, "func", value)
-        if inspect.isdatadescriptor(value)
-        else value
-    )
+    value = value.fget if isinstance(value, property) else value
     value = inspect.unwrap(value) if callable(value) or isinstance(value, classmethod) else value
     return value if isinstance(value, FunctionType) else None
 
