@@ -12,6 +12,7 @@ import pyspiel
 from evaluation.exact.forms.form import Form
 from selfplay.errors import InputError
 from selfplay.games import Game, States
+from selfplay.games.history import state_after
 from selfplay.kernels import cached_jit
 
 SUM_TOLERANCE = 1e-5
@@ -63,10 +64,7 @@ class CompiledGame:
         return f"{self.positions:,} positions" if self.merged else f"{len(self):,} information states"
 
     def state(self, row: int) -> pyspiel.State:
-        state = self.game.openspiel.rules.new_initial_state()
-        for action in self.history(row):
-            state.apply_action(action)
-        return state
+        return state_after(self.game.openspiel.rules, self.history(row))
 
     def name(self, row: int) -> str:
         """OpenSpiel's information-state string; in a game without those, the actions that lead there."""
@@ -109,15 +107,6 @@ class ExactForm(NamedTuple):
     """It may take gigabytes, so a caller that can do without should."""
     key: Callable[[str], str] = str
     """As in `CompiledGame`."""
-
-
-def trace_back(node: int, parent: np.ndarray, action: np.ndarray) -> list[int]:
-    """The actions from the root, node 0, to this one."""
-    actions = []
-    while node > 0:
-        actions.append(int(action[node]))
-        node = parent[node]
-    return actions[::-1]
 
 
 @cached_jit

@@ -19,8 +19,8 @@ from selfplay.games.well_formed import MalformedGame
 if TYPE_CHECKING:
     from evaluation.exact.tabulation import AnyPolicy
 
-_FORMS = (boards.FORM, phantom.FORM, histories.FORM)
-"""A game takes the first that fits. A new form is a file in `forms` and an entry here."""
+_FORMS = (boards.FORM, phantom.FORM)
+"""A game takes the first that fits, or else `histories`. A new form is a file in `forms` and an entry here."""
 
 
 class GameTree(CompiledGame):

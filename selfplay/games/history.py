@@ -1,12 +1,30 @@
-"""Reaching a state by the moves that a user names."""
+"""Reaching a state by the moves that lead there."""
 
 from collections.abc import Iterable
 
+import numpy as np
 import pyspiel
 
 from selfplay.errors import InputError
 
 _SHOWN_ACTIONS = 20
+
+
+def trace_back(node: int, parent: np.ndarray, action: np.ndarray) -> list[int]:
+    """The actions from a tree's root, node 0, to this node."""
+    actions = []
+    while node > 0:
+        actions.append(int(action[node]))
+        node = parent[node]
+    return actions[::-1]
+
+
+def state_after(rules: pyspiel.Game, history: Iterable[int]) -> pyspiel.State:
+    """For actions that are known to be legal."""
+    state = rules.new_initial_state()
+    for action in history:
+        state.apply_action(action)
+    return state
 
 
 def decision_after(rules: pyspiel.Game, history: Iterable[int]) -> pyspiel.State:

@@ -9,6 +9,7 @@ import numpy as np
 import pyspiel
 
 from selfplay.games.base import CHANCE, TERMINAL, OpenSpielForm, States
+from selfplay.games.history import state_after, trace_back
 from selfplay.games.native.batch import NO_ACTION
 from selfplay.games.native.game import NativeGame, NativeStates
 from selfplay.games.native.keys import hashes
@@ -173,13 +174,7 @@ def _views_at_chance(game: TableGame) -> Callable[[int, int], np.ndarray]:
 
     @functools.lru_cache(_VIEW_BYTES // (256 + 4 * game.spec.features))
     def view(node: int, viewer: int) -> np.ndarray:
-        history = []
-        while node > 0:
-            history.append(int(game.table.action[node]))
-            node = game.table.parent[node]
-        state = game.openspiel.rules.new_initial_state()
-        for action in reversed(history):
-            state.apply_action(action)
+        state = state_after(game.openspiel.rules, trace_back(node, game.table.parent, game.table.action))
         return game.openspiel.features_of([state], [viewer])[0]
 
     return view

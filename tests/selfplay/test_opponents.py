@@ -54,3 +54,14 @@ def test_an_illegal_action_forfeits_with_a_warning():
 def test_a_game_of_one_has_no_opponent():
     with pytest.raises(InputError, match="one player"):
         OpponentEnv(UniformPolicy(load_game("catch")))
+
+
+def test_nobody_plays_on_past_a_cut_off():
+    game = load_game("pettingzoo:tests.environments:Walk")
+    for seat in (0, 1):
+        environment = OpponentEnv(FirstLegal(game), seat)
+        environment.reset(seed=0)
+        steps = [environment.step(0)[1:4] for _ in range(3)]
+        assert [(reward, truncated) for reward, _, truncated in steps] == [(1, False), (1, False), (1, True)]
+        with pytest.raises(gymnasium.error.ResetNeeded):
+            environment.step(0)

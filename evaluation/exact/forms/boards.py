@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaluation.exact.compiled_game import CompiledGame, ExactForm, trace_back
+from evaluation.exact.compiled_game import CompiledGame, ExactForm
 from evaluation.exact.forms.position_graph import Layer, PositionGraph
 from selfplay.cache import Refusal, cached
 from selfplay.games.base import TERMINAL, States
 from selfplay.games.encodings import STONES
+from selfplay.games.history import trace_back
 from selfplay.games.native import NativeGame
 
 MAX_BOARD_CELLS = 24

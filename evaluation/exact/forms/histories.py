@@ -1,10 +1,11 @@
 """The form that suits any small game: a table of its histories, or of its positions where they can be told apart."""
 
-from evaluation.exact.compiled_game import CompiledGame, ExactForm, trace_back
+from evaluation.exact.compiled_game import CompiledGame, ExactForm
 from evaluation.exact.forms.position_graph import PositionGraph
 from evaluation.exact.forms.sequence_form import TableSequenceForm
 from selfplay.games import Game
 from selfplay.games.enumeration import enumerate_game, merges_positions
+from selfplay.games.history import trace_back
 from selfplay.games.table import TableGame
 
 

@@ -17,7 +17,7 @@ from evaluation.exact.forms.histories import compile_histories
 from evaluation.exact.forms.sequence_form import Rows, SequenceForm
 from selfplay.cache import Refusal, cached
 from selfplay.games.base import TERMINAL, Game, States
-from selfplay.games.history import decision_after
+from selfplay.games.history import state_after
 from selfplay.games.native.game import NativeGame, WithNativeFeatures
 from selfplay.games.native.phantom import FEWEST_CELLS
 from selfplay.kernels import inlined, kernel
@@ -145,7 +145,7 @@ def _compile(game: Game, patient: bool) -> CompiledGame:
 
     def states(rows: np.ndarray) -> States:
         if not isinstance(game, NativeGame):
-            return game.hold([decision_after(game.openspiel.rules, history(row)) for row in rows.tolist()])
+            return game.hold([state_after(game.openspiel.rules, history(row)) for row in rows.tolist()])
         pool, cells = game.states(len(rows)), phantom.history[rows]
         played = np.flatnonzero(cells >= 0)
         pool.start(np.arange(len(rows)))

@@ -10,8 +10,8 @@ import numpy as np
 
 from evaluation.exact.arrays import Array, NumPy
 from evaluation.exact.forms.form import Response
-from selfplay.games.base import TERMINAL
-from selfplay.games.table import CHANCE, Table, depths
+from selfplay.games.base import CHANCE, TERMINAL
+from selfplay.games.table import Table, depths
 
 
 class Layer(NamedTuple):
