@@ -57,7 +57,7 @@ def _split(value: Any) -> tuple[object, Iterable[object]]:
         case Dispatcher():
             return "kernel", (value.py_func, value.targetoptions)
         case types.BaseTuple():
-            return str(value), [getattr(value, "instance_class", None), *value]
+            return str(value), [getattr(value, "instance_class", None), *getattr(value, "types", ())]
         case types.Dispatcher():
             return "kernel", [value.dispatcher]
         case types.Type():

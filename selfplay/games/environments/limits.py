@@ -16,7 +16,7 @@ def stated_limit(environment: Any, arguments: dict[str, Any]) -> int:
     """
     inner = environment.unwrapped
     named = [*arguments.items(), *inspect.getmembers_static(inner)]
-    numbers = []
+    numbers: list[Any] = []
     if inspect.isfunction(step := inspect.unwrap(type(inner).step)):
         named += [(name, step.__globals__.get(name)) for name in step.__code__.co_names]
         numbers += [each for each in step.__code__.co_consts if isinstance(each, int)]

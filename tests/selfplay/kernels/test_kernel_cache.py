@@ -89,3 +89,14 @@ def test_a_damaged_kernel_is_compiled_again(package, damage):
     for file in sorted(package.glob("__pycache__/*.nb*")):
         file.write_bytes(damage(file.read_bytes(), random.Random(0)))
     assert [run(), run()] == [(1022, ["total", "apart"]), (1022, [])]
+
+
+def test_on_a_cluster_kernels_outlive_the_folder_that_ray_unpacks(package, tmp_path, monkeypatch):
+    monkeypatch.setenv("SELFPLAY_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("numba.config.CACHE_LOCATOR_CLASSES", "selfplay.kernels.cache.SharedLocator")
+    run()
+    (tmp_path / "elsewhere").mkdir()
+    package.rename(tmp_path / "elsewhere/scratch")
+    monkeypatch.syspath_prepend(tmp_path / "elsewhere")
+    assert run() == (1022, [])
+    assert list(tmp_path.glob("cache/kernels/total-*"))
