@@ -1,12 +1,6 @@
 """How a game's states become a network's inputs. A run stores its encoding's name, so a name's meaning is fixed."""
 
-from selfplay.games.base import Encoding, Game
-
 FIRST_GYMNASIUM, GYMNASIUM = "gymnasium-1", "gymnasium-2"
 OBSERVE, OPENSPIEL, STONES = "observe-1", "openspiel-1", "stones-1"
 CHECKERS, GO, TRIES = "backgammon-2", "go-1", "tries-1"
 ENCODINGS = FIRST_GYMNASIUM, GYMNASIUM, OBSERVE, OPENSPIEL, STONES, CHECKERS, GO, TRIES
-
-
-def encoding_of(game: Game) -> Encoding:
-    return game.encoding

@@ -89,10 +89,7 @@ class NativeGame(Game):
         return NativeStates(self, np.zeros((count, *self.first_state.shape), self.first_state.dtype), seed)
 
     def hold(self, states: Sequence[pyspiel.State], seed: int = 0) -> "NativeStates":
-        return self.after([state.history() for state in states], seed)
-
-    def after(self, histories: Sequence[Sequence[int]], seed: int = 0) -> "NativeStates":
-        """A pool of the states that these legal actions and chance outcomes lead to."""
+        histories = [state.history() for state in states]
         pool, slots = self.states(len(histories), seed), np.arange(len(histories))
         pool.start(slots)
         lengths = np.fromiter(map(len, histories), np.int64)

@@ -22,7 +22,7 @@ from selfplay.games.base import (
 )
 from selfplay.games.encodings import OPENSPIEL
 from selfplay.games.openspiel.game_strings import game_type, games_within, parse_game
-from selfplay.games.openspiel.names import OPENSPIEL_ERRORS, first_line, quiet_openspiel
+from selfplay.games.openspiel.names import OPENSPIEL_ERRORS, first_line, quiet_openspiel, refusing_failures
 from selfplay.games.well_formed import check_random_play
 from selfplay.user_code import UserFile, blaming_users_lines
 
@@ -65,29 +65,24 @@ class OpenSpielGame(OpenSpielForm):
         self.encoding = Encoding(
             OPENSPIEL, f"OpenSpiel's {read}() for the player to move, in the game's turn-based form"
         )
-        try:
-            with quiet_openspiel():
-                self.rules = rules = pyspiel.convert_to_turn_based(rules) if simultaneous else rules
-                shape = self._tensor_shape(name) if tensor else [0]
-                self.spec = GameSpec(
-                    name=name,
-                    players=rules.num_players(),
-                    actions=self._count_actions(),
-                    tensor_shape=tuple(shape),
-                    min_utility=rules.min_utility(),
-                    max_utility=rules.max_utility(),
-                    max_length=rules.max_game_length(),
-                    chance=kind.chance_mode != _Type.ChanceMode.DETERMINISTIC,
-                    hidden=hidden,
-                    simultaneous=simultaneous,
-                    zero_sum=kind.utility == _Type.Utility.ZERO_SUM,
-                    rewards_at_end=not self.rewards_along_the_way,
-                    files_digest=files_digest,
-                )
-        except InputError:
-            raise
-        except OPENSPIEL_ERRORS as error:
-            raise InputError(f"OpenSpiel cannot describe {name}: {first_line(error)}") from None
+        with refusing_failures(f"OpenSpiel cannot describe {name}"):
+            self.rules = rules = pyspiel.convert_to_turn_based(rules) if simultaneous else rules
+            shape = self._tensor_shape(name) if tensor else [0]
+            self.spec = GameSpec(
+                name=name,
+                players=rules.num_players(),
+                actions=self._count_actions(),
+                tensor_shape=tuple(shape),
+                min_utility=rules.min_utility(),
+                max_utility=rules.max_utility(),
+                max_length=rules.max_game_length(),
+                chance=kind.chance_mode != _Type.ChanceMode.DETERMINISTIC,
+                hidden=hidden,
+                simultaneous=simultaneous,
+                zero_sum=kind.utility == _Type.Utility.ZERO_SUM,
+                rewards_at_end=not self.rewards_along_the_way,
+                files_digest=files_digest,
+            )
         self._tensor_size = int(np.prod(shape))
         if min(self.spec.players, self.spec.actions, self.spec.max_length, *(shape if tensor else ())) < 1:
             raise InputError(f"{name} leaves no room for a move. Check its parameters.")
@@ -98,12 +93,10 @@ class OpenSpielGame(OpenSpielForm):
         self.state_bytes = 1024 + 4 * self._tensor_size + 48 * min(self.spec.max_length, 1000)
 
     def _tensor_shape(self, name: str) -> list[int]:
-        try:
+        with refusing_failures(f"OpenSpiel cannot describe {name}", refusal=NoTensor):
             if self.reads_information_state:
                 return self.rules.information_state_tensor_shape()
             return self.rules.observation_tensor_shape()
-        except OPENSPIEL_ERRORS as error:
-            raise NoTensor(f"OpenSpiel cannot describe {name}: {first_line(error)}") from None
 
     def _count_actions(self) -> int:
         if self._given_rules.get_type().short_name == "chat_game":  # it states 2, however many it has
@@ -135,27 +128,17 @@ class OpenSpielGame(OpenSpielForm):
 
     def check_start(self) -> None:
         """OpenSpiel checks many parameters only once a game is under way."""
-        try:
-            with quiet_openspiel():
-                state = self.rules.new_initial_state()
-                for _ in range(_OPENING_TRIED):
-                    if state.is_terminal():
-                        return
-                    state.apply_action(state.legal_actions()[0])
-        except OPENSPIEL_ERRORS as error:
-            raise InputError(
-                f"OpenSpiel cannot start {self.spec.name}: {first_line(error)}. Check its parameters."
-            ) from None
+        with refusing_failures(f"OpenSpiel cannot start {self.spec.name}", ". Check its parameters."):
+            state = self.rules.new_initial_state()
+            for _ in range(_OPENING_TRIED):
+                if state.is_terminal():
+                    return
+                state.apply_action(state.legal_actions()[0])
 
     def check_play(self) -> None:
         """Refuses parameters that make the tree malformed, or OpenSpiel fail, in some random moves."""
-        try:
-            with quiet_openspiel():
-                check_random_play(self.spec, self.rules)
-        except InputError:
-            raise
-        except OPENSPIEL_ERRORS as error:
-            raise InputError(f"OpenSpiel fails in {self.spec.name}: {first_line(error)}") from None
+        with refusing_failures(f"OpenSpiel fails in {self.spec.name}"):
+            check_random_play(self.spec, self.rules)
 
     @property
     def openspiel(self) -> "OpenSpielGame":

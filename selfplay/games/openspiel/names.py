@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import pyspiel
 
@@ -30,24 +30,32 @@ def quiet_openspiel() -> contextlib.AbstractContextManager[None]:
     return silenced(STDERR)
 
 
+@contextlib.contextmanager
+def refusing_failures(
+    subject: str, advice: str = "", refusal: type[InputError] = InputError
+) -> Iterator[None]:
+    try:
+        with quiet_openspiel():
+            yield
+    except InputError:
+        raise
+    except OPENSPIEL_ERRORS as error:
+        raise refusal(f"{subject}: {first_line(error)}{advice}") from None
+
+
 def load_rules(name: str, files: Mapping[str, str] | None = None) -> tuple[pyspiel.Game, str]:
     """The game, and its name with the parameters sorted and those left at their defaults dropped.
 
     `files` has the texts of the files that it names. By default they are read now.
     """
-    try:
-        with quiet_openspiel():
-            parameters = parse_game(name)
-            files = read_game_files(parameters) if files is None else files
-            for game in reversed(list(games_within(parameters))):
-                if inner := game.get("game") or game.get("stage_game"):
-                    check_wrapped(game["name"], inner["name"], functools.partial(_load, inner, files))
-            parameters = _without_defaults(parameters, files)
-            return _load(parameters, files), pyspiel.game_parameters_to_string(parameters).removesuffix("()")
-    except InputError:
-        raise
-    except OPENSPIEL_ERRORS as error:
-        raise InputError(f"OpenSpiel cannot load '{name}': {first_line(error)}") from None
+    with refusing_failures(f"OpenSpiel cannot load '{name}'"):
+        parameters = parse_game(name)
+        files = read_game_files(parameters) if files is None else files
+        for game in reversed(list(games_within(parameters))):
+            if inner := game.get("game") or game.get("stage_game"):
+                check_wrapped(game["name"], inner["name"], functools.partial(_load, inner, files))
+        parameters = _without_defaults(parameters, files)
+        return _load(parameters, files), pyspiel.game_parameters_to_string(parameters).removesuffix("()")
 
 
 def first_line(error: Exception) -> str:
