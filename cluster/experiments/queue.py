@@ -2,16 +2,15 @@
 
 import contextlib
 import json
-import os
 import sys
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from cluster import machine, operations
 from cluster.errors import RunFailed
 from cluster.experiments.sweep import Combination, read_sweep
 from cluster.jobs.changes import differences, refuse_others
+from cluster.jobs.document import JobSource, Overrides
 from cluster.jobs.job import Job
 from cluster.jobs.loading import LoadedJob
 from cluster.places import Place, place_at
@@ -48,8 +47,8 @@ class Entry:
 
 
 def sweep(
-    job: str | os.PathLike[str],
-    settings: Iterable[str] = (),
+    job: JobSource,
+    settings: Overrides = (),
     address: str | None = None,
     local: bool = False,
     *,

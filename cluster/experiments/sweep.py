@@ -5,14 +5,13 @@ import hashlib
 import itertools
 import json
 import math
-import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cluster.jobs.document import Document, Key
+from cluster.jobs.document import Document, JobSource, Key, Overrides
 from cluster.jobs.loading import LoadedJob, job_of, read_document
 from cluster.runs.reader import SweepMember
 from selfplay.errors import InputError
@@ -35,7 +34,7 @@ class Combination:
             raise InputError(f"{self.name}: {error}") from None
 
 
-def read_sweep(source: str | os.PathLike[str], settings: Iterable[str] | None = None) -> list[Combination]:
+def read_sweep(source: JobSource, settings: Overrides | None = None) -> list[Combination]:
     """The first key changes slowest. A job with no sweep is one combination."""
     document, file = read_document(source, settings)
     axes = dict(_axes(document, document.values.pop("sweep", None) or {}, ("sweep",)))

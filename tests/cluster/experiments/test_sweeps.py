@@ -6,10 +6,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
 
 import cluster
-from cluster.experiments.queue import sweep
 from cluster.experiments.sweep import read_sweep
 from tests.cluster.dashboard.stored import StoredRun, client
 from tests.cluster.helpers import assert_refused, selfplay, sets
@@ -79,8 +79,8 @@ def test_more_values_and_a_later_stop_go_on_and_another_experiment_is_refused():
 
 
 def test_a_sweep_on_ray_that_is_killed_halfway_finishes_with_no_run_made_twice():
-    settings = sets("sweep={algorithm.learning_rate: [0.001, 0.002], seed: [0]}", "stop.steps=200")
-    settings += sets("sweep.game=[kuhn_poker]", "checkpoints.every_steps=50")
+    settings = sets("sweep={algorithm.learning_rate: [0.001, 0.002], seed: [0]}", "stop.steps=60")
+    settings += sets("sweep.game=[kuhn_poker]", "checkpoints.every_steps=20")
     first, second = (f"runs/pair-learning_rate{rate}-seed0-kuhn_poker" for rate in (0.001, 0.002))
     with subprocess.Popen([BIN / "selfplay", "sweep", "pair.yaml", "--parallel", "1", *settings]) as process:
         try:
@@ -92,13 +92,13 @@ def test_a_sweep_on_ray_that_is_killed_halfway_finishes_with_no_run_made_twice()
     created = [cluster.open_run(each).record.created for each in (first, second)]
     assert [cluster.open_run(each).status().state for each in (first, second)] == ["finished", "lost"]
 
-    environment = dict(os.environ)
-    assert [row["state"] for row in sweep("pair.yaml", settings[1::2])] == ["finished"] * 2
+    environment, job = dict(os.environ), yaml.safe_load(SWEEP) | {"name": "pair"}
+    assert [row["state"] for row in cluster.sweep(job, settings[1::2])] == ["finished"] * 2
     assert os.environ == environment
     runs = [cluster.open_run(each) for each in sorted(Path("runs").iterdir())]
     assert [(run.record.created, run.attempt()) for run in runs] == list(zip(created, (1, 2), strict=True))
     for run in runs:
-        assert {row["step"] for row in run.headline_results()} >= {0, 50, 100, 150, 200}
+        assert {row["step"] for row in run.headline_results()} >= {0, 20, 40, 60}
 
 
 def test_one_failure_does_not_end_the_rest():
