@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from benchmarks.timing import machine, spread
-from learner.algorithms.shared.losses import policy_cross_entropy, value_cross_entropy
 from learner.gpu.captured import EAGER_STEPS
+from learner.losses import policy_cross_entropy, value_cross_entropy
 from learner.replay.buffers import Buffer, Column
 from learner.replay.observations import ObservationFormat
 from learner.training.optimizers import AdamW

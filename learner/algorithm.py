@@ -62,6 +62,8 @@ class Algorithm(ABC, Generic[S]):
     smallest_replay: ClassVar[int] = 0
     """A job whose buffer holds fewer samples gets a warning, unless the game is tiny."""
     plays_leagues: ClassVar[bool] = True
+    shared_out: ClassVar[tuple[str, ...]] = ("batch_size", "replay_size", "warm_up")
+    """The settings that several learners divide among them."""
 
     architectures: dict[str, Architecture]
     """Of the trained networks. They are built from the heads, before `defaults` is called."""

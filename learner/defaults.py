@@ -54,6 +54,5 @@ def with_settings(algorithm: A, **changes: Any) -> A:
 
 def shard(algorithm: A, learners: int) -> A:
     """As one of so many learners runs it."""
-    settings = algorithm.settings
-    shares = {key: math.ceil(getattr(settings, key) / learners) for key in settings.divided_among_learners}
+    shares = {key: math.ceil(getattr(algorithm.settings, key) / learners) for key in algorithm.shared_out}
     return algorithm if learners == 1 else with_settings(algorithm, **shares)

@@ -1,6 +1,6 @@
 """The job file's `learner`, and the keys of `algorithm` that all algorithms share."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Optional, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Optional, TypeVar
 
 from pydantic import Field
 
@@ -30,31 +30,28 @@ class LearnerSettings(Settings):
 class CommonSettings(Settings):
     """A setting left out, or null, gets the value that suits the game; `selfplay check` shows it."""
 
-    divided_among_learners: ClassVar[tuple[str, ...]] = ("batch_size", "replay_size", "warm_up")
-
     learning_rate: ByGame[float] = by_game(gt=0, le=10)
-    """At the start. The optimiser is Adam unless a page says otherwise."""
+    """The first learning rate. The optimiser is Adam unless the algorithm's page says otherwise."""
     final_rate: ByGame[float] = by_game(gt=0, le=1)
-    """The share of each rate that is left at the end of the schedule."""
+    """The last learning rate, as a fraction of the first."""
     anneal_steps: int | None = Field(None, ge=1)
-    """Updates over which every schedule runs its course. By default they [follow the
-    run](algorithms/README.md#schedules)."""
+    """The length of every schedule, in updates. By default they [span the run](algorithms/README.md#schedules)."""
     batch_size: ByGame[int] = by_game(ge=1, le=2**20)
     """Samples in one update."""
     replay_size: ByGame[int] = by_game(ge=1)
-    """Samples that the buffer holds. By default it stays under 512 MiB. Under 10,000 gets a warning, except in a tiny
+    """Samples in the replay buffer. The default stays under 512 MiB. Fewer than 10,000 gets a warning, except in a tiny
     game."""
     warm_up: ByGame[int] = by_game(ge=1)
     """Samples gathered before the first update."""
     warm_up_seconds: float | None = Field(None, gt=0)
-    """The warm-up also ends after this long. 10, unless the job gives `warm_up`, or a limit of steps or games, which
-    makes a [local run](local.md) repeatable."""
+    """The warm-up also ends after this many seconds. It is 10, unless the job sets `warm_up` or limits steps or games:
+    a [local run](local.md) then repeats exactly."""
     weight_averaging: ByGame[float] = by_game(gt=0, le=1)
-    """Checkpoints hold a moving average of the weights, which moves by this share per update. 1 turns it off."""
+    """Checkpoints hold a moving average of the weights. This is its step per update, and 1 turns it off."""
 
 
 class AlgorithmSettings(CommonSettings):
     """For an algorithm that learns from replay."""
 
     reuse: ByGame[float] = by_game(gt=0, le=1000)
-    """How often a sample is trained on, on average."""
+    """The replay ratio: how often a sample is trained on, on average."""

@@ -35,7 +35,7 @@ FIRST_CORRECTION = 0.4  # β of prioritised replay, annealed to 1
 
 class QSettings(AlgorithmSettings):
     discount: ByGame[float] = by_game(gt=0, le=1)
-    """Per turn of the same player. NashConv is undiscounted.
+    """The discount from one of a player's turns to the next. NashConv is undiscounted.
     Default: 1; 0.99 for environments"""
     n_steps: ByGame[int] = by_game(ge=1, le=1000)
     """Turns of real rewards before bootstrapping. A return stops early at an exploratory move.
@@ -47,21 +47,22 @@ class QSettings(AlgorithmSettings):
     """The chance of a random move, at the start of the [schedule](algorithms/README.md#schedules).
     Default: 0.5"""
     final_epsilon: ByGame[float] = by_game(ge=0, le=1)
-    """That chance at its end.
+    """The same, at the end of the schedule.
     Default: 0.1; 0.02 for environments"""
     dueling: bool = True
-    """A head of value plus advantages."""
+    """A dueling network: Q is a state value plus advantages."""
     prioritized: bool = False
-    """Draws transitions by their last error. On a GPU this waits for the device at every update."""
+    """Prioritised replay: transitions are sampled by their last TD error. It rules out [the GPU's fast
+    path](scaling.md#the-learner-on-a-gpu)."""
     moves_per_batch: ByGame[int] = by_game(ge=1, le=2**22)
-    """What a worker plays between two exchanges with the learner.
+    """Moves that a worker plays between two exchanges with the learner.
     Default: 8,192 for compiled games, else 256"""
 
 
 class DQNSettings(QSettings):
     kind: Literal["dqn"] = "dqn"
     reuse: ByGame[float] = by_game(gt=0, le=1000)
-    """How often a transition is trained on.
+    """The replay ratio: how often a sample is trained on, on average.
     Default: 2 for compiled games, 4 for pictures, else 8"""
     opening_moves: ByGame[int] = by_game(ge=0, le=1000)
     """Games start with up to this many random moves.

@@ -41,19 +41,17 @@ MOST_Q = 16.0
 
 
 class NFSPSettings(QSettings):
-    divided_among_learners = (*QSettings.divided_among_learners, "reservoir_size", "average_batch_size")
-
     kind: Literal["nfsp"] = "nfsp"
     anticipation: float = Field(0.2, ge=0, le=1)
-    """η: the share of games in which rivals play the best response, not the average."""
+    """η: the share of games in which the opponents play the best response instead of the average policy."""
     reservoir_size: ByGame[int] = by_game(ge=1, le=2**30)
     """Samples kept for the average policy.
     Default: 2 million, or what fits 512 MiB"""
     average_batch_size: ByGame[int] = by_game(ge=1, le=2**20)
-    """Samples in one of its updates.
+    """The batch size of the average policy.
     Default: by the game"""
     average_learning_rate: float = Field(3e-3, gt=0, le=10)
-    """Its Adam rate."""
+    """The learning rate of the average policy."""
 
 
 class NFSP(QLearning[NFSPSettings]):
@@ -62,6 +60,7 @@ class NFSP(QLearning[NFSPSettings]):
     main_network = AVERAGE_NETWORK
     published = ("q", EXPORTED)
     layer_norm = True
+    shared_out = (*QLearning.shared_out, "reservoir_size", "average_batch_size")
 
     @property
     def largest_q(self) -> float:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from learner.algorithms.shared.lookahead import LookaheadAlgorithm, LookaheadSettings, horizon
-from learner.algorithms.shared.losses import value_cross_entropy
+from learner.algorithms.shared.lookahead import LookaheadAlgorithm, LookaheadSettings, horizon, lambda_returns
 from learner.costs import count_within, is_compiled, step_seconds
+from learner.losses import value_cross_entropy
 from learner.replay.buffers import Column, Columns
 from learner.settings import ByGame, by_game
 from learner.training.schedule import anneal
@@ -41,18 +41,20 @@ _USUAL_OPTIONS = 20
 class TDSettings(LookaheadSettings):
     kind: Literal["td"] = "td"
     reuse: ByGame[float] = by_game(gt=0, le=1000)
-    """How often a sample is trained on. Batches come from the newest eighth of all samples.
+    """The replay ratio: how often a sample is trained on, on average. Batches come from the newest eighth of all
+    samples.
     Default: 4, or 8 in a slow game"""
     outcome_weight: float = Field(0.6, ge=0, le=1)
-    """λ: 1 is the game's outcome alone, 0 the value of the next turn's best result alone."""
+    """λ. 1 uses only the game's outcome, and 0 only the value of the next turn's best move."""
     final_outcome_weight: float | None = Field(None, ge=0, le=1)
-    """λ at the end of the schedule. Outcomes teach a poor network fastest, and are mostly noise to a good one."""
+    """λ at the end of the schedule. A weak network learns fastest from outcomes, but for a strong one they are mostly
+    noise."""
     epsilon: float = Field(0.1, ge=0, le=1)
-    """The share of random moves, whose consequences are left out of the targets. 0 leaves exploring to chance."""
+    """The share of random moves. What follows one is left out of the targets. With 0, only chance explores."""
     optimizer: Literal["adam", "muon"] = "adam"
-    """`muon` learns more from each sample, and wants batches of thousands."""
+    """`adam` or `muon`. Muon learns more from each sample, and needs batches of thousands."""
     weight_decay: float = Field(0.01, ge=0, le=10)
-    """Decoupled, as in AdamW."""
+    """Decoupled weight decay: each update shrinks the weights by this times the learning rate."""
 
 
 class TD(LookaheadAlgorithm[TDSettings]):
@@ -133,14 +135,10 @@ class Move(NamedTuple):
 
 def afterstate_targets(moves: list[Move], outcome_weight: float) -> np.ndarray:
     """λ-returns [moves - 1, batch, players]. What follows a random move says nothing of best play, and is left out."""
-    targets = np.empty((len(moves) - 1, *moves[0].rewards.shape), np.float32)
-    later = moves[-1].best_values
-    for index in reversed(range(len(targets))):
-        move = moves[index]
-        targets[index] = move.chance_rewards + np.where(move.over[:, None], 0, later)
-        surprise = move.rewards + targets[index] - move.best_values
-        later = move.best_values + outcome_weight * move.is_best[:, None] * surprise
-    return targets
+    best, is_best, rewards, by_chance, over = map(np.stack, zip(*(move[:5] for move in moves), strict=True))
+    is_best[-1] = False
+    later = lambda_returns(best, rewards + by_chance, ~over, outcome_weight * is_best)[1:]
+    return by_chance[:-1] + np.where(over[:-1, :, None], 0, later)
 
 
 class TDPlayer(LockstepPlayer):
@@ -148,6 +146,7 @@ class TDPlayer(LockstepPlayer):
 
     def __init__(self, algorithm: TD, worker: Worker) -> None:
         super().__init__(worker, algorithm.published[0], algorithm.games_at_once(worker.settings))
+        self.start_games(worker)
         self.algorithm, self._afterstates = algorithm, Afterstates(algorithm.game, self.network)
         self._ways = np.ones(len(self.slots), np.int64)
         self._waiting: list[Move] = []

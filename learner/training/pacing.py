@@ -1,4 +1,4 @@
-"""Counts what has been played, and the updates that it has paid for. Several learners pool their counts."""
+"""Counts what has been played, and the updates that the replay ratio allows. Several learners pool their counts."""
 
 import numpy as np
 

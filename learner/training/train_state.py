@@ -98,7 +98,7 @@ class TrainState:
         return Batch(samples, self._observations, self.device)
 
     def take(self, buffer: str, places: np.ndarray, augment: bool = False) -> Batch:
-        """These samples of a buffer. With `augment`, each is turned by a random symmetry of the game."""
+        """These samples of a buffer. With `augment`, each gets a random symmetry of the game."""
         if mirror := self._on_device.get(buffer):
             return Batch(mirror.take(places, augment, self.rng), self._observations, self.device, places)
         samples = self.buffers[buffer].take(places)

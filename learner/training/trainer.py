@@ -147,7 +147,7 @@ class Trainer:
         if not (peers := self.train_state.peers):
             return signals
         counts = self._pacing.contribution(peers.rank == 0, is_cold=self.warm_up < 1)
-        # The schedule may follow a clock, and rates that differed would part the weights.
+        # The schedule may follow a clock, and rates that differed would make the weights diverge.
         leaders = [value * (peers.rank == 0) for value in (self._schedule.progress, *signals)]
         sums = peers.sum(counts + leaders)
         self._pacing.take_sums(sums[: len(counts)])

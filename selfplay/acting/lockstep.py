@@ -15,19 +15,20 @@ class LockstepPlayer(Player):
     rounds: int
     """Moves of each game in one `play`."""
 
-    def __init__(self, worker: Worker, network: str, games: int, opening_moves: int = 0) -> None:
-        """The evaluations of the `network` of this name are counted."""
+    def __init__(self, worker: Worker, network: str, games: int) -> None:
+        """The evaluations of the `network` of this name are counted. `start_games` comes next."""
         super().__init__(worker)
         self.network, self.spec = self.networks[network], worker.game.spec
         self.rng, self.slots = np.random.default_rng(worker.seed), np.arange(games)
-        self.states = worker.game.states(games, self.new_seed())
         self.returns = np.zeros(games)
         """The first player's, so far in each game."""
         self.simulations = 0
         self.metrics: dict[str, list[float]] = {}
         """Both are of the current `play`."""
-        self._opening_moves = opening_moves
-        self._opponents = Opponents(worker.league, self.states, games, self.rng)
+
+    def start_games(self, worker: Worker, opening_moves: int = 0) -> None:
+        self.states, self._opening_moves = worker.game.states(len(self.slots), self.new_seed()), opening_moves
+        self._opponents = Opponents(worker.league, self.states, len(self.slots), self.rng)
         self._opponents.start(self.slots, opening_moves)
 
     @abstractmethod

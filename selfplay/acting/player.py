@@ -1,14 +1,19 @@
 """The self-play loop of one worker, as an algorithm supplies it."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from selfplay.acting.episodes import Rollout
 from selfplay.acting.experience import Experience, PlayerSettings, Weights
 from selfplay.acting.league import League
-from selfplay.acting.rollouts import make_rollout
+from selfplay.acting.rollouts import LockstepRollout, TableRollout, bytes_per_move, tabulated
 from selfplay.games.base import Game
+from selfplay.games.table import TableGame
 from selfplay.networks.runtimes.worker_network import WorkerNetwork
+
+# A batch is cut short after this long. Bridge, for one, runs a solver at the end of every game.
+LONGEST_PLAY_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -25,10 +30,16 @@ class Worker:
     league: League | None = None
 
     def rollout(self, moves: int, opening_moves: int = 0) -> Rollout:
-        """Plays about `moves` moves at each call. Games start with up to `opening_moves` random ones."""
-        return make_rollout(
-            self.game, self.settings, moves, opening_moves, self.seed, self.repeatable, self.league
-        )
+        """Plays about `moves` moves at each call, if they fit in memory, after up to `opening_moves` random ones."""
+        game = self.game
+        if isinstance(game, TableGame) and tabulated(game) and not opening_moves:
+            return TableRollout(game, moves, self.seed, self.league)
+        room = self.settings.memory_mb * 2**20 // bytes_per_move(game)
+        usual = {"native": 512, "table": 512, "openspiel": 32}.get(game.backend, 16)
+        batch = self.settings.batch or max(1, min(usual, moves, room // (game.spec.players + 4)))
+        rounds = max(1, min(moves, room) // batch)
+        seconds = math.inf if self.repeatable else LONGEST_PLAY_SECONDS
+        return LockstepRollout(game, batch, rounds, opening_moves, self.seed, seconds, self.league)
 
 
 class Player(ABC):

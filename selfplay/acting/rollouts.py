@@ -18,9 +18,7 @@ from selfplay.acting.episodes import (
     Episodes,
     Pairing,
     PairingArrays,
-    Rollout,
 )
-from selfplay.acting.experience import PlayerSettings
 from selfplay.acting.league import EVERY_SEAT, League, Opponents
 from selfplay.games.base import TERMINAL, Game, Observation
 from selfplay.games.table import CHANCE, Table, TableGame, depths
@@ -33,9 +31,7 @@ if TYPE_CHECKING:
 # Up to this many information states, running the network on all of them is cheaper than on each move.
 MOST_TABULATED_ROWS = 50_000
 NOBODY = -1
-# A batch is cut short after this long. Bridge, for one, runs a solver at the end of every game.
-LONGEST_PLAY_SECONDS = 5.0
-# A round cannot be cut short, so one that takes more than this share of that time makes the next one smaller.
+# A round cannot be cut short, so one that takes more than this share of a batch's time makes the next one smaller.
 LONGEST_ROUND_SHARE = 0.2
 # Where all seats explore, this share of the turns at most is open to it, so that some are left to learn from.
 MOST_EXPLORED_TURNS = 0.75
@@ -57,28 +53,6 @@ def precomputed(behave: Behaviour, table: Table | None) -> Behaviour:
 def bytes_per_move(game: Game) -> int:
     """Roughly, with the copies that are made on the way to the learner."""
     return 4 * (game.state_bytes + 4 * game.spec.features + 16 * game.spec.actions)
-
-
-def make_rollout(
-    game: Game,
-    settings: PlayerSettings,
-    moves: int,
-    opening_moves: int,
-    seed: int,
-    repeatable: bool = False,
-    league: League | None = None,
-) -> Rollout:
-    """Each `play` makes about `moves` moves, or as many as fit the memory budget."""
-    spec = game.spec
-    if isinstance(game, TableGame) and tabulated(game) and not opening_moves:
-        return TableRollout(game, moves, seed, league)
-    room = settings.memory_mb * 2**20 // bytes_per_move(game)
-    usual = {"native": 512, "table": 512, "openspiel": 32}.get(game.backend, 16)
-    batch = settings.batch or max(1, min(usual, moves, room // (spec.players + 4)))
-    seconds = math.inf if repeatable else LONGEST_PLAY_SECONDS
-    return LockstepRollout(
-        game, batch, max(1, min(moves, room) // batch), opening_moves, seed, seconds, league
-    )
 
 
 class TableRollout:

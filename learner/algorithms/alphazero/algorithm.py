@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from learner.algorithms.alphazero.player import AlphaZeroPlayer
-from learner.algorithms.alphazero.resignation import (
-    resignation_obstacle,
-)
+from learner.algorithms.alphazero.resignation import resignation_obstacle
 from learner.algorithms.alphazero.settings import AlphaZeroSettings
 from learner.algorithms.shared.lookahead import LookaheadAlgorithm, horizon
-from learner.algorithms.shared.losses import policy_cross_entropy, value_cross_entropy
 from learner.algorithms.shared.search_targets import Move, afterstate_columns, final_columns, value_targets
 from learner.costs import count_within, is_compiled, step_seconds
+from learner.losses import policy_cross_entropy, value_cross_entropy
 from learner.replay.buffers import Column, Columns
 from selfplay.acting.experience import PlayerSettings
 from selfplay.acting.player import Worker

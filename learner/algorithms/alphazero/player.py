@@ -6,11 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from learner.algorithm import Algorithm
-from learner.algorithms.alphazero.resignation import (
-    PlayedForScore,
-    Resignation,
-    with_score,
-)
+from learner.algorithms.alphazero.resignation import PlayedForScore, Resignation, with_score
 from learner.algorithms.alphazero.settings import AlphaZeroSettings
 from learner.algorithms.shared.search_targets import Move
 from selfplay.acting.experience import Experience, Weights
@@ -45,32 +41,31 @@ class AlphaZeroPlayer(LockstepPlayer):
     ) -> None:
         """It plays `batch` games at once. `samples` makes the columns of a move, `horizon` moves later."""
         game, settings = algorithm.game, algorithm.settings
-        super().__init__(worker, algorithm.published[0], batch, settings.opening_moves)
+        super().__init__(worker, algorithm.published[0], batch)
         self.settings, self._samples, self._horizon, self._plays_fast = settings, samples, horizon, plays_fast
         simulations = batch * settings.search.simulations
         self.rounds = math.ceil(SIMULATIONS_PER_PLAY / max(simulations, 4096)) if plays_fast else 1
 
-        self._resignation = (
-            Resignation(game, settings.resign_at, batch, self.rng) if settings.resign_at else None
-        )
         self._ages = np.zeros(batch, np.int64)
         self._waiting: list[Move] = []
         self._moves_played, self._began_untrained = 0, False
 
         self._cache = None
         if algorithm.architecture.export.multiplications >= CHEAPEST_CACHED:
-            fitting = (
-                worker.settings.memory_mb * 2**20 // 8 // (8 + 4 * (self.spec.actions + self.spec.players))
-            )
+            answer_bytes = 8 + 4 * (self.spec.actions + self.spec.players)
+            fitting = worker.settings.memory_mb * 2**20 // 8 // answer_bytes
             self._cache = PredictionCache(self.network, self.spec, max(1, min(fitting, 4 * simulations)))
         self._evaluate: Evaluate = self._cache or self.network
         self._planner = TreePlanner(game, self._evaluate, settings.search, batch, self.new_seed())
+        self.start_games(worker, settings.opening_moves)
         quick = settings.quick_search
         self._quick_planner = quick and TreePlanner(game, self._evaluate, quick, batch, self.new_seed())
         self._score_planner = None
         if settings.plays_out_for_score:
             scored = PlayedForScore(game), with_score(self.network.outputs)
             self._score_planner = TreePlanner(*scored, settings.search, batch, self.new_seed())
+        threshold = settings.resign_at
+        self._resignation = Resignation(game, threshold, batch, self.rng) if threshold else None
         self._newer: Weights | None = None
         self._plays_since_load = self.plays_per_load = math.ceil(MOVES_PER_LOAD / self.rounds)
 
@@ -110,19 +105,15 @@ class AlphaZeroPlayer(LockstepPlayer):
         if not self._resignation:
             return self._search(planner, self.slots), np.full(len(self.slots), int(is_full))
         found, copies = self._resignation.without_search(self.states, self._evaluate)
-        contested, playouts = (
-            self._resignation.contested,
-            self._resignation.draw_searched() & (copies == 0) & is_full,
-        )
+        contested = self._resignation.contested
+        playouts = self._resignation.draw_searched() & (copies == 0) & is_full
         if (rows := contested if self._score_planner else contested | playouts).any():
             best = self._search(planner, self.slots[rows])
             found.policy[rows], found.action[rows], found.value[rows] = best.policy, best.action, best.value
         if self._score_planner and playouts.any():
             best = self._search(self._score_planner, self.slots[playouts])
-            found.policy[playouts], found.action[playouts] = (
-                best.policy,
-                best.action,
-            )  # its values are no returns
+            # Its values mix in the score, so the network's own remain.
+            found.policy[playouts], found.action[playouts] = best.policy, best.action
         return found, copies + (contested | playouts) * is_full
 
     def _search(self, planner: TreePlanner, slots: np.ndarray) -> SearchResult:
@@ -145,8 +136,6 @@ class AlphaZeroPlayer(LockstepPlayer):
         moves, self._waiting = self._waiting, self._waiting[count:]
         samples = self._samples(moves, count)
         copies = np.concatenate([move.copies for move in moves[:count]])
-        return (
-            samples
-            if (copies == 1).all()
-            else {name: each.repeat(copies, axis=0) for name, each in samples.items()}
-        )
+        if (copies == 1).all():
+            return samples
+        return {name: column.repeat(copies, axis=0) for name, column in samples.items()}

@@ -21,34 +21,35 @@ _RULES_THAT_READ = {
 class AlphaZeroSettings(LookaheadSettings):
     kind: Literal["alphazero"] = "alphazero"
     reuse: ByGame[float] = by_game(gt=0, le=1000)
-    """How often a position is trained on. Batches come from the newer half of all positions so far.
+    """The replay ratio: how often a sample is trained on, on average. Batches come from the newer half of all samples.
     Default: 4 or 8"""
     search: SearchSettings = SearchSettings()
     outcome_weight: ByGame[float] = by_game(ge=0, le=1)
-    """λ of the value target: 1 is the game's outcome alone, 0 the search's value alone.
+    """λ of the value target. 1 uses only the game's outcome, and 0 only the search's value.
     Default: 0.8; 0.9 if a game can pass 50 moves; 1 with hidden information"""
     opening_moves: ByGame[int] = by_game(ge=0, le=1000)
-    """Games start with up to this many random moves, so that positions which good play avoids are trained too.
+    """Games start with up to this many random moves, so that training also covers positions that good play avoids.
     Default: up to 20; 0 with chance or hidden information"""
     sampled_moves: int = Field(10, ge=0)
-    """`puct` and `regularized`: moves drawn from the search's policy before play turns greedy."""
+    """`puct` and `regularized`: how many of a game's first moves are sampled from the search's policy. Later ones are
+    greedy."""
     optimizer: Literal["adam", "muon", "muon_adam"] = "adam"
     """`muon` (Jordan et al. 2024) learns more from each sample. Its steps cost more, so give it batches of thousands
     and a `learning_rate` near 0.01. `muon_adam` leaves biases and heads to Adam, as its authors do."""
     muon_block: int | None = Field(None, ge=1)
-    """Muon takes a layer in blocks of this many units, such as 64, if they divide it. On a CPU a step is then far
-    cheaper."""
+    """Muon treats a layer as blocks of this many units, such as 64, if its size is a multiple of that. Steps on a CPU
+    become far cheaper."""
     weight_decay: float = Field(0.05, ge=0, le=10)
-    """Each update shrinks the weights by this times the learning rate."""
+    """Decoupled weight decay: each update shrinks the weights by this times the learning rate."""
     value_weight: float = Field(1.0, gt=0, le=1000)
-    """Of the value's loss, beside the policy's."""
+    """The weight of the value loss. The policy loss has 1."""
     final_targets: dict[str, Annotated[float, Field(gt=0, le=1000)]] = Field(default_factory=dict)
-    """What else to predict of a game's end, with each loss's weight. Native Go supplies `{ownership: 1.5, score: 0.5}`.
-    Positions then reach the learner only after their game has ended."""
+    """Auxiliary predictions about the end of the game, each with the weight of its loss. For native Go, try
+    `{ownership: 1.5, score: 0.5}`. Samples then reach the learner only after their game has ended."""
     full_search_share: float = Field(1.0, gt=0, le=1)
     quick_simulations: int = Field(4, ge=1, le=1_000_000)
-    """Playout cap randomisation (Wu 2019): only this share of moves is searched in full and trained on. The others get
-    the quick search."""
+    """Playout cap randomisation (Wu 2019): only this share of moves gets a full search and is trained on. The others
+    get `quick_simulations`."""
     resign_at: float | None = Field(None, gt=0, le=1)
     """A self-play game is decided once two searches in a row find a value this far from 0, such as 0.95. It is then
     [played out cheaply](algorithms/alphazero.md#resignation). For zero-sum games of two players, with nothing hidden

@@ -177,10 +177,11 @@ class MuZeroPlayer(LockstepPlayer):
     def __init__(self, algorithm: MuZero, worker: Worker) -> None:
         self.algorithm, self.settings = algorithm, algorithm.settings
         games, again = algorithm.searches_at_once(worker.settings)
-        super().__init__(worker, step_name(EXPORTED), games, self.settings.opening_moves)
+        super().__init__(worker, step_name(EXPORTED), games)
         outputs = self.networks[EXPORTED].outputs, self.network.outputs
         model = LearnedModel(*outputs, self.settings.latent_size, self.settings.discount)
         self._searcher = ModelSearcher(self.spec, model, self.settings.search, games + again, self.new_seed())
+        self.start_games(worker, self.settings.opening_moves)
         rounds = max(1, algorithm.stored_moves(worker.settings) // games)
         self._stored = StoredGames(rounds, again, self.rng) if again else None
         self._again: Played | None = None

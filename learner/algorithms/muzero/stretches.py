@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from learner.algorithms.shared.lookahead import lambda_returns
 from learner.replay.buffers import Column, Columns
 from learner.replay.observations import ObservationFormat
 from selfplay.games.base import GameSpec, Observation
@@ -55,17 +56,6 @@ def stretch_columns(
     return columns
 
 
-def lambda_returns(played: Played, value: np.ndarray, discount: float, outcome_weight: float) -> np.ndarray:
-    """All are [moves, games, ...]. The last move, and one that is cut, are taken at the search's value."""
-    targets = value.copy()
-    goes_on, trust = discount * ~played.over[..., None], outcome_weight * ~played.cut[..., None]
-    for move in reversed(range(len(value) - 1)):
-        targets[move] += trust[move] * (
-            played.rewards[move] + goes_on[move] * targets[move + 1] - value[move]
-        )
-    return targets
-
-
 def stretch_samples(
     moves: list[Searched],
     count: int,
@@ -78,7 +68,11 @@ def stretch_samples(
     played = Played(*map(np.stack, zip(*(move.played for move in moves), strict=True)))
     policy, value = np.stack([move.policy for move in moves]), np.stack([move.value for move in moves])
     seats = (played.player[..., None] + np.arange(value.shape[2])) % value.shape[2]
-    targets = np.take_along_axis(lambda_returns(played, value, discount, outcome_weight), seats, axis=2)
+    trust = outcome_weight * ~played.cut
+    trust[-1] = 0
+    targets = np.take_along_axis(
+        lambda_returns(value, played.rewards, discount * ~played.over, trust), seats, axis=2
+    )
     rewards = np.take_along_axis(played.rewards, seats, axis=2)
 
     def at(step: int, column: np.ndarray) -> np.ndarray:

@@ -50,41 +50,40 @@ MOST_WINDOW_BYTES = 128 * 2**20
 class PolicyGradientSettings(CommonSettings):
     """`replay_size` is that of the average policy's reservoir, and `warm_up` counts moves."""
 
-    divided_among_learners = (*CommonSettings.divided_among_learners, "moves_per_update", "window")
-
     kind: Literal["policy_gradient"] = "policy_gradient"
     step_size: float = Field(1.0, gt=0, le=1000)
-    """The change in a logit, per phase, for an advantage as large as the game's largest utility."""
+    """How far a logit moves in one phase, for an advantage as large as the game's largest utility."""
     regularization: float = Field(0.02, ge=0, le=100)
     final_regularization: float = Field(0.002, ge=0, le=100)
-    """α, first and last: the weight of the divergence from uniform play, in units of the largest utility."""
+    """α at the start and at the end: the weight of the divergence from uniform play, in units of the largest
+    utility."""
     phase_steps: int = Field(8, ge=1)
-    """Updates for which the policy that is judged stays frozen."""
+    """Updates in a phase, during which the evaluated policy stays frozen."""
     epsilon: float = Field(0.2, ge=0, le=1)
-    """One seat's chance of a random move."""
+    """The chance of a random move for the one player who explores in each game."""
     shared_epsilon: ByGame[float] = by_game(ge=0, le=1)
-    """Every seat's chance of a random move, besides. Weights multiply along a game, so a long one bears little.
+    """Extra exploration for all players. Keep it small in long games, where importance weights compound.
     Default: up to 0.5 for short table games, else 0"""
     outcome_weight: ByGame[float] = by_game(ge=0, le=1)
-    """λ of the returns: 1 trusts what happened, 0 the critic.
+    """λ of the returns. 1 uses the sampled rewards, and 0 the critic.
     Default: 1 for table games, else 0.9"""
     discount: ByGame[float] = by_game(gt=0, le=1)
-    """Per turn of the same player.
+    """The discount from one of a player's turns to the next.
     Default: 1; 0.99 for environments"""
     optimizer: ByGame[Literal["soap", "adam"]] = by_game()
-    """SOAP (Vyas et al. 2024), or `adam`, which a stored run keeps if it began with it.
+    """`soap` (Vyas et al. 2024) or `adam`.
     Default: `soap`"""
     average_learning_rate: float = Field(3e-3, gt=0, le=10)
-    """The average policy's rate."""
+    """The learning rate of the average policy."""
     moves_per_batch: ByGame[int] = by_game(ge=1, le=2**22)
-    """What a worker plays between two exchanges.
+    """Moves that a worker plays between two exchanges with the learner.
     Default: by the game"""
     moves_per_update: ByGame[int] = by_game(ge=1, le=2**22)
-    """New moves that pay for one update. With `stop.games`, few enough for 200 phases. `moves_per_batch`, if only that
-    is given.
+    """New moves per update. With `stop.games`, the default leaves room for 200 phases. If the job sets only
+    `moves_per_batch`, it equals that.
     Default: by the game and the budget"""
     window: ByGame[int] = by_game(ge=1, le=2**26)
-    """The newest moves, by which a phase judges its policy. By default under 128 MiB.
+    """How many of the newest moves a phase uses to evaluate its policy. The default stays under 128 MiB.
     Default: two phases' moves; 200,000 or more in table games"""
 
 
@@ -94,6 +93,7 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
     main_network = AVERAGE_NETWORK
     published = ("frozen_policy",)
     layer_norm = True
+    shared_out = (*Algorithm.shared_out, "moves_per_update", "window")
     smallest_replay = 10_000
 
     def __init_subclass__(cls) -> None:

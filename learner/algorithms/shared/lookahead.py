@@ -51,3 +51,19 @@ def horizon(outcome_weight: float, max_length: int) -> int:
     weight = max(outcome_weight, 1e-9)
     fading = math.ceil(math.log(0.05) / math.log(weight)) if weight < 1 else math.inf
     return int(min(fading, max_length, LONGEST_HORIZON))
+
+
+def lambda_returns(
+    values: np.ndarray, rewards: np.ndarray, goes_on: np.ndarray, trust: np.ndarray
+) -> np.ndarray:
+    """Values and rewards are [moves, games, players], and the others [moves, games].
+
+    `goes_on` is the discount, or 0 where a game ended. `trust` is λ, or 0 where a move keeps its own value.
+    """
+    targets, later = values.astype(np.float32), values[-1] - rewards[-1]  # a game still going keeps its value
+    for move in reversed(range(len(values))):
+        targets[move] += trust[move, :, None] * (
+            rewards[move] + goes_on[move, :, None] * later - values[move]
+        )
+        later = targets[move]
+    return targets

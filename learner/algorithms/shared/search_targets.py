@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from learner.algorithms.shared.lookahead import lambda_returns
 from selfplay.networks.definition import Arrays
 from selfplay.search.planners.afterstates import BeforeChance, rolled
 from selfplay.search.tree.searcher import SearchResult
@@ -24,16 +25,16 @@ class Move(NamedTuple):
 
 def value_targets(moves: list[Move], outcome_weight: float) -> np.ndarray:
     """λ-returns [moves, batch, players]. A game still going at the last move is taken at its search value."""
-    targets = np.empty((len(moves), *moves[0].rewards.shape), np.float32)
-    later = None
-    for index in reversed(range(len(moves))):
-        found, _, rewards, over, *_ = moves[index]
-        rest = found.value - rewards if later is None else later
-        if (result := moves[index].result) is not None:
-            rest = np.where(np.isnan(result)[:, None], rest, np.outer(result, [1, -1]))
-        onwards = rewards + np.where(over[:, None], 0, rest)
-        later = targets[index] = found.value + outcome_weight * (onwards - found.value)
-    return targets
+    values, rewards = (
+        np.stack([move.search.value for move in moves]),
+        np.stack([move.rewards for move in moves]),
+    )
+    over = np.stack([move.over for move in moves])
+    if moves[0].result is not None:
+        result = np.array([move.result for move in moves])
+        is_taken = ~(over | np.isnan(result))
+        rewards[is_taken], over[is_taken] = np.outer(result[is_taken], [1, -1]), True
+    return lambda_returns(values, rewards, ~over, np.full(over.shape, outcome_weight, np.float32))
 
 
 def afterstate_columns(moves: list[Move], count: int, targets: np.ndarray, like: np.ndarray) -> Arrays:

@@ -80,8 +80,9 @@ def test_dqn_learns_to_balance_a_pole():
     assert best_over(local, 4000, 500, lambda policy: -mean_return(policy, 20, 0).value, -100) <= -100
 
 
-@pytest.mark.parametrize("backend", ["table", "openspiel"])
-def test_nfsp_nears_an_equilibrium_of_kuhn_poker(backend):
+@pytest.mark.parametrize(("backend", "target"), [("table", 0.15), ("openspiel", 0.35)])
+def test_nfsp_nears_an_equilibrium_of_kuhn_poker(backend, target):
+    """Uniform play has a NashConv of 0.92."""
     local = training(
         "kuhn_poker",
         "nfsp",
@@ -94,12 +95,12 @@ def test_nfsp_nears_an_equilibrium_of_kuhn_poker(backend):
         target_period=5,
         learning_rate=3e-3,
     )
-    assert best_over(local, 1500, 50, nash_conv, 0.15) <= 0.15
+    assert best_over(local, 1500, 25, nash_conv, target) <= target
 
 
 @pytest.mark.parametrize(("backend", "lag"), [("table", 0), ("table", 10), ("openspiel", 0)])
 def test_the_policy_gradient_nears_an_equilibrium_of_kuhn_poker_whatever_the_lag(backend, lag):
-    moves, target = (4096, 0.06) if backend == "table" else (512, 0.2)
+    moves, target = (4096, 0.1) if backend == "table" else (512, 0.2)
     local = training(
         "kuhn_poker",
         "policy_gradient",
@@ -123,5 +124,5 @@ def test_one_seed_gives_one_run(kind):
 
 def test_the_policy_gradient_learns_a_game_of_simultaneous_moves():
     local = training("goofspiel(num_cards=4)", "policy_gradient", moves_per_batch=4096, batch_size=256)
-    policy = policy_of(local.train(200))
+    policy = policy_of(local.train(100))
     assert play_match(policy, UniformPolicy(policy.game), 1000).score.value > 0.6

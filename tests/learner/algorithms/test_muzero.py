@@ -12,6 +12,7 @@ from learner.algorithms.muzero.stretches import (
 )
 from learner.algorithms.muzero.unrolling import unroll
 from learner.replay.observations import ObservationFormat
+from learner.training.optimizers import AdamW
 from selfplay.errors import InputError
 from selfplay.games import TERMINAL, load_game
 from selfplay.networks.modules.latent_module import Support
@@ -76,7 +77,7 @@ def test_readers_follow_stored_games_move_by_move_until_they_say_otherwise():
 def test_numbers_of_any_size_are_fitted_alike(is_bounded, number):
     support = Support(is_bounded, players=1)
     logits = torch.zeros(1, support.size, requires_grad=True)
-    optimizer = torch.optim.Adam([logits], 0.3, (0.8, 0.9))
+    optimizer = AdamW([logits], 0.3, betas=(0.8, 0.9))
     for step in range(300):
         optimizer.param_groups[0]["lr"] = 0.3 * (1 - step / 300)
         optimizer.zero_grad()
@@ -101,7 +102,8 @@ def test_it_learns_to_catch_every_ball_bare_and_in_its_model_with_half_its_searc
 
 
 def test_the_board_can_be_read_from_a_state_that_the_model_predicts():
-    local = training("tic_tac_toe", "muzero", search={"simulations": 4}, unroll_steps=2, anneal_steps=200)
+    settings = {"search": {"simulations": 2}, "unroll_steps": 2, "anneal_steps": 200}
+    local = training("tic_tac_toe", "muzero", **settings)
 
     def wrong_features():
         state = local.trainer.train_state

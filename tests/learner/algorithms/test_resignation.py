@@ -98,10 +98,19 @@ def test_where_every_move_wins_a_playout_takes_the_one_that_wins_by_most():
     assert found.policy[0, 3] > 0.5 > 100 * found.policy[0, PASS]
 
 
-def test_decided_games_go_on_to_their_end_with_few_searches():
-    settings = {"opening_moves": 0, "outcome_weight": 0, "search": {"simulations": 32}}
+@pytest.mark.parametrize(("backend", "rule"), [("native", "gumbel"), ("table", "puct")])
+def test_decided_games_go_on_to_their_end_with_few_searches(backend, rule):
+    settings = {"opening_moves": 0, "outcome_weight": 0, "search": {"kind": rule}, "backend": backend}
     experiences = played(training("tic_tac_toe", "alphazero", batch=64, resign_at=0.9, **settings), 3)
     moves, games = (sum(getattr(each, name) for each in experiences) for name in ("moves", "games"))
     searches = sum(each.work["simulations"] for each in experiences) / 32
     assert searches <= len(joined(experiences)["policy"]) < 0.8 * moves
     assert moves / games > 7
+
+
+@pytest.mark.parametrize("game", ["tic_tac_toe", "pig(winscore=6)"])
+def test_one_game_at_a_time_resigns_through_openspiel(game):
+    settings = {"search": {"simulations": 4}, "resign_at": 1e-4, "backend": "openspiel", "opening_moves": 0}
+    experiences = played(training(game, "alphazero", batch=1, **settings), 150)
+    assert any(each.metrics["resign_error"] for each in experiences)
+    np.testing.assert_allclose(joined(experiences)["policy"].sum(axis=1), 1, rtol=1e-5)

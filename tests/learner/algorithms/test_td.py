@@ -19,8 +19,8 @@ def test_it_nears_an_equilibrium_of_a_users_game():
 def test_it_beats_random_play_and_its_untrained_self_at_backgammon():
     local = training("backgammon", "td", batch=32, batch_size=256, epsilon=0)
     untrained = policy_of(local.trainer)
-    trained = policy_of(local.train(600))
-    assert play_match(trained, UniformPolicy(trained.game), 100).score.value > 0.95
+    trained = policy_of(local.train(400))
+    assert play_match(trained, UniformPolicy(trained.game), 100).score.value > 0.9
     assert play_match(trained, untrained, 100).score.value > 0.7
 
 

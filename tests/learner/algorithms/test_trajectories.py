@@ -9,7 +9,7 @@ from learner.algorithms.policy_gradient.trajectories import estimate, trajectory
 from learner.replay.observations import ObservationFormat
 from selfplay.acting.episodes import Agent, Pairing
 from selfplay.acting.experience import PlayerSettings
-from selfplay.acting.rollouts import make_rollout
+from selfplay.acting.player import Worker
 from selfplay.games import load_game
 
 GAME = load_game("kuhn_poker")
@@ -46,7 +46,7 @@ def exact_values():
 def test_weighted_returns_are_the_other_policy_s_action_values(batch, trust, monkeypatch):
     if batch:
         monkeypatch.setattr("selfplay.acting.rollouts.MOST_TABULATED_ROWS", 0)
-    rollout = make_rollout(GAME, PlayerSettings(batch=batch), 100_000, 0, seed=0, repeatable=True)
+    rollout = Worker(GAME, PlayerSettings(batch=batch), 0, {}, repeatable=True).rollout(100_000)
     episodes = rollout.play(
         [lambda features, mask: policy_of(0, features)], [Pairing(1, Agent(0, 0.5), Agent(0))]
     )

@@ -13,7 +13,8 @@ from learner.replay.observations import ObservationFormat
 from selfplay.acting import rollouts
 from selfplay.acting.episodes import END, NO_ROLE, SELF_PLAY, Agent, Pairing
 from selfplay.acting.experience import PlayerSettings
-from selfplay.acting.rollouts import LockstepRollout, make_rollout
+from selfplay.acting.player import Worker
+from selfplay.acting.rollouts import LockstepRollout
 from selfplay.games import load_game
 from selfplay.networks.runtimes.inference import Inference
 from selfplay.policies.policy import UniformPolicy
@@ -100,9 +101,8 @@ def exploring_self_play(name, backend, epsilon, moves):
     """Every seat would always take its first legal action."""
     game, agent = load_game(name, backend), Agent(0, epsilon)
     first_legal = lambda features, mask: np.eye(mask.shape[1])[mask.argmax(axis=1)]  # noqa: E731
-    return game, make_rollout(game, PlayerSettings(memory_mb=10_000), moves, 0, seed=0, repeatable=True).play(
-        [first_legal], [Pairing(1, agent, agent)]
-    )
+    rollout = Worker(game, PlayerSettings(memory_mb=10_000), 0, {}, repeatable=True).rollout(moves)
+    return game, rollout.play([first_legal], [Pairing(1, agent, agent)])
 
 
 @pytest.mark.parametrize(
@@ -203,8 +203,10 @@ def test_both_rollouts_give_kuhn_poker_s_exact_means(backend):
     game = load_game("kuhn_poker", backend)
     always_bet = lambda features, mask: np.tile([0.0, 1.0], (len(mask), 1))  # noqa: E731
     pairings = [Pairing(3, Agent(0), Agent(0, 1.0)), Pairing(1, Agent(1), Agent(1))]
-    episodes = make_rollout(game, PlayerSettings(), 30_000, 0, seed=0).play(
-        [always_bet, UniformPolicy(game)], pairings
+    episodes = (
+        Worker(game, PlayerSettings(), 0, {})
+        .rollout(30_000)
+        .play([always_bet, UniformPolicy(game)], pairings)
     )
     made = episodes.decisions
     first_seat = episodes.features[made.row, -2] == 1

@@ -5,7 +5,7 @@ import pytest
 
 from selfplay.acting.experience import Lineup, PlayerSettings
 from selfplay.acting.league import EVERY_SEAT, League, Opponents
-from selfplay.acting.rollouts import make_rollout
+from selfplay.acting.player import Worker
 from selfplay.games import TERMINAL, load_game
 from selfplay.policies.policy import FeaturePolicy
 
@@ -31,7 +31,7 @@ def league_of(shares):
 def test_each_seat_meets_its_own_share_of_the_members(backend):
     """In Kuhn poker, a player who always bets wins 1 from one who always folds, and on average 0 from a caller."""
     game, league = load_game("kuhn_poker", backend), league_of([[0.8, 0.2], [0.25, 0.25]])
-    rollout = make_rollout(game, PlayerSettings(batch=256), 30_000, 0, seed=0, repeatable=True, league=league)
+    rollout = Worker(game, PlayerSettings(batch=256), 0, {}, repeatable=True, league=league).rollout(30_000)
     episodes = rollout.play([Always("last")])
     made = episodes.decisions
     made = made.take(made.complete)
