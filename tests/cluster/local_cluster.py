@@ -36,7 +36,7 @@ def wait_for(condition, what, seconds=PATIENCE):
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"Waited {seconds} s for {what}.")
-        time.sleep(0.2)
+        time.sleep(0.1)
     return value
 
 

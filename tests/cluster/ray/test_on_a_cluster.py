@@ -88,18 +88,12 @@ def test_a_missing_or_wrong_token_is_refused_and_not_shown(ray_cluster, token):
     assert not Path("runs").exists()
 
 
-def test_workers_meet_a_league(ray_cluster):
-    league = "league={share: 1, choose: equilibrium, steps: 100}"
-    run = submit(ray_cluster, "name=league", "algorithm={kind: dqn}", league, "stop.steps=500")
+def test_two_learners_workers_meet_a_league(ray_cluster):
+    league = "algorithm={kind: dqn}", "league={share: 1, choose: equilibrium, steps: 20}"
+    run = submit(ray_cluster, *league, "learner.count=2", "workers.count=2", "stop.steps=60")
     wait_until(run, lambda status: status.state == "finished", "the run to finish")
-    assert set(run.league()["player"].to_pylist()) >= {f"@{step}" for step in range(0, 501, 100)}
-    assert set(range(0, 500, 100)) <= set(run.checkpoints.steps())
-
-
-def test_more_cpus_than_any_node_has_is_said_plainly():
-    outcome = selfplay_process("train", "job.yaml", "--address", "auto", *sets("workers.cpus=3"))
-    assert_refused(outcome, "3 CPUs", "no autoscaler")
-    assert not Path("runs/small").exists()
+    assert set(run.league()["player"].to_pylist()) == {"@0", "@20", "@40", "@60"}
+    assert {0, 20, 40, 60} <= set(run.checkpoints.steps())
 
 
 @pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs a path that differs by process")
@@ -114,30 +108,12 @@ def test_storage_that_a_node_cannot_see_is_said_plainly(ray_cluster):
 def test_the_ray_job_entry_point_runs_a_users_own_environment(ray_cluster):
     Path("coins.py").write_text(OWN_ENVIRONMENT)
     Path("job.yaml").write_text("name: coin\ngame: gym:coins:Coin-v0\nstop: {mean_return: 1}\n")
-    outcome = selfplay_process("train", "job.yaml", "--address", "auto", *sets("workers.count=2"))
+    outcome = selfplay_process("sweep", "job.yaml", "--address", "auto")
     assert outcome.code == 0, outcome
     Path("coins.py").unlink()
     run = cluster.open_run("runs/coin")
     assert run.status().result["value"] == 1
     assert run.policy().game.spec.actions == 2
-
-
-def test_two_jobs_share_the_cluster_and_a_game_file_reaches_every_node(ray_cluster):
-    shutil.copy(Path(__file__).parents[3] / "examples/high_roll.py", ".")
-    own = submit(ray_cluster, "name=own", "game=./high_roll.py:HighRoll", "workers={count: 2, cpus: 0.5}")
-    Path("high_roll.py").unlink()
-    status = wait_until(own, lambda now: now.all_started and now.step and now.result, "a result")
-    assert {ray_cluster.node_of(pid) for pid in pids(status, "worker")} == {"cpu-1", "cpu-2"}
-
-    other = cluster.train("job.yaml", ["stop.steps=20"], ray_cluster.url)
-    assert (other.status().state, other.status().step) == ("finished", 20)
-    assert selfplay("stop", own.location).code == 0
-    assert own.status().step > status.step
-
-    job = other.job()
-    too_large = sets("stop.steps=40", "workers.cpus=3")
-    assert_refused(selfplay("resume", other.location, "--address", ray_cluster.url, *too_large), "3 CPUs")
-    assert (other.job(), other.status().state) == (job, "finished")
 
 
 def test_a_nan_loss_fails_the_run_visibly_and_keeps_a_good_checkpoint():
@@ -151,11 +127,17 @@ def test_a_nan_loss_fails_the_run_visibly_and_keeps_a_good_checkpoint():
     assert all(np.isfinite(array).all() for array in run.checkpoint().model().weights.values())
 
 
-def test_dead_and_frozen_actors_are_replaced_and_a_superseded_coordinator_stops(ray_cluster):
-    run = submit(ray_cluster, "recovery.frozen_seconds=4")
+def test_a_game_file_reaches_every_node_dead_and_frozen_actors_are_replaced_and_a_superseded_run_stops(
+    ray_cluster,
+):
+    shutil.copy(Path(__file__).parents[3] / "examples/high_roll.py", ".")
+    own = "game=./high_roll.py:HighRoll", "workers={count: 2, cpus: 0.5}"
+    run = submit(ray_cluster, *own, "recovery.frozen_seconds=4")
+    Path("high_roll.py").unlink()
     before = wait_until(run, lambda now: now.result and now.result["step"] and now.all_started, "a result")
+    assert {ray_cluster.node_of(pid) for pid in pids(before, "worker")} == {"cpu-1", "cpu-2"}
 
-    frozen = [psutil.Process(*pids(before, role)) for role in ("worker", "evaluator")]
+    frozen = [psutil.Process(pids(before, role)[0]) for role in ("worker", "evaluator")]
     for process in frozen:
         process.suspend()
     wait_for(lambda: not any(map(is_alive, frozen)), "the frozen actors to be ended")
@@ -179,7 +161,7 @@ def test_dead_and_frozen_actors_are_replaced_and_a_superseded_coordinator_stops(
     assert "failed" not in run.events()["kind"].to_pylist()
 
 
-def test_submit_scale_lose_a_node_stop_resume_and_read_with_the_cluster_gone(ray_cluster):
+def test_submit_share_the_cluster_scale_lose_a_node_stop_resume_and_read_with_the_cluster_gone(ray_cluster):
     run = submit(ray_cluster, device="auto")
     status = wait_for_training(run)
     assert ray_cluster.node_of(*pids(status, "worker")).startswith("cpu")
@@ -187,6 +169,14 @@ def test_submit_scale_lose_a_node_stop_resume_and_read_with_the_cluster_gone(ray
     assert status.device == "cpu"
     assert "no CUDA" in selfplay("status", "runs/small").out
     assert any("without that GPU" in note for note in status.notes)
+
+    other = cluster.train("job.yaml", ["name=other", "learner.device=cpu", "stop.steps=5"], ray_cluster.url)
+    job = other.job()
+    assert (other.status().state, other.status().step) == ("finished", 5)
+    too_large = sets("stop.steps=40", "workers.cpus=3")
+    refused = selfplay("resume", other.location, "--address", ray_cluster.url, *too_large)
+    assert_refused(refused, "3 CPUs", "no autoscaler")
+    assert (other.job(), other.status().state) == (job, "finished")
 
     Path("job.yaml").write_text(SMALL_JOB.replace("count: 1", "count: 3"))
     assert "workers.count: 1 -> 3" in selfplay("apply", "job.yaml").out
@@ -217,7 +207,7 @@ def test_submit_scale_lose_a_node_stop_resume_and_read_with_the_cluster_gone(ray
     assert (stopped.state, stopped.step, stopped.actors) == ("stopped", run.checkpoint().step, [])
     assert stopped.result["step"] == stopped.step
 
-    limit = stopped.step + 50
+    limit = stopped.step + 5
     assert (
         selfplay("resume", "runs/small", "--address", ray_cluster.url, *sets(f"stop.steps={limit}")).code == 0
     )

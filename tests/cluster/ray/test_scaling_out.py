@@ -22,7 +22,6 @@ from tests.cluster.helpers import (
     create_run,
     pids,
     selfplay,
-    selfplay_process,
     sets,
     wait_until,
 )
@@ -53,16 +52,19 @@ def listens_only_on_loopback(pid):
     return len(addresses) >= 2 and all(address.is_loopback for address in addresses)
 
 
-def test_two_learners_solve_tic_tac_toe_though_one_is_killed_and_one_goes_on_with_their_samples(train):
-    settings = "learner.count=2", "workers.count=2", "stop={nash_conv: 0, seconds: 600}"
-    run, process = train("tic_tac_toe-alphazero", *settings)
-    first = pids(wait_until(run, lambda now: now.step > 20, "updates"), "learner")
-    assert len(first) == 2 and all(map(listens_only_on_loopback, first))
-    os.kill(first[1], signal.SIGKILL)
+def test_two_learners_and_shared_inference_solve_tic_tac_toe_though_one_of_each_is_killed(train):
+    actors = "learner.count=2", "workers.count=2", "inference={count: 1, device: cpu}"
+    run, process = train("tic_tac_toe-alphazero", *actors, "stop={nash_conv: 0, seconds: 600}")
+    first = wait_until(run, lambda now: now.step and now.all_started, "updates")
+    learners = pids(first, "learner")
+    assert len(learners) == 2 and all(map(listens_only_on_loopback, learners))
+    for pid in (learners[1], *pids(first, "inference")):
+        os.kill(pid, signal.SIGKILL)
     assert process.wait(3 * PATIENCE) == 0
     status = run.status()
     assert (status.state, status.result["value"]) == ("finished", 0)
-    assert run.events()["kind"].to_pylist().count("restart") == 1
+    restarts = [row["message"] for row in run.events().to_pylist() if row["kind"] == "restart"]
+    assert sorted(each.partition(" died")[0] for each in restarts) == ["An inference actor", "The learner"]
 
     added = [read_replay(run.folder, rank).buffers["replay/added"] for rank in stored_ranks(run.folder)]
     assert len(added) == 2 and min(added) > 0
@@ -72,24 +74,6 @@ def test_two_learners_solve_tic_tac_toe_though_one_is_killed_and_one_goes_on_wit
     assert read_replay(run.folder).buffers["replay/added"] >= min(
         sum(added), run.job()["algorithm"]["replay_size"]
     )
-
-
-def test_two_learners_meet_a_league():
-    settings = "algorithm={kind: dqn}", "league={steps: 20}", "learner.count=2", "workers.count=2"
-    outcome = selfplay_process("train", "job.yaml", *sets(*settings, "stop.steps=60"))
-    assert outcome.code == 0, outcome
-    assert set(cluster.open_run("runs/small").league()["player"].to_pylist()) == {"@0", "@20", "@40", "@60"}
-
-
-def test_workers_learn_through_an_inference_actor_that_is_killed(train):
-    settings = "inference={count: 1, device: cpu}", "workers.count=2", "stop={nash_conv: 0, seconds: 600}"
-    run, process = train("tic_tac_toe-alphazero", *settings)
-    status = wait_until(run, lambda now: now.step > 20, "updates")
-    os.kill(*pids(status, "inference"), signal.SIGKILL)
-    assert process.wait(3 * PATIENCE) == 0
-    assert run.status().result["value"] == 0
-    restarts = [row["message"] for row in run.events().to_pylist() if row["kind"] == "restart"]
-    assert [message.partition(" died")[0] for message in restarts] == ["An inference actor"]
 
 
 def test_calls_that_wait_together_are_one_batch_and_each_gets_its_own_rows():
