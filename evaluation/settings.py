@@ -43,11 +43,10 @@ class LeagueSettings(Settings):
     own: int = Field(50, ge=0, le=1000)
     """How many of the run's newest members are opponents, up to 1,000. With 1, only the latest is. With 0, none is."""
     steps: int = Field(1000, ge=1)
-    """Updates between two measurements of the pool. At each, and at step 0, a checkpoint becomes a member.
+    """Updates between two measurements of the pool. At each one, and at step 0, a checkpoint becomes a member.
     Default: 1000"""
     choose: Literal["even", "hardest", "equilibrium"] = "even"
-    """`even`: all members alike. `hardest`: more of those that beat the learner. `equilibrium`: by the pool's, as in
-    PSRO."""
+    """How opponents are drawn from the pool: `even`, `hardest` or `equilibrium`."""
     games: int = Field(100, ge=1, le=100_000)
     """Games for each seat and member at each measurement, in a game too large to measure exactly."""
 

@@ -96,4 +96,4 @@ class Subject:
 
     def store(self, results: Iterable[Result]) -> None:
         if self.checkpoint:
-            ResultWriter(self.checkpoint.run).add(self.checkpoint.manifest, results)
+            ResultWriter(self.checkpoint.run.folder).add(self.checkpoint.manifest, results)

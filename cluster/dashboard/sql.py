@@ -25,7 +25,7 @@ from selfplay.errors import InputError
 
 _RUN_TABLES: tuple[TableName, ...] = ("metrics", "results", "league", "matches")
 _RUN_COLUMN = pa.field("run", pa.dictionary(pa.int32(), pa.string()))
-TABLES = {
+TABLES: dict[str, pa.Schema] = {
     "runs": pa.schema(
         [
             *((name, pa.string()) for name in ("name", "state", "game", "algorithm")),
@@ -43,7 +43,7 @@ TABLES = {
             ("sweep", pa.string()),
         ]
     ),
-    **{name: SCHEMAS[name].insert(0, _RUN_COLUMN) for name in _RUN_TABLES},
+    **{str(name): SCHEMAS[name].insert(0, _RUN_COLUMN) for name in _RUN_TABLES},
 }
 
 EXAMPLES = {

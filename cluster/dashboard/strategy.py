@@ -10,7 +10,7 @@ from selfplay.errors import InputError
 from selfplay.games import Game
 from selfplay.games.custom.compiled.enumeration import seems_larger
 from selfplay.games.custom.compiled.game import CompiledClassGame
-from selfplay.games.encodings import STONES, TRIES, encoding_of
+from selfplay.games.encodings import STONES, TRIES
 from selfplay.games.enumeration import MAX_ROW_BYTES
 from selfplay.policies.policy import NetworkPolicy
 
@@ -21,9 +21,9 @@ _MOST_ROWS_SEARCHED = 50_000
 
 def _small_tree(game: Game) -> GameTree:
     too_large = InputError(f"{game.spec.name} has too many positions to browse.")
-    if encoding_of(game).name == TRIES:
+    if game.encoding.name == TRIES:
         raise too_large
-    if encoding_of(game).name == STONES and game.backend == "native":
+    if game.encoding.name == STONES and game.backend == "native":
         if game.spec.max_length > _MOST_CELLS:
             raise too_large
         return GameTree.for_networks(game)

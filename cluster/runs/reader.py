@@ -112,6 +112,8 @@ def _load_record(folder: Folder, name: str) -> RunRecord:
 class Run:
     """A run in storage. Its methods read what is there at the time of the call."""
 
+    _revised: tuple[tuple[pa.Table, pa.Table], pa.Table] | None = None
+
     def __init__(self, folder: Folder) -> None:
         folder = replace(folder, passed_over={})
         self.name = folder.name
@@ -178,7 +180,13 @@ class Run:
 
     def results(self) -> pa.Table:
         """step, games, seconds, metric, policy, value, exact, low, high, headline, direction."""
-        return revised_results(self)
+        stored = self.table("results").read().sort_by("step"), self.matches()
+        if (known := self._revised) is None or known[0] != stored:
+            known = self._revised = (
+                stored,
+                revised_results(*stored, self.record.headline, self.record.cooperative),
+            )
+        return known[1]
 
     def matches(self) -> pa.Table:
         """step, games, seconds, time, player, opponent, played, wins, draws, losses, score, mean_return, and more."""

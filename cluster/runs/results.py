@@ -5,23 +5,21 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
 from cluster.runs import upgrade
 from cluster.runs.status import Progress
 from cluster.runs.tables import TableWriter
+from cluster.storage import Folder
 
 if TYPE_CHECKING:
-    from cluster.runs.reader import Run
     from evaluation.results import Result
 
 Row = dict[str, Any]
 
 RATINGS = ("elo", "stakes")
 _TARGETS = ("nash_conv", "return")
-_revised: WeakKeyDictionary[Run, tuple[tuple[pa.Table, pa.Table], pa.Table]] = WeakKeyDictionary()
 
 
 class Evaluated(NamedTuple):
@@ -35,8 +33,8 @@ def _counters(progress: Progress | None) -> Row:
 
 
 class ResultWriter:
-    def __init__(self, run: Run) -> None:
-        self._results, self._matches = TableWriter(run.folder, "results"), TableWriter(run.folder, "matches")
+    def __init__(self, run_folder: Folder) -> None:
+        self._results, self._matches = TableWriter(run_folder, "results"), TableWriter(run_folder, "matches")
 
     def add(self, progress: Progress, results: Iterable[Result]) -> None:
         """Those that the checkpoint does not have already."""
@@ -66,18 +64,11 @@ def current_matches(table: pa.Table) -> pa.Table:
     return table.filter([all(row >= first_row.get(name, 0) for name in pair) for row, pair in pairs])
 
 
-def revised_results(run: Run) -> pa.Table:
+def revised_results(table: pa.Table, matches: pa.Table, policy: str, cooperative: bool) -> pa.Table:
     """Each rating is stored as it first stood, and read from one fit of all the run's matches."""
-    stored = run.table("results").read().sort_by("step"), run.matches()
-    if (known := _revised.get(run)) is None or known[0] != stored:
-        known = _revised[run] = stored, _revise(run, *stored)
-    return known[1]
-
-
-def _revise(run: Run, table: pa.Table, matches: pa.Table) -> pa.Table:
     rows = table.to_pylist()
     if table["headline"].null_count:
-        rows = upgrade.results(rows, run.record.headline, run.record.cooperative)
+        rows = upgrade.results(rows, policy, cooperative)
     if rated := _rated(_headline_rows(rows), matches):
         from evaluation.sampled.ratings import RANDOM, Ratings
 

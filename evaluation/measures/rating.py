@@ -11,9 +11,9 @@ from evaluation.sampled.matches import Match, play_match
 from evaluation.sampled.ratings import RANDOM, Ratings
 from evaluation.settings import EvaluationSettings
 
-_INFORMATIVE_ELO_GAP = 350  # the weaker side still scores 12%
+_INFORMATIVE_ELO_GAP = 200  # beyond it, a result tells more of style than of strength
 _SETTLED = 0.98  # the leader's chance of being the best
-_MATCHES_PER_FIT = 4
+_THREATS_PER_FIT = 3
 _PLAYOFF_MATCHES_PER_CHECKPOINT = 2
 
 
@@ -37,7 +37,7 @@ class Rating(Measure):
                 break
         ratings = Ratings(history.matches(), self.name)
         if opponents and time.monotonic() < deadline:  # a leader may only have been lucky
-            leader, threats, _ = _challengers(ratings, [*others, name], history)
+            leader, threats = _threats(ratings, [*others, name], history)
             if threats:
                 self._play(leader, threats[0], history, rng)
         results = [Result(self.name, label, ratings[name], False, ratings.interval(name, next(iter(played))))]
@@ -48,18 +48,19 @@ class Rating(Measure):
         return results
 
     def play_off(self, history: History, seconds: float, seed: int) -> None:
-        """The leader plays those that may be better. Once that is settled, it plays those that it has not met."""
+        """The leader plays those that may be better, until it is clear which is the best."""
         deadline, rated = time.monotonic() + seconds, history.rated()
         rng = np.random.default_rng([seed, len(history.matches())])
         left = _PLAYOFF_MATCHES_PER_CHECKPOINT * len(rated) * bool(self._settings.opponents)
+        newest = rated[-1:] * _THREATS_PER_FIT  # it is the likeliest to be best, and has played least
         while left:
-            leader, threats, unmet = _challengers(Ratings(history.matches(), self.name), rated, history)
-            opponents = (threats or unmet)[: min(left, _MATCHES_PER_FIT)]
+            leader, threats = _threats(Ratings(history.matches(), self.name), rated, history)
+            opponents = [name for name in (*newest, *threats[:_THREATS_PER_FIT]) if name != leader][:left]
             for opponent in opponents:
                 self._play(leader, opponent, history, rng)
                 if time.monotonic() > deadline:
                     return
-            left -= len(opponents) or left
+            left, newest = left - len(opponents) if opponents else 0, []
 
     def _opponents(
         self, name: str, others: list[str], history: History, rng: np.random.Generator
@@ -82,8 +83,8 @@ class Rating(Measure):
         return match
 
 
-def _challengers(ratings: Ratings, names: list[str], history: History) -> tuple[str, list[str], list[str]]:
-    """The leader; those that may be better, the most urgent first; and those that it has not met, the best first."""
+def _threats(ratings: Ratings, names: list[str], history: History) -> tuple[str, list[str]]:
+    """The leader, and those that may be better: first those that may be much better, and that it has played little."""
     names = sorted(names, key=ratings.__getitem__, reverse=True)
     pairs = ((row["player"], row["opponent"]) for row in history.matches())
     met = Counter(name for pair in pairs if names[0] in pair for name in pair)
@@ -92,4 +93,4 @@ def _challengers(ratings: Ratings, names: list[str], history: History) -> tuple[
     urgency = ahead.mean(axis=1) / [1 + met[name] for name in names]
     is_settled = np.mean(~ahead.any(axis=0)) >= _SETTLED
     threats = [] if is_settled else [names[index] for index in np.argsort(-urgency) if urgency[index]]
-    return names[0], threats, [name for name in names if not met[name]]
+    return names[0], threats

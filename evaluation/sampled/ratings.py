@@ -76,8 +76,8 @@ def _pool(matches: Sequence[Mapping[str, Any]], index: Mapping[str, int], metric
     won = np.bincount(pair, np.sign(sides[:, 0] - sides[:, 1]) * played * (means - even))
     variance = np.bincount(pair, np.square(played * errors))
     if metric == "stakes":
-        variance += _NEXT_TO_NOTHING * (variance.mean() or 1)
-        return _Pairs(players, won / games, variance / games**2, players[:, 1] == index[RANDOM])
+        floor = _NEXT_TO_NOTHING * (variance.mean() or 1)
+        return _Pairs(players, won / games, (variance + floor) / games**2, players[:, 1] == index[RANDOM])
     score = even + won / (games + 1)  # one pretend draw keeps a sweep finite
     gaps = ELO_PER_LOGIT * np.log(score / (1 - score))
     # Draws and shared openings make the variance less than a coin's. Near a sweep too little of it can be measured.

@@ -6,7 +6,6 @@ import numpy as np
 import pyspiel
 
 from selfplay.games import TERMINAL, Game
-from selfplay.games.openspiel.game import OpenSpielStates
 from selfplay.masks import sample_actions
 from selfplay.networks.model import Model
 from selfplay.records.record import Record
@@ -29,14 +28,13 @@ def sample_games(
     policy = SearchPolicy(game, model, search, seed)
     # pyspiel holds the games, because only its states tell what chance drew.
     states, slots = game.openspiel.states(count, seed), np.arange(count)
-    assert isinstance(states, OpenSpielStates)
     states.reset(slots)
     findings: list[_Findings] = [{} for _ in slots]
     for move in range(MOST_MOVES):
         if policy.settings.simulations > HURRIED_SIMULATIONS and time.monotonic() > deadline:
             hurried = search.model_copy(update={"simulations": HURRIED_SIMULATIONS})
             policy = SearchPolicy(game, model, hurried, seed)
-        held = [states.held[slot] for slot in slots]
+        held = states.openspiel_states(slots)
         found = policy.analyze(game.hold(held), np.arange(len(held)))
         for slot, state, shares, value in zip(slots, held, found.policy, found.value, strict=True):
             findings[slot][len(state.history())] = shares, value
@@ -44,7 +42,8 @@ def sample_games(
         step = states.step(slots, sample_actions(found.policy, rng) if samples else found.action)
         if not len(slots := slots[step.player != TERMINAL]):
             break
-    return [_record(game, state, each) for state, each in zip(states.held, findings, strict=True)]
+    ends = states.openspiel_states(np.arange(count))
+    return [_record(game, state, each) for state, each in zip(ends, findings, strict=True)]
 
 
 def _record(game: Game, state: pyspiel.State, findings: _Findings) -> Record:

@@ -69,7 +69,7 @@ class CheckpointEvaluator:
             run.game, job.evaluator, run.record.headline, positions, search, run.standings().metric, own
         )
         self.plan = self._evaluator.plan
-        self._writer = ResultWriter(run)
+        self._writer = ResultWriter(run.folder)
 
     def evaluate(self, step: int) -> Evaluated:
         """A checkpoint's results, measured unless it has them. Or `PLAYOFF`."""

@@ -27,7 +27,7 @@ class LeagueKeeper:
     def __init__(self, run: Run, settings: LeagueSettings, seed: int) -> None:
         self._run, self._settings, self._pool = run, settings, Pool(run)
         self._referee = Referee(run.game, settings.games, seed)
-        self._table, self._results = TableWriter(run.folder, "league"), ResultWriter(run)
+        self._table, self._results = TableWriter(run.folder, "league"), ResultWriter(run.folder)
         self._policies: dict[str, Policy] = {}
         self._returns: dict[tuple[str, str], np.ndarray] = {}
         for row in run.league().to_pylist():

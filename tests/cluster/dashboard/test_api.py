@@ -49,7 +49,9 @@ def test_a_refresh_reads_only_the_status_and_new_files(tmp_path, monkeypatch):
     api.get("/api/charts?run=one")
     stored.train(0.25)
     read, honest = [], Folder.read
-    monkeypatch.setattr(Folder, "read", lambda folder, name: read.append(folder.name) or honest(folder, name))
+    monkeypatch.setattr(
+        Folder, "read", lambda folder, name: read.append((folder / name).parent.name) or honest(folder, name)
+    )
     (chart, *_) = api.get("/api/charts?run=one").json()["charts"]
     assert chart["lines"][0]["y"] == [1.0, 0.5, 0.25]
     assert sorted(name for name in read if name != "status") == ["metrics", "results"]

@@ -102,7 +102,7 @@ def test_scale_changes_restarts_and_resumes_are_marked(tmp_path):
 
 def test_the_run_s_page_shows_who_beats_whom_and_a_cycle(tmp_path):
     stored = StoredRun(tmp_path, "rps").train(0, 0, 0, metric="elo")
-    writer, rng = ResultWriter(stored.run), np.random.default_rng(0)
+    writer, rng = ResultWriter(stored.run.folder), np.random.default_rng(0)
 
     def beat(player, opponent):
         writer.add_match(None, simulated_match(0.7, 400, rng).as_row(player, opponent))

@@ -78,7 +78,10 @@ def test_a_move_named_by_a_number_is_taken_by_its_name(tmp_path, monkeypatch):
     rules = f"{RACE}\n    def action_name(self, action): return action + 1"
     StoredRun(tmp_path, "race", game="./race.py:Race", source=rules).save()
     monkeypatch.setattr("sys.stdin", io.StringIO("1\n1\n"))
-    assert "Your return is 2." in selfplay("play", tmp_path / "race", "--simulations", "0").out
+    assert (
+        "Your return is 2."
+        in selfplay("play", tmp_path / "race", "--simulations", "0", "--trust-game-code").out
+    )
 
 
 def test_a_sealed_bid_is_not_shown():

@@ -20,7 +20,7 @@ from tests.evaluation.history import simulated_match
 def storage(tmp_path):
     StoredRun(tmp_path, "=1+1", workers={"count": 2}).train(1.0, 0.05)
     stored = StoredRun(tmp_path, "it's", workers={"count": 2}).train(0.5)
-    ResultWriter(stored.run).add_match(
+    ResultWriter(stored.run.folder).add_match(
         None, simulated_match(1, 2, np.random.default_rng(0)).as_row("@100", "random")
     )
     return str(tmp_path)

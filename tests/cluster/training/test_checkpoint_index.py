@@ -19,7 +19,7 @@ def publish(run, *steps):
 
 def store(run, step, value, metric="nash_conv"):
     direction = -1 if metric == "nash_conv" else 1
-    ResultWriter(run).add(
+    ResultWriter(run.folder).add(
         Progress(step=step), [Result(metric, "network", value, True, None, True, direction)]
     )
 

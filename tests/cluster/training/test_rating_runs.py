@@ -1,6 +1,5 @@
 """Runs of simulated players, through the real choice of opponents, fit, retention and `@best`."""
 
-import os
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,8 +15,7 @@ from evaluation.measures.rating import Rating
 from evaluation.settings import EvaluationSettings
 from tests.evaluation.history import MemoryHistory, simulated_match, winning_chance
 
-COUNT, KEEP = 16, 8
-SEEDS = int(os.environ.get("RATING_SEEDS", 20))
+COUNT, KEEP, SEEDS = 16, 8, 20
 STEPS = np.arange(COUNT)
 # They rise to a peak, which is not the last checkpoint.
 RISE = np.interp(STEPS, [0, 8, 12, COUNT - 1], [0, 0.85, 1, 0.93])
@@ -70,6 +68,7 @@ class MemoryCheckpoints(set):
 class SimulatedRun(Run):
     def __init__(self):
         self.checkpoints, self.rows = MemoryCheckpoints(), {"results": [], "matches": []}
+        self.record = SimpleNamespace(headline="greedy", cooperative=False)
 
     def job(self):
         return {}
