@@ -65,13 +65,19 @@ class Algorithm(ABC, Generic[S]):
     shared_out: ClassVar[tuple[str, ...]] = ("batch_size", "replay_size", "warm_up")
     """The settings that several learners divide among them."""
 
+    settings: S
+    game: Game
+    most_games: int | None
+    """A new job's `stop.games`, for `defaults` to follow."""
+    observations: ObservationFormat
     architectures: dict[str, Architecture]
     """Of the trained networks. They are built from the heads, before `defaults` is called."""
     usual_anneal_steps: int
     """From `defaults`, for a run with no limit."""
 
     def __init__(self, settings: S, game: Game, most_games: int | None = None) -> None:
-        """`most_games` is a new job's `stop.games`, for `defaults` to follow."""
+        if obstacle := self.obstacle(game):
+            raise InputError(obstacle)
         self.settings, self.game, self.most_games = settings, game, most_games
         self.observations = ObservationFormat(game, self.table())
 

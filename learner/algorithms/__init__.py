@@ -98,8 +98,6 @@ def build_algorithm(
             raise InputError(
                 f"{'.'.join(['algorithm', *map(str, problem['loc'])])}: {problem['msg']}."
             ) from None
-    if obstacle := chosen.obstacle(game):
-        raise InputError(obstacle)
     algorithm = chosen(settings, game, most_games)
     algorithm.architectures = build_architectures(algorithm, network, network_source, stored)
     apply_defaults(algorithm)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import pickle
+import random
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,16 +36,19 @@ class CapturedStep:
     """The first graph is checked against the eager step. Whatever goes wrong, steps fall back to that."""
 
     def __init__(
-        self, changed: Callable[[], list[list[Tensor]]], record: Recorder = record_cuda_graph
+        self, changed: Callable[[], list[list[Tensor]]], record: Recorder, obstacle: Callable[[], str | None]
     ) -> None:
-        """`changed` lists the tensors that a step writes: the weights, and then all others."""
+        """`changed` lists the tensors that a step writes: the weights, and then all others.
+
+        `obstacle` is asked before each step, and names state in Python that a graph would freeze.
+        """
         self.note: str | None = None
         """Why steps stay eager, if they do."""
-        self._changed, self._record = changed, record
+        self._changed, self._record, self._obstacle = changed, record, obstacle
         self._steps, self._size, self._recorded_at = 0, 0, 0.0
 
     def __call__(self, step: Step, batch: Batch, progress: float) -> Metrics:
-        self._steps += 1
+        self._steps, self.note = self._steps + 1, self.note or self._obstacle()
         if self.note or self._steps <= EAGER_STEPS:
             return step(batch)
         if self._steps == EAGER_STEPS + 1:
@@ -70,8 +76,11 @@ class CapturedStep:
         """Takes the same step both ways, and leaves the eager one's result."""
         weights, others = self._changed()
         tensors = [tensor.detach() for tensor in (*weights, *others)]
-        before = [tensor.clone() for tensor in tensors]
+        before, undrawn = [tensor.clone() for tensor in tensors], _random_state()
         metrics = step(batch)
+        if _random_state() != undrawn:
+            self.note = "its losses draw random numbers in Python, which a CUDA graph would repeat"
+            return metrics
         expected = [tensor.clone() for tensor in tensors]
         _assign(tensors, before)
         self._capture(step, batch, progress)
@@ -82,6 +91,10 @@ class CapturedStep:
                 self.note = "its CUDA graph gave other weights, as it does with dropout"
         _assign(tensors, expected)
         return metrics
+
+
+def _random_state() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))
 
 
 def _assign(tensors: list[Tensor], values: list[Tensor]) -> None:

@@ -26,5 +26,13 @@ def take_fast_path(
     if not has_frames and buffer_bytes(algorithm) < free_bytes / 2:
         state.keep_on_device("replay")
     # Another optimiser may count its steps on the host, where no graph would advance them.
-    is_recordable = type(state.optimizers[algorithm.main_network]) in (AdamW, Muon, MuonAndAdam)
-    return state.capture(algorithm.main_network, record) if is_recordable and learners == 1 else None
+    is_recordable = all(type(each) in (AdamW, Muon, MuonAndAdam) for each in state.optimizers.values())
+    if not is_recordable or learners > 1:
+        return None
+    return state.capture(algorithm.main_network, record, lambda: _own_state(algorithm))
+
+
+def _own_state(algorithm: Algorithm) -> str | None:
+    """An attribute that a subclass adds may be a counter, a running mean or a generator."""
+    added = vars(algorithm).keys() - Algorithm.__annotations__.keys()
+    return f"the algorithm keeps self.{min(added)}, which a CUDA graph cannot follow" if added else None

@@ -1,6 +1,6 @@
 """AdamW, Muon and SOAP, with as much of PyTorch's optimiser interface as the trainer uses.
 
-Its `Optimizer` imports its compiler, which would double the time that PyTorch takes to load.
+PyTorch's `Optimizer` imports its compiler, which would double the time that PyTorch takes to load.
 """
 
 import math

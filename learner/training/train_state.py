@@ -67,18 +67,23 @@ class TrainState:
             self.buffers[buffer], self._observations.symmetries, self.device
         )
 
-    def capture(self, network: str, record: Recorder = record_cuda_graph) -> CapturedStep:
+    def capture(
+        self,
+        network: str,
+        record: Recorder = record_cuda_graph,
+        obstacle: Callable[[], str | None] = lambda: None,
+    ) -> CapturedStep:
         """From now on, `run_step` replays this network's step from a graph."""
 
         def changed() -> list[list[Tensor]]:
             moments = [each for state in self.optimizers[network].state.values() for each in state.values()]
             return [self._parameters[network], [*moments, *self.networks[network].buffers()]]
 
-        self._captured[network] = CapturedStep(changed, record)
+        self._captured[network] = CapturedStep(changed, record, obstacle)
         return self._captured[network]
 
     def run_step(self, network: str, step: Callable[[Batch, "TrainState"], Metrics], batch: Batch) -> Metrics:
-        if not (captured := self._captured.get(network)):
+        if not (captured := self._captured.get(network)) or captured.note:
             return step(batch, self)
         watched = cast(TrainState, _Watched(self, captured))
         return captured(lambda batch: step(batch, watched), batch, self.progress)

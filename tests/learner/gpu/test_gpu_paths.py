@@ -79,6 +79,7 @@ def test_a_graph_that_fails_leaves_no_trace_but_a_note(words):
 
 
 OWN = """
+import numpy as np
 import torch
 
 from learner import DQN, AlphaZero
@@ -104,6 +105,19 @@ class ByStep(AlphaZero):
         return {"loss": super().losses(outputs, batch, state)["loss"] * (1 + state.step % 2)}
 
 
+class Counting(AlphaZero):
+    calls = 0
+
+    def value_loss(self, logits, target):
+        self.calls += 1
+        return super().value_loss(logits, target) * (1 + self.calls / 1e6)
+
+
+class Drawing(AlphaZero):
+    def value_loss(self, logits, target):
+        return super().value_loss(logits, target) * (2 if np.random.random() < 1e-9 else 1)
+
+
 class Optimizer(AlphaZero):
     def optimizer(self, network, parameters):
         return torch.optim.Adagrad(parameters, lr_decay=0.1)
@@ -123,14 +137,17 @@ class Store(AlphaZero):
         ("QLoss", True, 7),
         ("Growing", True, 4),
         ("ByStep", True, 0),
+        ("Counting", True, 0),
+        ("Drawing", True, 0),
         ("Optimizer", True, 0),
         ("Store", False, 0),
     ],
 )
 def test_a_subclass_keeps_as_much_of_the_fast_path_as_gives_the_same_weights(name, on_device, replays):
     settings = OwnAlgorithmSettings(kind=f"./own.py:{name}", batch_size=16, warm_up=16)
-    algorithm = build_algorithm(settings, NetworkSettings(width=64), load_game("tic_tac_toe"), OWN)
-    plain, fast = (Trainer(algorithm, LearnerSettings(device="cpu"), 0) for _ in range(2))
+    given = settings, NetworkSettings(width=64), load_game("tic_tac_toe"), OWN
+    plain, fast = (Trainer(build_algorithm(*given), LearnerSettings(device="cpu"), 0) for _ in range(2))
+    algorithm = fast.algorithm
     captured = take_fast_path(algorithm, fast.train_state, 2**40, 1, record := recorder())
     player = WorkerPlayer(algorithm, PlayerSettings(batch=8, precision="fp32"), 0)
     player.load(plain.weights())
@@ -141,7 +158,8 @@ def test_a_subclass_keeps_as_much_of_the_fast_path_as_gives_the_same_weights(nam
             trainer.update()
     np.testing.assert_equal(fast.state(), plain.state())
     assert (bool(fast.train_state._on_device), record.replays) == (on_device, replays)
-    assert ("state.step" in str(captured and captured.note)) == (name == "ByStep")
+    cause = {"ByStep": "state.step", "Counting": "self.calls", "Drawing": "random numbers"}.get(name, "None")
+    assert cause in str(captured and captured.note)
 
 
 @pytest.mark.parametrize(
