@@ -22,7 +22,7 @@ from selfplay.errors import InputError
 from selfplay.games.base import Game, Observation
 from selfplay.networks.definition import Arrays, Heads
 from selfplay.search.planners.afterstate_check import check_afterstates
-from selfplay.search.planners.afterstates import afterstate_obstacle
+from selfplay.search.planners.afterstates import afterstate_obstacle, rolled
 from selfplay.search.tree.searcher import SearchResult, bytes_per_tree
 
 if TYPE_CHECKING:
@@ -114,13 +114,12 @@ class AlphaZero(LookaheadAlgorithm[AlphaZeroSettings]):
         searches = [move.search for move in moves[:count]]
         features, mask, mover = map(np.concatenate, zip(*(search.seen for search in searches), strict=True))
         players = self.game.spec.players
-        mover_first = (mover[:, None] + np.arange(players)) % players
         samples = self.observations.pack(features, mask, np.arange(len(mask)))
         if self.settings.search.afterstates:
             samples |= afterstate_columns(moves, count, targets, like=samples["features"])
         return samples | {
             "policy": np.concatenate([search.policy for search in searches]),
-            "value": np.take_along_axis(targets[:count].reshape(-1, players), mover_first, axis=1),
+            "value": rolled(targets[:count].reshape(-1, players), mover),
             **final_columns(moves, count, self._final_sizes(), players),
         }
 

@@ -90,14 +90,16 @@ class Resignation:
     def judge(self, values: np.ndarray) -> np.ndarray:
         """From the first player's values: the result that this move and those before it learn, or else NaN.
 
-        That is a new verdict, which takes two values in a row that agree. Until then, a game with a random player
-        keeps its value, since its outcome says nothing of good play.
+        That is a new verdict, which takes two values in a row that agree. A game with a random player keeps its value
+        until then, and whenever that player has something to throw away: its outcome says nothing of good play.
         """
         opinion = np.sign(values) * (np.abs(values) >= self._threshold)
         is_open = self._verdict == 0
         is_new = is_open & (opinion != 0) & (opinion == self._opinion)
         self._opinion, self._verdict = opinion, np.where(is_new, opinion, self._verdict)
-        return np.select([is_new, is_open & (self._random_seat != _NOBODY)], [opinion, values], np.nan)
+        may_throw_away = np.where(self._random_seat == 0, values, -values) > _BLUNDER - 1
+        keeps_value = (self._random_seat != _NOBODY) & (is_open | may_throw_away)
+        return np.select([is_new, keeps_value], [opinion, values], np.nan)
 
     def finish(self, over: np.ndarray, returns: np.ndarray) -> list[float]:
         """Begin these games anew. Returns, for each that had a verdict in self-play, 1 if the playout overturned it."""

@@ -25,10 +25,8 @@ class Move(NamedTuple):
 
 def value_targets(moves: list[Move], outcome_weight: float) -> np.ndarray:
     """λ-returns [moves, batch, players]. A game still going at the last move is taken at its search value."""
-    values, rewards = (
-        np.stack([move.search.value for move in moves]),
-        np.stack([move.rewards for move in moves]),
-    )
+    values = np.stack([move.search.value for move in moves])
+    rewards = np.stack([move.rewards for move in moves])
     over = np.stack([move.over for move in moves])
     if moves[0].result is not None:
         result = np.array([move.result for move in moves])

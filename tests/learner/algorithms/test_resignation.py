@@ -42,7 +42,7 @@ def test_a_verdict_takes_two_values_that_agree_and_its_playout_tests_it():
         np.testing.assert_equal(resignation.judge(value * ones), np.where(self_play, np.nan, value))
     assert (resignation.judge(-0.95 * ones) == -1).all()
     assert not resignation.contested.any()
-    assert np.isnan(resignation.judge(-0.95 * ones)).all()
+    assert np.isnan(resignation.judge(-0.95 * ones)[self_play]).all()
 
     returns = np.arange(games) % 3 - 1
     assert resignation.finish(ones > 0, returns) == (returns[self_play] >= 0).tolist()
@@ -114,3 +114,17 @@ def test_one_game_at_a_time_resigns_through_openspiel(game):
     experiences = played(training(game, "alphazero", batch=1, **settings), 150)
     assert any(each.metrics["resign_error"] for each in experiences)
     np.testing.assert_allclose(joined(experiences)["policy"].sum(axis=1), 1, rtol=1e-5)
+
+
+def test_a_win_that_the_random_player_throws_away_is_still_learned_as_a_win():
+    games = 200
+    resignation, moves = Resignation(load_game(GO), 0.9, games, np.random.default_rng(0)), []
+    seat, nothing = resignation._random_seat, np.zeros((games, 2))
+    for value in (0.95, 0.95, 0.95, -0.95):  # Black's
+        found = SearchResult(None, None, None, nothing + np.array([value, -value]))
+        moves.append(
+            Move(found, None, nothing, np.zeros(games, bool), result=resignation.judge(found.value[:, 0]))
+        )
+    after_the_verdict = value_targets(moves, 1.0)[2, :, 0]
+    assert after_the_verdict[seat == 0] == pytest.approx(0.95)
+    assert after_the_verdict[seat != 0] == pytest.approx(-0.95)  # the network's own mistake
