@@ -13,6 +13,8 @@ LEAST_SPEEDUP = 1.3
 MOST_CHANGED_MOVES = 0.01
 # Root mean square. Values lie in [-1, 1], and search chooses by them.
 MOST_VALUE_ERROR = 0.01
+# Of any other head, such as a critic, as a share of its size if that is above 1.
+MOST_OTHER_ERROR = 0.03
 CHECKED_POSITIONS = 128
 _GAMES_AT_ONCE, _MOST_MOVES = 16, 60
 
@@ -35,8 +37,15 @@ def check_positions(game: Game) -> Observation:
 def plays_alike(architecture: Architecture, exact: Arrays, found: Arrays, mask: np.ndarray) -> bool:
     """The share of moves that change is the total variation distance between the two policies."""
     choose = masked_hardmax if architecture.scores_are_values else masked_softmax
-    squash = np.tanh if architecture.squashes_values else np.asarray
-    head = str(architecture.definition.scores_head)
-    changed_moves = np.abs(choose(found[head], mask) - choose(exact[head], mask)).sum(axis=1).mean() / 2
-    errors = squash(found.get("value", 0)) - squash(exact.get("value", 0))
-    return changed_moves <= MOST_CHANGED_MOVES and np.square(errors).mean() <= MOST_VALUE_ERROR**2
+
+    def is_close(head: str) -> bool:
+        ours, theirs = exact[head], found[head]
+        if head == architecture.definition.scores_head:
+            return (
+                np.abs(choose(theirs, mask) - choose(ours, mask)).sum(axis=1).mean() / 2 <= MOST_CHANGED_MOVES
+            )
+        if head == "value" and architecture.squashes_values:
+            return np.square(np.tanh(theirs) - np.tanh(ours)).mean() <= MOST_VALUE_ERROR**2
+        return np.square(theirs - ours).mean() <= MOST_OTHER_ERROR**2 * max(1, np.square(ours).mean())
+
+    return all(map(is_close, exact))

@@ -10,6 +10,7 @@ T = TypeVar("T")
 
 _FEWEST_TIMINGS = 3
 _TIMING_SECONDS = 0.03
+_LEAST_SECONDS = 1e-7  # a coarse clock reads 0, which no ratio can take
 
 
 def shortest_times(works: dict[str, Callable[[], T]]) -> tuple[dict[str, float], dict[str, T]]:
@@ -20,7 +21,7 @@ def shortest_times(works: dict[str, Callable[[], T]]) -> tuple[dict[str, float],
         for name, work in works.items():
             started = time.process_time()
             result = work()
-            shortest[name] = min(shortest[name], time.process_time() - started)
+            shortest[name] = min(shortest[name], max(time.process_time() - started, _LEAST_SECONDS))
             results[name] = result  # frees the last one, which is no part of the work
         rounds += 1
     return shortest, results

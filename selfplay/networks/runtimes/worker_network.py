@@ -49,13 +49,8 @@ class WorkerNetwork:
             lambda name: runtime_for(architecture, name, device, repeatable, server)
         )
         self._usual, self._candidates = "fp32" if precision == "auto" else precision, []
-        if (
-            precision == "auto"
-            and device == "cpu"
-            and game
-            and not repeatable
-            and can_be_checked(architecture)
-        ):
+        can_be_timed = device == "cpu" and not repeatable
+        if precision == "auto" and can_be_timed and game and can_be_checked(architecture):
             in_torch = self._runtime("fp32").needs_torch
             is_large = in_torch or architecture.export.multiplications >= CHEAPEST_BF16
             self._candidates = ["int8"] * (not in_torch) + ["bf16"] * (is_large and cpu_has_bf16())

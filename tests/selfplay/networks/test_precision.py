@@ -1,3 +1,4 @@
+import itertools
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from selfplay.games import load_game
 from selfplay.networks.runtimes import worker_network
 from selfplay.networks.runtimes.chooser import runtime_for
 from selfplay.networks.runtimes.inference import Inference
+from selfplay.networks.runtimes.precision import plays_alike
 from selfplay.networks.runtimes.timing import shortest_times
 from selfplay.networks.runtimes.worker_network import WorkerNetwork
 from selfplay.search.tree.prediction_cache import PredictionCache
@@ -141,6 +143,21 @@ def test_auto_judges_weights_by_the_moves_that_they_choose(monkeypatch, head, er
     node = PretendNode(monkeypatch, {"fp32": 1, "int8": 0.1})
     node.spoil = lambda outputs, features: outputs | {head: outputs[head] + np.float32(error(features))}
     assert node.precisions(loaded(node.model, game=GAME), 3)[-1] == chosen
+
+
+@pytest.mark.parametrize(("error", "is_alike"), [(0.1, True), (1, False)])
+def test_auto_also_compares_the_heads_that_a_player_may_read(error, is_alike):
+    model, features = model_and_features()
+    exact = Inference(model).outputs(features) | {"critic": np.full((len(features), 1), 10.0)}
+    found = exact | {"critic": exact["critic"] + error}
+    assert plays_alike(model.architecture, exact, found, ~illegal(features)) == is_alike
+
+
+def test_auto_is_fp32_where_the_clock_is_too_coarse_to_time_a_call(monkeypatch):
+    node = PretendNode(monkeypatch, {"fp32": 0, "int8": 0})
+    ticks = itertools.count()
+    monkeypatch.setattr(time, "process_time", lambda: next(ticks) // 50 * 0.01)
+    assert set(node.precisions(loaded(node.model, game=GAME), 4)) == {"fp32"}
 
 
 @pytest.mark.parametrize(("has_bf16", "fallback"), [(False, "fp32"), (True, "bf16")])
