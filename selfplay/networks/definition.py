@@ -60,28 +60,19 @@ class Definition:
         """The output that actions are chosen by: logits, or else action values."""
         return next((name for name in ("policy", "q") if name in self.outputs), None)
 
-    @property
-    def scores_are_values(self) -> bool:
-        return self.scores_head == "q"
-
-    @property
-    def values_afterstates(self) -> bool:
-        """It has no opinion of actions, so a move is chosen by the value of what it leads to."""
-        return self.scores_head is None
-
     def check_offers(self, policies: tuple[str, ...]) -> None:
         """Refuse heads with which a checkpoint could not play in these ways."""
         if not policies or policies[0] == "search" or set(policies) - {"greedy", "network", "search"}:
             raise InputError(
                 f"An algorithm's policies start with greedy or network and may add search, not {policies}."
             )
-        by_afterstates = self.values_afterstates and policies == ("greedy", "search")
+        by_afterstates = self.scores_head is None and policies == ("greedy", "search")
         if not by_afterstates and self.outputs.get(self.scores_head or "") != self.spec.actions:
             raise InputError(
                 f"The main network needs a head 'policy' or 'q' with a number for each of the {self.spec.actions} "
                 f"actions. It has {self.heads}."
             )
-        if "search" in policies and (self.scores_are_values or self.heads.get("value") != self.spec.players):
+        if "search" in policies and (self.scores_head == "q" or self.heads.get("value") != self.spec.players):
             raise InputError(
                 "Search needs the heads 'policy' and 'value', which has a number for each player."
             )

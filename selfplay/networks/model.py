@@ -71,7 +71,7 @@ class Architecture:
 
     @property
     def scores_are_values(self) -> bool:
-        return self.definition.scores_are_values
+        return self.definition.scores_head == "q"
 
     @property
     def can_search(self) -> bool:
@@ -79,7 +79,8 @@ class Architecture:
 
     @property
     def values_afterstates(self) -> bool:
-        return self.definition.values_afterstates
+        """It has no opinion of actions, so a move is chosen by the value of what it leads to."""
+        return self.definition.scores_head is None
 
     def describe(self) -> dict[str, Any]:
         """For `check` and `export`."""
