@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 import mctx
 import pgx
-from self_play import PEER_BATCHES, PRECISIONS, ROUNDS, SECONDS, SIMULATIONS, mctx_self_play
+from self_play import PEER_BATCHES, ROUNDS, SECONDS, SIMULATIONS, mctx_self_play
 
 import cluster
 from cluster.jobs.loading import load_job
@@ -74,25 +74,20 @@ def main():
     weights = Trainer(algorithm, LearnerSettings(device="cpu"), 0).weights()
     if sys.argv[1:]:
         weights = Weights(1, {"exported": cluster.open_checkpoint(sys.argv[1]).model().weights})
-    players = {name: WarmPlayer(algorithm, PlayerSettings(precision=name), 0, weights) for name in PRECISIONS}
+    player = WarmPlayer(algorithm, PlayerSettings(precision="fp32"), 0, weights)
     theirs = {name: jnp.array(array.T) for name, array in weights.of("exported").items()}
     env = pgx.make("connect_four")
     loops = {batch: mctx_self_play(env, theirs, root, expand, batch) for batch in PEER_BATCHES["mlp"]}
     batch = max(loops, key=lambda batch: per_cpu_second(loops[batch], SECONDS))
-    rounds = [
-        ({name: each.rates(SECONDS) for name, each in players.items()}, per_cpu_second(loops[batch], SECONDS))
-        for _ in range(ROUNDS)
-    ]
+    rounds = [(player.rates(SECONDS), per_cpu_second(loops[batch], SECONDS)) for _ in range(ROUNDS)]
     print(f"mctx, at batch {batch}: {statistics.median(peer for _, peer in rounds):,.0f}")
-    for name, player in players.items():
-        # A simulation that ends where the model takes the game for over calls no network.
-        for work in ("simulations", "evaluations"):
-            rates = [(own[name][f"{work}_per_cpu_second"], peer) for own, peer in rounds]
-            print(
-                f"Our {work}, {name} ({player.player.network.precision}): "
-                f"{statistics.median(own for own, _ in rates):,.0f}, a ratio of",
-                spread([own / peer for own, peer in rates], 2),
-            )
+    # A simulation that ends where the model takes the game for over calls no network.
+    for work in ("simulations", "evaluations"):
+        rates = [(own[f"{work}_per_cpu_second"], peer) for own, peer in rounds]
+        print(
+            f"Our {work}: {statistics.median(own for own, _ in rates):,.0f}, a ratio of",
+            spread([own / peer for own, peer in rates], 2),
+        )
 
 
 if __name__ == "__main__":

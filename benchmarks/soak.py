@@ -40,7 +40,7 @@ def command_cpu_seconds(*arguments: str) -> float:
 
 
 def buffer_is_full(run: cluster.Run) -> bool:
-    """For AlphaZero, where each move gives one sample."""
+    """For AlphaZero without `resign_at`, where each move gives one sample."""
     moves = seconds = 0
     for row in run.metrics().sort_by("seconds").to_pylist():
         if row["metric"] == "moves_per_second":
@@ -50,6 +50,7 @@ def buffer_is_full(run: cluster.Run) -> bool:
 
 def soak(job: str, storage: Path, minutes: float) -> list[dict[str, float]]:
     settings = [f"storage={storage}", "name=soak", "stop.nash_conv=null", f"stop.seconds={60 * minutes}"]
+    settings.append("algorithm.resign_at=null")
     options = [word for setting in settings for word in ("--set", setting)]
     location, samples = str(storage / "soak"), []
     with subprocess.Popen([*SELFPLAY, "train", job, *options], stdout=subprocess.DEVNULL) as training:

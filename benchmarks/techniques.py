@@ -30,13 +30,13 @@ SETTINGS = {
     "random openings": "algorithm.opening_moves=0",
     "blended value target": "algorithm.outcome_weight=1",
     "proofs": "algorithm.search.proofs=false",
-    "int8 and bf16 on workers": "workers.precision=fp32",
+    "resignation": "algorithm.resign_at=null",
 }
 _draw = Buffer.draw
 PATCHES = {
     "symmetries": patch("learner.algorithms.alphazero.algorithm.AlphaZero.augment", False),
     "growing window": patch.object(Buffer, "draw", lambda self, count, newest: _draw(self, count)),
-    "prediction cache": patch("learner.algorithms.alphazero.algorithm.CHEAPEST_CACHED", math.inf),
+    "prediction cache": patch("learner.algorithms.alphazero.player.CHEAPEST_CACHED", math.inf),
 }
 
 
