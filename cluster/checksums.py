@@ -56,8 +56,8 @@ _FIELDS = {
     "json": _Field(b'"crc32":"%b",', 1),
     # The spaces keep the tensors aligned to 8 bytes.
     "safetensors": _Field(b'"__metadata__":{"crc32":"%b"},    ', 9, slice(0, 8)),
-    # The footer's last field is number 32767, which Parquet reserves for extensions. It holds 14 bytes.
-    "parquet": _Field(b"\x08\xff\xff\x01\x0ecrc32:%b", -9, slice(-8, -4)),
+    # After the footer's metadata, where a signed file has its signature, which readers must pass over.
+    "parquet": _Field(b"selfplay crc32:%b", -8, slice(-8, -4)),
 }
 
 

@@ -76,10 +76,6 @@ class _CachedRun(Run):
     def status(self) -> Status:
         return self.remembered("status", "status", super().status).as_seen_now()
 
-    def summary(self) -> Row:
-        summary = self.remembered("summary", "status", super().summary)
-        return super().summary() if summary["state"] == "running" else summary  # silence makes it lost
-
     def results(self) -> pa.Table:
         return self.remembered("results", "results matches", super().results)
 

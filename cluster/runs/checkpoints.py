@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -22,9 +22,13 @@ from cluster.runs.files import whole_lines
 from cluster.runs.status import Progress
 from cluster.runs.tables import Table
 from cluster.storage import S3_READERS, DamagedFile, Folder, MissingFile
+from selfplay.errors import InputError
 from selfplay.networks.definition import Arrays, Definition, Heads, NetworkSpec
 from selfplay.networks.export.exports import StoredExports, architecture_of, exports_of
 from selfplay.networks.model import Architecture, Model
+
+if TYPE_CHECKING:
+    from learner.training.trainer import Trainer
 
 _MANIFEST, _POLICY, _STATE, _GAMES = _KINDS = "json", "policy.safetensors", "state.safetensors", "games.jsonl"
 _FOR_PLAY = _MANIFEST, _POLICY
@@ -53,10 +57,6 @@ class StoredArchitecture(BaseModel):
 
 class Manifest(Progress):
     architecture: StoredArchitecture
-
-    @classmethod
-    def decode(cls, content: bytes) -> Manifest:
-        return cls.model_validate(upgrade.manifest(json.loads(content)))
 
 
 def _file(step: int, kind: str) -> str:
@@ -92,13 +92,6 @@ class Checkpoints:
             intact = check(lambda step: self.intact(step, listing), steps)
             return [step for step, is_intact in zip(steps, intact, strict=True) if is_intact]
 
-    def latest(self) -> int | None:
-        """The last of `steps`, without fetching the others."""
-        listing = self.folder.listing()
-        return next(
-            (step for step in _steps_with(listing, _MANIFEST)[::-1] if self.intact(step, listing)), None
-        )
-
     def latest_with_state(self) -> int | None:
         """The newest whose state is intact. Its other files can be rebuilt from that."""
         listing = self.folder.listing()
@@ -132,20 +125,27 @@ class Checkpoints:
     def _damage(
         self, step: int, kinds: tuple[str, ...], listing: Listing | None = None
     ) -> dict[str, DamagedFile]:
+        readers = {_MANIFEST: self.manifest, _POLICY: self.weights, _STATE: self.state}
         damage = {}
         for kind in kinds:
             name = _file(step, kind)
             info = (listing or {}).get(name) or self.folder.info(name)  # a listing can miss a new file
             try:
                 if self._verified.get(name) != (info.size, info.mtime_ns):
-                    self.folder.load(name, Manifest.decode if kind == _MANIFEST else safetensors.numpy.load)
+                    readers[kind](step)
                     self._verified[name] = info.size, info.mtime_ns
             except DamagedFile as error:
                 damage[name] = error
         return damage
 
     def manifest(self, step: int) -> Manifest:
-        return self.folder.load(_file(step, _MANIFEST), Manifest.decode)
+        def decode(content: bytes) -> Manifest:
+            manifest = Manifest.model_validate(upgrade.manifest(json.loads(content)))
+            if manifest.step != step:
+                raise ValueError("It is another step's.")
+            return manifest
+
+        return self.folder.load(_file(step, _MANIFEST), decode)
 
     def policy_file(self, step: int) -> bytes:
         """The exported network's weights, as safetensors."""
@@ -155,15 +155,20 @@ class Checkpoints:
         return self.folder.load(_file(step, _POLICY), safetensors.numpy.load)
 
     def model(self, step: int) -> Model:
-        stored, weights = self.manifest(step).architecture, self.weights(step)
-        model = stored.model(weights, self._network_source(), self.exports)
-        if model.architecture.export.shapes.keys() - weights.keys():
-            policy = (self.folder / _file(step, _POLICY)).location
-            raise DamagedFile(f"{policy} lacks weights that {_file(step, _MANIFEST)} calls for.")
+        stored, weights, source = self.manifest(step).architecture, self.weights(step), self._network_source()
+        with upgrade.naming_damage(self.folder, _file(step, _MANIFEST), _file(step, _POLICY)):
+            model = stored.model(weights, source, self.exports)
+            for name, shape in model.architecture.export.shapes.items():
+                if name not in weights or weights[name].size != math.prod(shape):
+                    raise InputError(f"The weights of step {step:,} do not fit its network at {name}.")
         return model
 
     def state(self, step: int) -> Arrays:
         return self.folder.load(_file(step, _STATE), safetensors.numpy.load)
+
+    def restore(self, step: int, trainer: Trainer) -> None:
+        with upgrade.naming_damage(self.folder, _file(step, _STATE)):
+            trainer.restore(upgrade.state(self.state(step)))
 
     def intact_state(self, step: int) -> Arrays | None:
         return self._optional(_file(step, _STATE), safetensors.numpy.load)

@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from cluster.runs.code import trust
 from cluster.runs.files import RECORD_FILE, SPARE_RECORD_FILE, is_given_file
-from cluster.runs.reader import Run, RunRecord, numbered_file
+from cluster.runs.reader import Run, RunRecord, last_number, numbered_file, read_record
 from cluster.runs.status import Process, Status
 from cluster.storage import Folder, StorageError
 from cluster.wording import command
@@ -97,17 +97,17 @@ class _OwnerCheck:
         self._lease = lease
         self._folder = folder
         self._checked = 0.0
-        self._run: Run | None = None
+        self._created: float | None = None
         self._record_written: int | None = None
 
     def __call__(self) -> None:
         now = time.time()  # not monotonic time, which stands still while a machine sleeps
         if not self._folder.is_local and abs(now - self._checked) < self._folder.polling_seconds:
             return
-        run, location = self._find_run(), self._lease.location
-        if run and run.record.created != self._lease.created:
+        created, location = self._run_created(), self._lease.location
+        if created not in (None, self._lease.created):
             raise Superseded(f"{location} now holds another run, so this one has stopped.")
-        attempt = run.attempt() if run else 0
+        attempt = 0 if created is None else last_number(self._folder / "status")
         if attempt > self._lease.attempt:
             raise Superseded(f"{location} was resumed elsewhere, so this coordinator has stopped.")
         if attempt < self._lease.attempt:
@@ -121,18 +121,18 @@ class _OwnerCheck:
                 raise Superseded(f"This actor of {location} has been replaced.")
         self._checked = now
 
-    def _find_run(self) -> Run | None:
+    def _run_created(self) -> float | None:
         """The record holds the user's code and can be large, so it is read only when its time has changed."""
         written = self._folder.info(RECORD_FILE).mtime_ns
         if written is None or written != self._record_written:
             try:
-                self._run = Run(self._folder)
+                self._created = read_record(self._folder).created
             except FileNotFoundError:
-                self._run = None
+                self._created = None
             # S3 gives times in whole seconds, so a new run may yet get the same one.
             settled = written is not None and time.time() - written / 1e9 > 2
             self._record_written = written if settled else None
-        return self._run
+        return self._created
 
 
 @contextmanager
@@ -163,9 +163,11 @@ def create_run(
         _refuse_used(folder)
         with exclusive(folder):
             _refuse_used(folder)
+            write_job(folder, 0, job)  # a spare, since the first revision has no earlier one to fall back on
+            for name in folder.files():  # left by a creation that was killed
+                folder.delete(name)
             for name, data in files.items():
                 folder.write(name, data)
-            write_job(folder, 0, job)  # a spare, since the first revision has no earlier one to fall back on
             write_job(folder, 1, job)
             write_status(folder, 1, Status(phase="starting", coordinator=Process.current(), runs_on=runs_on))
             for name in (SPARE_RECORD_FILE, RECORD_FILE):  # the run exists from the second on
@@ -181,8 +183,17 @@ def _refuse_used(folder: Folder) -> None:
             f"There is already a run named '{folder.name}'. Choose another name, or go on with it: "
             f"{command('resume', folder.location)}"
         )
-    if not all(map(is_given_file, folder.files())) or set(folder.folders()) - {"locks", "jobs", "status"}:
+    names = {*folder.files(), *folder.folders()} - {"locks"}
+    if (folder / "jobs").exists(numbered_file(0)):  # the first file of a creation that did not finish
+        names = {name for name in names - {"jobs", "status"} if not is_given_file(name)}
+    if names:
         raise NameTaken(f"{folder.location} holds files that are not a run's. Choose another name.")
+
+
+def next_attempt(run: Run) -> int:
+    """Even where status files were lost, a number that no request to stop and no writer's claim has."""
+    names = (name for place in ("status", "stops", "writers") for name in (run.folder / place).files())
+    return 1 + max((int(number) for name in names for number in re.findall(r"\b\d{6}\b", name)), default=1)
 
 
 def delete_untrained(folder: Folder) -> bool:

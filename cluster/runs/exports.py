@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import TypeAdapter
 
+from cluster.runs import upgrade
 from cluster.runs.files import EXPORTS_FILE
 from cluster.storage import DamagedFile, Folder, MissingFile
 from selfplay.networks.definition import Definition
@@ -27,12 +28,19 @@ class RunExports:
     def __call__(self, definition: Definition) -> Export | None:
         if not self._exports:
             try:
-                self._exports = self._folder.load(EXPORTS_FILE, _BY_KEY.validate_json)
+                self._exports = self._folder.load(EXPORTS_FILE, self._decode)
             except MissingFile:
                 pass
             except DamagedFile as error:
                 self._folder.pass_over(EXPORTS_FILE, f"{error} The networks are exported again.")
         return self._exports.get(export_key(definition))
+
+    def _decode(self, content: bytes) -> dict[str, Export]:
+        exports = _BY_KEY.validate_json(content)
+        if not self._folder.requires_checksums:
+            for export in exports.values():
+                upgrade.check_graph(export)
+        return exports
 
     def complete(self, architectures: list[Architecture]) -> None:
         if not all(self(each.definition) for each in architectures):

@@ -6,7 +6,7 @@ import json
 import os
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
@@ -23,6 +23,7 @@ from selfplay.errors import InputError, did_you_mean
 from selfplay.games.environments.settings import Calibration, is_environment
 
 if TYPE_CHECKING:
+    from cluster.jobs.job import Job
     from cluster.runs.checkpoints import Checkpoints, Manifest
     from selfplay.games.base import Game
     from selfplay.networks.model import Model
@@ -66,12 +67,12 @@ def numbered_file(number: int) -> str:
     return f"{number:06d}.json"
 
 
-def _last_number(folder: Folder) -> int:
+def last_number(folder: Folder) -> int:
     matches = (re.fullmatch(r"(\d+)\.json", name) for name in folder.files())
     return max((int(match[1]) for match in matches if match), default=0)
 
 
-def _read_record(folder: Folder) -> RunRecord:
+def read_record(folder: Folder) -> RunRecord:
     try:
         return _load_record(folder, RECORD_FILE)
     except MissingFile:
@@ -118,7 +119,7 @@ class Run:
         folder = replace(folder, passed_over={})
         self.name = folder.name
         self.location = folder.location
-        self.record = _read_record(folder)
+        self.record = read_record(folder)
         self.folder = replace(folder, requires_checksums=upgrade.has_checksums(self.record.format))
 
     def __repr__(self) -> str:
@@ -130,14 +131,14 @@ class Run:
 
     def revision(self) -> int:
         """1 for the job as first given, and one more for each change to it."""
-        return _last_number(self.folder / "jobs")
+        return last_number(self.folder / "jobs")
 
     def job(self, revision: int | None = None) -> dict[str, Any]:
         """The resolved job, by default as last changed. A damaged revision counts as no change."""
         jobs, damage = self.folder / "jobs", {}
         for name in map(numbered_file, range(revision or self.revision(), -1, -1)):
             try:
-                job = jobs.load(name, lambda content: upgrade.job(json.loads(content)))
+                job = jobs.load(name, partial(upgrade.job, self.record.format))
             except MissingFile:
                 continue
             except DamagedFile as error:
@@ -148,26 +149,31 @@ class Run:
             return job
         raise DamagedFile(" ".join([f"{self.location} has no job that can be read.", *damage.values()]))
 
+    def checked_job(self, revision: int | None = None) -> Job:
+        from cluster.jobs.job import Job  # brings in the algorithms, which `status` can do without
+
+        with upgrade.naming_damage(self.folder, f"jobs/{numbered_file(revision or self.revision())}"):
+            return Job.model_validate(self.job(revision))
+
     def attempt(self) -> int:
         """1 for the first coordinator, and one more for each resume."""
-        # With the status files gone, the next number must still be one that no old request to stop names.
-        return _last_number(self.folder / "status") or _last_number(self.folder / "stops")
+        return last_number(self.folder / "status")
 
     def status(self) -> Status:
         # S3 is asked for a file's size and then for its bytes, and this file may be rewritten in between.
         for _ in range(_STATUS_REREADS):
             name = f"status/{numbered_file(self.attempt())}"
             try:
-                return upgrade.status(self.folder.load(name, Status.model_validate_json)).as_seen_now()
+                return self.folder.load(name, upgrade.status).as_seen_now()
             except DamagedFile as error:
                 if not self.folder.exists(RECORD_FILE):  # the whole run is gone
                     raise
                 reason = f"{error} The counters are those of the latest checkpoint."
         self.folder.pass_over(name, reason)
-        step = self.checkpoints.latest()
-        progress = (
-            {} if step is None else self.checkpoints.manifest(step).model_dump(exclude={"architecture"})
-        )
+        try:
+            progress = self.checkpoint().manifest.model_dump(exclude={"architecture"})
+        except InputError:
+            progress = {}
         return Status(**progress).ended("lost", reason)
 
     def table(self, name: TableName) -> Table:
@@ -244,11 +250,12 @@ class Run:
     @cached_property
     def game(self) -> Game:
         """Runs the user's stored code when there is some for the game."""
-        job, record = self.job(), self.record
-        encoding = record.encoding or upgrade.encoding(record.format, job["game"])
-        return record.code.trusted(job, self.location).load_game(
-            job["game"], job["backend"], encoding=encoding, environment=record.calibration
-        )
+        job, record, code = self.job(), self.record, self.code
+        with upgrade.naming_damage(self.folder, f"jobs/{numbered_file(self.revision())}", RECORD_FILE):
+            encoding = record.encoding or upgrade.encoding(record.format, job["game"])
+            return code.load_game(
+                job["game"], job["backend"], encoding=encoding, environment=record.calibration
+            )
 
     def policy(self, kind: str | None = None) -> NetworkPolicy:
         """The latest checkpoint's `greedy` or `network` policy: by default, the headline one."""
@@ -296,6 +303,10 @@ def open_run(location: str | os.PathLike[str]) -> Run:
     """Open `STORAGE/NAME`."""
     folder = Folder.open(location)
     if not folder.exists(RECORD_FILE):
+        if folder.exists(SPARE_RECORD_FILE):
+            raise MissingFile(
+                f"{(folder / RECORD_FILE).location} is missing. Copy {SPARE_RECORD_FILE} to it."
+            )
         nearest = did_you_mean(folder.name, folder.parent.folders())
         raise InputError(f"There is no run at {folder.location}. A run is named STORAGE/NAME.{nearest}")
     return Run(folder)

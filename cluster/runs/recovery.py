@@ -34,16 +34,15 @@ def restore_latest(run: Run, trainer: Trainer) -> Restored:
             f"Step {step:,} has no manifest, so its files were moved to the run's folder abandoned/."
         )
     checkpoints.exports.complete(list(trainer.algorithm.architectures.values()))
-    steps = checkpoints.listed_steps()
-    if not steps:
+    steps, replay = checkpoints.listed_steps(), read_replay(run.folder)
+    if not (steps or replay):
         return Restored(Progress(), notes)
-    replay = read_replay(run.folder)
     notes += [_replay_note(name, replay) for name in run.damage() if name.startswith("replay/")]
     unplayable = set(steps) - set(checkpoints.steps())
     for step in sorted(unplayable):
-        if (state := checkpoints.intact_state(step)) is not None:
+        if checkpoints.intact_state(step) is not None:
             notes.append(f"{_what_is_wrong(run, step)}, so the checkpoint was rebuilt from its state.")
-            _rebuild(run, trainer, step, state, replay)
+            _rebuild(run, trainer, step, replay)
             unplayable.remove(step)
     newest = checkpoints.latest_with_state()
     latest = None if newest is None else _progress(run, newest)
@@ -55,9 +54,10 @@ def restore_latest(run: Run, trainer: Trainer) -> Restored:
         and (not latest or replay.progress.step <= steps[-1])
     ):
         latest = replay.progress
-        trainer.restore(upgrade.state(replay.state))
+        with upgrade.naming_damage(run.folder, "replay"):
+            trainer.restore(upgrade.state(replay.state))
     elif latest:
-        trainer.restore(upgrade.state(checkpoints.state(latest.step)))
+        checkpoints.restore(latest.step, trainer)
     if latest:
         restore_shard(run, trainer, 0, replay)
     else:
@@ -89,22 +89,27 @@ def restore_shard(run: Run, trainer: Trainer, rank: int, own: SavedReplay | None
         return upgrade.buffers(shard.buffers, run.job()["algorithm"]["kind"], trainer.step)
 
     own = own or read_replay(run.folder, rank)
-    if own and own.learners == trainer.learners:
-        trainer.restore_buffers(trainer.train_state.buffers, buffers(own))
-        return
-    shards = (own if other == rank else read_replay(run.folder, other) for other in stored_ranks(run.folder))
-    deal_out(trainer, rank, ((buffers(shard), shard.learners) for shard in shards if shard))
+    with upgrade.naming_damage(run.folder, "replay"):
+        if own and own.learners == trainer.learners:
+            trainer.restore_buffers(trainer.train_state.buffers, buffers(own))
+            return
+        shards = (
+            own if other == rank else read_replay(run.folder, other) for other in stored_ranks(run.folder)
+        )
+        deal_out(trainer, rank, ((buffers(shard), shard.learners) for shard in shards if shard))
 
 
 def _mend_record(run: Run) -> list[str]:
     """A run that has no spare copy gets one."""
-    notes = [f"{RECORD_FILE} was damaged, so it was written again."] * (RECORD_FILE in run.damage())
-    for name in (SPARE_RECORD_FILE, RECORD_FILE):
-        try:
-            run.folder.load(name, RunRecord.model_validate_json)
-        except DamagedFile:
-            run.folder.write(name, run.record.model_dump_json(indent=1).encode())
-    return notes
+    content = run.record.model_dump_json(indent=1).encode()
+    try:
+        run.folder.load(SPARE_RECORD_FILE, RunRecord.model_validate_json)
+    except DamagedFile:
+        run.folder.write(SPARE_RECORD_FILE, content)
+    if RECORD_FILE not in run.damage():
+        return []
+    run.folder.write(RECORD_FILE, content)
+    return [f"{RECORD_FILE} was damaged, so it was written again."]
 
 
 def _take_first_weights(run: Run, trainer: Trainer) -> None:
@@ -121,10 +126,10 @@ def _progress(run: Run, step: int) -> Progress:
     return Progress(**run.checkpoints.manifest(step).model_dump(include=set(Progress.model_fields)))
 
 
-def _rebuild(run: Run, trainer: Trainer, step: int, state: Arrays, replay: SavedReplay | None) -> None:
+def _rebuild(run: Run, trainer: Trainer, step: int, replay: SavedReplay | None) -> None:
     """The state holds all that the policy and the manifest do, except the time."""
     checkpoints = run.checkpoints
-    trainer.restore(upgrade.state(state))
+    checkpoints.restore(step, trainer)
     try:
         progress = _progress(run, step)
     except DamagedFile:
@@ -135,7 +140,7 @@ def _rebuild(run: Run, trainer: Trainer, step: int, state: Arrays, replay: Saved
             (each for each in known if each.step <= step), key=lambda each: each.step, default=Progress()
         )
         progress = Progress(step=step, games=trainer.games, seconds=nearest.seconds)
-    checkpoints.publish(progress, trainer.model(), state)
+    checkpoints.publish(progress, trainer.model(), checkpoints.state(step))
 
 
 def _what_is_wrong(run: Run, step: int) -> str:

@@ -6,17 +6,22 @@ Every reader comes through here, so what brings in Numba is imported where it is
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cluster.runs.status import Status
-from cluster.storage import Folder
+from cluster.storage import DamagedFile, Folder
 
 if TYPE_CHECKING:
     from selfplay.games.base import GameSpec
     from selfplay.networks.definition import Arrays
+    from selfplay.networks.model import Export
     from selfplay.networks.settings import NetworkSettings
+
+_JOB_KEYS = {"name", "game", "backend", "seed", "algorithm", "network", "workers", "stop", "recovery"}
 
 
 def has_checksums(stored_format: int) -> bool:
@@ -24,15 +29,36 @@ def has_checksums(stored_format: int) -> bool:
     return stored_format not in (1, 2)
 
 
-def job(stored: dict[str, Any]) -> dict[str, Any]:
+@contextmanager
+def naming_damage(folder: Folder, *names: str) -> Iterator[None]:
+    """Damage to a file with no checksum may show only here, where what it holds is put to use."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, RuntimeError) as error:
+        if folder.requires_checksums or isinstance(error, DamagedFile):
+            raise
+        files = " or ".join((folder / name).location for name in names)
+        raise DamagedFile(
+            f"{files} may be damaged, which a run of this format has no checksums to tell. "
+            f"Using it gave {type(error).__name__}: {error}"
+        ) from error
+
+
+def job(stored_format: int, content: bytes) -> dict[str, Any]:
     """With the settings that are newer than the job, where today's default is not how it trained."""
+    stored = json.loads(content)
+    if not has_checksums(stored_format) and not stored.keys() >= _JOB_KEYS:
+        raise ValueError("A key is damaged.")
     if stored["algorithm"]["kind"] == "policy_gradient":
         stored["algorithm"].setdefault("optimizer", "adam")
     return stored
 
 
-def status(stored: Status) -> Status:
+def status(content: bytes) -> Status:
     """A run that had ended kept the speed of its last instant."""
+    stored = Status.model_validate_json(content)
+    if stored.result and not stored.result.keys() >= {"step", "metric", "value"}:
+        raise ValueError("A key is damaged.")
     return stored if stored.state == "running" else stored.with_mean_speed()
 
 
@@ -101,6 +127,24 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {"architecture": architecture}
 
 
+def check_graph(export: Export) -> None:
+    """Raises ValueError for damage to a graph of format 2, which would otherwise show only in play."""
+    import onnxruntime
+
+    from selfplay.networks.export.graph import FEATURES, WEIGHT_PREFIX
+
+    if export.graph is None:
+        return
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    try:
+        session = onnxruntime.InferenceSession(export.graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # its errors have no class in common
+        raise ValueError("The graph does not load.") from error
+    if {each.name.removeprefix(WEIGHT_PREFIX) for each in session.get_inputs()} - {FEATURES, *export.shapes}:
+        raise ValueError("The graph calls for other weights.")
+
+
 def state(stored: Arrays) -> Arrays:
     """Format 1 has neither of these, and always has `anneal_steps`."""
     return {"part_of_an_update": np.zeros(()), "schedule": np.zeros(())} | stored
@@ -127,15 +171,16 @@ def rebuilt_record(run_folder: Folder) -> dict[str, Any] | None:
     from selfplay.games.environments.settings import is_environment
     from selfplay.games.openspiel.game_files import read_game_files
     from selfplay.games.openspiel.game_strings import parse_game
+    from selfplay.user_code import names_file
 
     checkpoints, first_job = run_folder / "checkpoints", "jobs/000001.json"
     try:
-        text = run_folder.read_as_stored(first_job).decode()
-        first = json.loads(text)
+        first = json.loads(run_folder.read_as_stored(first_job))
         name, stored_format = first["game"], 2 if "args" in first["network"] else 1
         if (
             "crc32" in first
-            or ".py:" in text.lower()
+            or ".py:" in json.dumps(first).lower()
+            or names_file(name)
             or is_environment(name)
             or read_game_files(parse_game(name))
         ):

@@ -54,6 +54,11 @@ def test_other_programs_read_the_files(folder, tmp_path):
         assert (tmp_path / name).read_bytes() == FILES[name][0]
 
 
+def test_parquets_footer_keeps_its_bytes_and_the_checksum_follows_it(folder, tmp_path):
+    """Readers pass over what follows, as they do a signature. fastparquet misreads an extension field."""
+    assert (tmp_path / "a.parquet").read_bytes().startswith(FILES["a.parquet"][0][:-8])
+
+
 @pytest.mark.parametrize("place", ["folder", "s3"])
 def test_a_file_reads_as_it_was_written_and_its_checksum_goes_with_it(place, tmp_path, request):
     folder = Folder.open(tmp_path if place == "folder" else request.getfixturevalue("s3_storage"))

@@ -1,5 +1,6 @@
 """A damaged file costs what it held, and nothing else."""
 
+import base64
 import json
 import random
 import shutil
@@ -270,6 +271,42 @@ def test_a_missing_status_folder_is_like_a_cut_status_and_an_old_stop_does_not_c
     assert (run.status().state, run.status().step) == ("finished", 7)
 
 
+@pytest.mark.parametrize("lost", ["status", "status/000003.json"])
+def test_a_resume_takes_no_number_that_an_earlier_coordinator_had(run, lost):
+    for _ in range(2):
+        lease = operations.reopen(run, [], None)
+        write_status(run.folder, lease.attempt, Status(state="stopped"))
+    lease.open_as("evaluator", 9)
+    (shutil.rmtree if lost == "status" else Path.unlink)(Path("runs/small", lost))
+    operations.reopen(run, [], None).open_as("evaluator", 1).folder.write("allowed", b"")
+
+
+def test_a_replay_stands_in_when_no_checkpoint_is_left(run, original):
+    shutil.rmtree("runs/small/checkpoints")
+    trainer = training(seed=1).trainer
+    assert restore_latest(run, trainer).progress.step == 4
+    assert_same(trainer.state(), original.checkpoints.state(4))
+
+
+@pytest.mark.parametrize("when", ["before the run", "during the run"])
+def test_retention_spares_a_checkpoint_whose_result_is_in_a_damaged_segment(run, when):
+    index, trainer = CheckpointIndex(run), training().trainer
+    cut("results/*")
+    if when == "before the run":
+        index = CheckpointIndex(run)
+    for step in range(7, 12):
+        run.checkpoints.publish(Progress(step=step), trainer.model(), trainer.state())
+        index.add_checkpoint(step, keep=2)
+        add_result(run, Progress(step=index.begin_evaluation()), 0.9)
+        index.add_results(keep=2)
+    assert 6 in run.checkpoints.steps() and 9 not in run.checkpoints.steps()
+
+
+def test_a_missing_record_is_named_with_its_spare(run):
+    Path("runs/small/run.json").unlink()
+    assert_refused(selfplay("status", "runs/small"), "run.json is missing", "run.spare.json")
+
+
 def test_a_damaged_checkpoint_is_refused_by_its_step_and_when_no_other_is_left(run):
     cut("checkpoints/*.policy.safetensors", "one bit")
     assert_refused(selfplay("nashconv", "runs/small@6"), "0000000006.policy.safetensors is damaged")
@@ -386,15 +423,54 @@ def test_an_old_file_that_does_not_parse_is_named():
     assert_refused(selfplay("nashconv", "runs/small"), "0000000040.policy.safetensors is damaged")
 
 
-def test_an_old_file_that_parses_but_does_not_fit_is_named():
+@pytest.mark.parametrize(
+    ("name", "intact", "damaged", "commands"),
+    [
+        ("checkpoints/0000000040.policy.safetensors", "weight", "wright", "nashconv"),
+        ("checkpoints/0000000040.json", '"mlp"', '"mlt"', "nashconv"),
+        ("checkpoints/0000000040.json", '"policy": 2', '"policy": 3', "nashconv"),
+        ("checkpoints/0000000040.json", '"step": 40', '"step": 41', "nashconv"),
+        ("checkpoints/0000000040.state.safetensors", "weight", "wright", "resume"),
+        ("replay/000001.safetensors", "counters", "countess", "resume"),
+        ("replay/000001.safetensors", "/added", "/adder", "resume"),
+        ("jobs/000001.json", "weight", "wright", "resume evaluate"),
+        ("jobs/000001.json", "backend", "bagkend", "nashconv"),
+        ("jobs/000001.json", "kuhn_poker", "kuhn_pnker", "nashconv"),
+        ("status/000001.json", '"metric"', '"metrik"', "status"),
+    ],
+)
+def test_an_old_file_that_parses_but_does_not_fit_is_named(name, intact, damaged, commands):
     shutil.copytree(STORED_RUNS / "format-2/nfsp", "runs/small")
-    for name, command in {
-        "checkpoints/0000000040.policy.safetensors": "nashconv",
-        "jobs/000001.json": "resume",
-    }.items():
-        file = Path("runs/small", name)
-        file.write_bytes(file.read_bytes().replace(b"weight", b"wright", 1))
-        assert_refused(selfplay(command, "runs/small"), name)
+    if ".state." in name:
+        shutil.rmtree("runs/small/replay")
+    file = Path("runs/small", name)
+    file.write_bytes(file.read_bytes().replace(intact.encode(), damaged.encode(), 1))
+    for command in commands.split():
+        more = ["--local", *sets("stop.steps=41")] if command == "resume" else []
+        errors = selfplay(command, "runs/small", *more).err
+        assert file.parent.name in errors and "runs/small" in errors and "damaged" in errors
+
+
+@pytest.mark.parametrize(("intact", "damaged"), [(b"Gemm", b"Gemn"), (b"0.bias", b"0.bjas")])
+def test_an_old_graph_that_is_damaged_is_exported_again(intact, damaged):
+    shutil.copytree(STORED_RUNS / "format-2/nfsp", "runs/small")
+    right, file = selfplay("nashconv", "runs/small", "--json"), Path("runs/small/networks.json")
+    exports = json.loads(file.read_text())
+    for export in exports.values():
+        graph = base64.urlsafe_b64decode(export["graph"]).replace(intact, damaged)
+        export["graph"] = base64.urlsafe_b64encode(graph).decode()
+    file.write_text(json.dumps(exports))
+    outcome = selfplay("nashconv", "runs/small", "--json")
+    assert outcome.json["nash_conv"] == pytest.approx(right.json["nash_conv"])
+    assert "networks.json is damaged" in outcome.err and "damaged" not in right.err
+
+
+def test_a_record_that_is_damaged_during_a_run_is_named_once(capsys):
+    run = create_run().open()
+    cut("run.json")
+    for _ in range(3):
+        write_status(run.folder, 1, Status())
+    assert capsys.readouterr().err.count("run.json is damaged") == 1
 
 
 def test_an_old_run_that_is_resumed_has_checksums_on_its_new_files():

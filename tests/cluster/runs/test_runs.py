@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,6 +17,7 @@ from cluster.jobs.loading import load_job
 from cluster.runs.control import Superseded, write_status
 from cluster.runs.status import Process, Progress, Status
 from cluster.runs.tables import TableWriter
+from cluster.storage import Folder
 from cluster.training.checkpoint_index import CheckpointIndex
 from cluster.training.journal import Journal
 from cluster.training.retention import surplus
@@ -26,8 +28,8 @@ from tests.cluster.helpers import SMALL_JOB, assert_refused, create_run, selfpla
 pytestmark = pytest.mark.usefixtures("workspace")
 
 
-def publish(run, *steps):
-    trainer = LocalTraining(load_job("job.yaml").algorithm).trainer
+def publish(run, *steps, game="kuhn_poker"):
+    trainer = LocalTraining(load_job("job.yaml", [f"game={game}"]).algorithm).trainer
     for step in steps:
         run.checkpoints.publish(Progress(step=step), trainer.model(), trainer.state())
 
@@ -55,6 +57,26 @@ def test_a_checkpoint_without_its_manifest_does_not_exist():
     assert run.checkpoint().step == 1
     run.checkpoints.set_aside_unpublished()
     assert len(run.checkpoints.folder.files()) == 3
+
+
+@pytest.mark.parametrize("name", ["records.jsonl", "positions", "jobs/mine.yaml", "status/notes.txt"])
+def test_a_folder_of_files_that_are_named_like_a_runs_is_not_taken(name):
+    (Folder.open("runs/small") / name).parent.write(Path(name).name, b"mine")
+    with pytest.raises(InputError, match="not a run's"):
+        create_run()
+
+
+def test_a_creation_that_was_killed_leaves_its_name_free_and_nothing_to_the_next_run():
+    create_run().open().folder.write("start.safetensors", b"0123456789")
+    Path("runs/small/run.json").unlink()
+    assert not create_run().open().folder.exists("start.safetensors")
+
+
+def test_arrow_reads_the_folder_of_results_after_positions_were_measured():
+    publish(run := create_run("game=tic_tac_toe").open(), 1, game="tic_tac_toe")
+    Path("solved.tsv").write_text("history\tbest\n0 3 1 4\t2\n")
+    assert selfplay("evaluate", "runs/small", "--positions", "solved.tsv").code == 0
+    assert pq.read_table("runs/small/results").num_rows == run.results().num_rows > 0
 
 
 def test_a_damaged_or_newer_run_is_named_while_the_others_load():

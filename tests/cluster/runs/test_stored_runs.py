@@ -81,8 +81,8 @@ def test_it_opens_and_evaluates_as_it_did(name):
     assert run.events()["kind"].to_pylist()[-1] == "finished"
     other = "greedy" if name.endswith("/td") else "network"
     for policy, stored in ((run.record.headline, status.result["value"]), (other, NASH_CONV[name])):
-        found = selfplay("nashconv", run.location, "--policy", policy, "--json").json
-        assert found["nash_conv"] == pytest.approx(stored, abs=1e-5)
+        found = selfplay("nashconv", run.location, "--policy", policy, "--json")
+        assert found.json["nash_conv"] == pytest.approx(stored, abs=1e-5) and "damaged" not in found.err
     assert not run.damage()
 
 
