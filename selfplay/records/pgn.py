@@ -14,20 +14,20 @@ from selfplay.records.record import BadRecord, Record, as_text
 _RETURNS = {"1-0": [-1.0, 1.0], "0-1": [1.0, -1.0], "1/2-1/2": [0.0, 0.0]}
 _TYPOGRAPHY = str.maketrans("♔♕♖♗♘♚♛♜♝♞–—‑\r", "KQRBNKQRBN---\n", "♙♟\ufeff")
 _HALF = r"(?:1/2|½|0[.,]5)"
-_RESULT = re.compile(rf"(?:1 ?[-:] ?0|0 ?[-:] ?1|{_HALF}(?: ?[-:] ?{_HALF})?)(?!\d)|\*")
+_RESULT = re.compile(rf"(?:1 ?[-:] ?0|0 ?[-:] ?1|{_HALF} ?[-:] ?{_HALF}|(?<!-)(?:1/2|½))(?![\d/-])|\*")
 # python-chess's own reader ends a game at a blank line and nowhere else, and passes over what it cannot read.
 _TOKEN = re.compile(
     "|".join(
         [
             r'\[ *(?P<name>\w+)\s*"(?P<tag>.{0,1000}?)" *\]',
             r'\{(?:[^}\n]|\n(?!\[Event "))*+(?:\}|(?P<unclosed>))',
-            r";.*|^%.*|\[.*|\$\d+",
+            r';.*|^%.*|\[[^]"\n]*\]|\[.*|\$\d+',
             r"(?P<bracket>[()])",
             r"(?P<castling>[Oo0]-[Oo0](?:-[Oo0])?)",
             rf"(?P<result>{_RESULT.pattern})",
+            # A piece's letter may be any, so that a foreign one is seen. The other words are null moves.
+            r"(?P<word>[^\W\d][\w=:-]*|(?<![^\s.])(?:--|0000)(?!\S))",
             r"(?P<first_move>^1\.(?! *\.))|\d+",
-            # A piece's letter may be any, so that a foreign one is seen.
-            r"(?P<word>[^\W\d][\w=:-]*|(?<!\S)--(?!\S))",
         ]
     ),
     re.MULTILINE,
@@ -46,8 +46,13 @@ class _Game:
 
     def ends_before(self, token: re.Match[str]) -> bool:
         if token["name"]:
-            return bool(self.moves or self.result or self.depth) or token["name"] in self.tags
-        return self.result is not None or bool(token["first_move"] and self.moves and not self.depth)
+            # Any tag but the first may come twice, in a file that several programs have annotated.
+            return bool(self.moves or self.result or self.depth) or token["name"] == next(
+                iter(self.tags), None
+            )
+        # Under tags, some programs write Black's first move with the number 1 too.
+        starts_again = token["first_move"] and not self.depth and len(self.moves) > (1 if self.tags else 0)
+        return bool(self.result or starts_again)
 
     def take(self, token: re.Match[str]) -> None:
         kind, text = token.lastgroup, token[0]
@@ -87,17 +92,17 @@ def parse(written: _Game, game: OpenSpielForm) -> Record:
         if not state.is_terminal():
             state.apply_action(uci_action(state, move.uci()))
     record.history = state.history()
-    tagged, last = _outcome(written.tags.get("Result")), _outcome(written.result)
-    if tagged and last and tagged != last:
-        raise BadRecord(f"its tag says {tagged}, and its moves end in {last}")
-    ended = state.is_terminal() and len(record.history) == len(written.moves)
-    record.returns = _RETURNS.get(tagged or last, state.returns() if ended else None)
+    stated = {_outcome(written.tags.get("Result")), _outcome(written.result)} - {""}
+    if len(stated) == 1:  # two that disagree give no result
+        record.returns = _RETURNS[stated.pop()]
+    elif not stated and state.is_terminal() and len(record.history) == len(written.moves):
+        record.returns = state.returns()
     return record
 
 
 def _start(tags: dict[str, str]) -> chess.Board:
     try:
-        board = chess.pgn.Headers({key: tags[key] for key in ("FEN", "Variant") if key in tags}).board()
+        board = chess.pgn.Headers((key, tags[key]) for key in ("FEN", "Variant") if key in tags).board()
     except ValueError as error:
         raise BadRecord(f"its start cannot be read: {error!s:.200}") from None
     if type(board) is not chess.Board or board.chess960:

@@ -32,7 +32,8 @@ _DRAW = re.compile(r"0$|draw|jigo|和[棋局]|平局|持碁|ジゴ|引き?分|�
 
 def split(data: bytes) -> list[sgf_grammar.Coarse_game_tree]:
     text = as_text(data)
-    if "\ufffd" in text and (charset := _CHARSET.search(data)):
+    # A file that reads as UTF-8 was often saved again with its old CA. But ISO 2022 is all ASCII, with escapes.
+    if re.search("[\ufffd\x1b]", text) and (charset := _CHARSET.search(data)):
         with contextlib.suppress(LookupError, UnicodeError):
             name = codecs.lookup(charset[1].decode()).name
             text = data.decode(_EXTENDED.get(name, name), "replace")

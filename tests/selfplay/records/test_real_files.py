@@ -102,6 +102,8 @@ def test_an_encoding_that_is_named_is_read(written):
     assert written("sgf", named)[0].history == [40, 60, 29, 56, 24, 58, 43, 46]
     beyond_gb2312 = "(;CA[gb2312]SZ[9]RE[白勝];B[ee]C[淺];W[cc])".encode("gbk")
     resaved = "(;CA[gb2312]SZ[9]RE[白胜];B[ee]C[黑];W[cc])".encode()
+    seven_bits = "(;CA[ISO-2022-JP]SZ[9]RE[白中押し勝ち];B[ee]C[ぽぼ];W[cc])".encode("iso2022_jp")
+    assert outline(written("sgf", seven_bits)) == [(2, SECOND)]
     assert outline(written("sgf", beyond_gb2312)) == outline(written("sgf", resaved)) == [(2, SECOND)]
 
 
@@ -113,6 +115,11 @@ def test_an_encoding_that_is_named_is_read(written):
         ("1.e4 e5 1–0 1.d4 0:1 White resigns", [(2, SECOND), (1, FIRST)]),
         ("1. e4 e5\n1. d4 {1-0}\n1... d5 (1... e5 1-0) 2. c4 0-1", [(2, None), (3, FIRST)]),
         ('[White "A"][Result "0-1"]\n[White "O"Neil; {"] [Result "1-0"] 1. e4', [(0, FIRST), (1, SECOND)]),
+        ("1. e4 [%clk 0:01:00] e5 [#] 2. Nf3 +0.5 Nc6\n[%emt 0:01] 3. Bb5 1-0", [(5, SECOND)]),
+        ('[Event "A"]\n[Result "0-1"]\n[ECO "C20"]\n[ECO "C21"]\n\n1. e4 e5', [(2, FIRST)]),
+        ('[Result "1-0"]\n\n1. e4 {best}\n1. … e5\n1. d4 0-1', [(2, SECOND), (1, FIRST)]),
+        ('[Result "1-0"]\n\n1. e4 0-1', [(1, None)]),
+        ('[Result "0-1/2"]\n\n1. e4 0-1/2\n\n[Result "1/2-0"]\n\n1. e4 1/2-0', [(1, None)] * 2),
         ("1. e4 e5 2. ♘f3 ♞f6 3. Bc4 Bc5 4. 0-0 o-o 5. N:e5 1-0", [(9, SECOND)]),
     ],
 )
@@ -123,7 +130,8 @@ def test_pgn_as_people_type_it(content, games, written):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('[Result "1-0"]\n\n1. e4 0-1', "its tag says 1-0, and its moves end in 0-1"),
+        ("1.e4 e5 2.-- Qe7 1-0", "move 2. -- is a null move"),
+        ("1. e4 e5 2. 0000 Qe7 1-0", "move 2. 0000 is a null move"),
         ('[Event "A"]\n\n1. e4 {open e5 1-0\n\n[Event "B"]\n\n1. d4 {closed} d5 0-1', "game 1: a comment"),
         ('1. e4 (1. d4 e5 1-0\n\n[Event "B"]\n\n1. d4 d5 0-1', "game 1: a comment or variation"),
     ],
