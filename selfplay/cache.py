@@ -24,12 +24,12 @@ FORMAT = 2
 _CHECKSUM = "checksum"
 _PURE_MODULES = {
     *("__future__", "abc", "bisect", "collections", "copy", "dataclasses", "enum", "fractions", "functools"),
-    *("heapq", "itertools", "math", "numpy", "operator", "re", "string", "torch", "typing"),
+    *("heapq", "itertools", "math", "numpy", "operator", "re", "string", "typing"),
 }
-# The ways in which those modules and the built-in functions reach files, the environment or chance.
+# The ways in which those modules and the built-in functions reach files, the environment, the date or chance.
 _READS = re.compile(
     r"open(_memmap)?|input|eval|exec|__import__|__builtins__|os|sys|random|lib|ctypeslib|hub"
-    r"|load(txt)?|genfromtxt|from_?file|fromregex|memmap"
+    r"|load(txt)?|genfromtxt|from_?file|fromregex|memmap|datetime64"
 )
 
 Record = TypeVar("Record", bound=NamedTuple)
@@ -68,10 +68,10 @@ def cached(record: type[Record], key: str, build: Callable[[], Record]) -> Recor
     return built
 
 
-def is_self_contained(source: str) -> bool:
+def is_self_contained(source: str, with_torch: bool = True) -> bool:
     """Whether a user's file depends on its text alone, so that what is made from it may be cached by that text.
 
-    It errs towards no, which only costs time.
+    It errs towards no, which only costs time. PyTorch's random numbers do no harm only as a network's first weights.
     """
     try:
         nodes = list(ast.walk(ast.parse(source)))
@@ -85,7 +85,7 @@ def is_self_contained(source: str) -> bool:
         *(node.attr for node in nodes if isinstance(node, ast.Attribute)),
         *(node.name for node in nodes if isinstance(node, ast.alias)),
     ]
-    is_pure = {name.partition(".")[0] for name in imported} <= _PURE_MODULES
+    is_pure = {name.partition(".")[0] for name in imported} <= {*_PURE_MODULES, *["torch"] * with_torch}
     return is_pure and not any(_READS.fullmatch(part) for name in names for part in name.split("."))
 
 

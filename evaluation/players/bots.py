@@ -24,7 +24,7 @@ class MctsBot(Policy):
             )
         exploration = 2.0 * game.spec.utility_scale
         simulations = max(simulations, 2)  # it needs one to visit the root before it can choose a child
-        if _is_written_in_python(game.rules):
+        if game.is_in_python:
             # The C++ bot crashes the process when it calls rules that are written in Python.
             rng = np.random.RandomState(seed)
             playouts = mcts.RandomRolloutEvaluator(1, rng)
@@ -38,8 +38,3 @@ class MctsBot(Policy):
     def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
         actions = np.array([self._bot.step(state) for state in states.openspiel_states(slots)])
         return (np.arange(self.game.spec.actions) == actions[:, None]).astype(np.float64)
-
-
-def _is_written_in_python(rules: pyspiel.Game) -> bool:
-    """Also inside a C++ wrapper, as in `misere(game=python_tic_tac_toe())`."""
-    return not type(rules).__module__.startswith("pyspiel") or "=python_" in str(rules)

@@ -207,6 +207,8 @@ class OpenSpielForm(Game):
     """It draws its chance events itself, and does not list them."""
     rewards_along_the_way: bool
     has_tensor: bool
+    is_in_python: bool
+    """Its rules are, or those inside its wrapper."""
     is_fixed_by_name: bool
     """Its `spec` settles its rules, so what is made from them may be cached. Not so if they read other data."""
     reads_information_state: bool

@@ -67,7 +67,7 @@ def enumerate_game(game: OpenSpielForm, merge: bool = True, patient: bool = Fals
     if isinstance(game.rules, CustomRules) and game.rules.facts.compiled:
         return _enumerate_compiled(game, merge)
     most_in_python = (
-        MAX_PATIENT_PYTHON_MOVES if patient and _in_python(game) and not merge else MAX_PYTHON_MOVES
+        MAX_PATIENT_PYTHON_MOVES if patient and game.is_in_python and not merge else MAX_PYTHON_MOVES
     )
 
     def build() -> Table:
@@ -123,17 +123,13 @@ def estimate_histories(rules: pyspiel.Game, stop_at: float) -> float:
     return total
 
 
-def _in_python(game: OpenSpielForm) -> bool:
-    return "python_" in game.spec.name or hasattr(game.rules, "make_py_observer")
-
-
 def _most_moves(game: OpenSpielForm, merge: bool, most_in_python: int) -> int:
     """How many moves enumeration may make. Refuses at once a game that a sample shows to need more."""
     if merge:
         # No sample tells how many histories merge, so a vast tree still gets a short try.
         vast = estimate_histories(game.rules, MAX_HISTORIES) > MAX_HISTORIES
         return MAX_PYTHON_MOVES // 10 if vast else MAX_PYTHON_MOVES
-    limit = most_in_python if _in_python(game) else MAX_HISTORIES
+    limit = most_in_python if game.is_in_python else MAX_HISTORIES
     if estimate_histories(game.rules, limit) > limit:
         raise Refusal(f"it has more than {limit:,} histories")
     return limit

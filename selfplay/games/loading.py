@@ -16,7 +16,7 @@ from selfplay.games.native import NativeGame, native_game
 from selfplay.games.openspiel.game import OpenSpielGame
 from selfplay.games.openspiel.game_files import read_game_files
 from selfplay.games.openspiel.game_strings import parse_game
-from selfplay.games.openspiel.names import load_rules
+from selfplay.games.openspiel.names import load_rules, wrapped_rules
 from selfplay.games.table import table_game
 from selfplay.games.well_formed import MalformedGame
 from selfplay.user_code import read_source
@@ -113,7 +113,7 @@ def load_openspiel(name: str, files: Mapping[str, str] | None = None, tensor: bo
     files = read_game_files(parse_game(name)) if files is None else files
     rules, full_name = load_rules(name, files)
     digest = hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()[:12] if files else ""
-    game = OpenSpielGame(rules, full_name, digest, tensor)
+    game = OpenSpielGame(rules, full_name, digest, tensor, wrapped_rules(name, files))
     if "(" in full_name:
         game.check_start()
     return game

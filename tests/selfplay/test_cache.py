@@ -17,6 +17,9 @@ from tests.evaluation.exact.test_odd_games import uniform_nash_conv
 
 ROOT = Path(__file__).parents[2]
 PAY = (ROOT / "tests/inputs/stale-figure/pay.py").read_text()
+PURE_PAY = PAY.replace("import json", "import numpy as np\nPAY = 1").split(
+    'PAY = json.load(open("pay.json"))'
+)
 COMPILED_PAY = """\
 import numpy as np
 
@@ -221,3 +224,9 @@ def test_a_game_that_reads_is_enumerated_once_for_each_loading(pay):
 @pytest.mark.parametrize("example", ["five_in_a_row", "high_roll", "hit_or_stand", "transformer"])
 def test_the_examples_are_cached_by_their_text(example):
     assert is_self_contained((ROOT / "examples" / f"{example}.py").read_text())
+
+
+@pytest.mark.parametrize("line", ["import torch; PAY = torch.rand(2)", "DAY = np.datetime64('today')"])
+def test_a_game_that_draws_numbers_or_reads_the_date_is_not(line):
+    assert not load_game("pay.py:Pay", "openspiel", line.join(PURE_PAY)).is_fixed_by_name
+    assert load_game("pay.py:Pay", "openspiel", "".join(PURE_PAY)).is_fixed_by_name

@@ -38,7 +38,7 @@ def load_custom(name: str, source: str) -> OpenSpielGame:
         CustomRules(file, position_class, source), f"{position_class.__name__}#{file.digest}"
     )
     game.encoding = Encoding(OBSERVE, "observe(player) for the player to move")
-    game.is_fixed_by_name = is_self_contained(source)
+    game.is_fixed_by_name = is_self_contained(source, with_torch=False)
     return game
 
 

@@ -44,16 +44,29 @@ class NoTensor(InputError):
 class OpenSpielGame(OpenSpielForm):
     backend = "openspiel"
 
-    def __init__(self, rules: pyspiel.Game, name: str, files_digest: str = "", tensor: bool = True) -> None:
-        """Without `tensor`, the features say only who moves: enough to judge any policy but a network's."""
+    def __init__(
+        self,
+        rules: pyspiel.Game,
+        name: str,
+        files_digest: str = "",
+        tensor: bool = True,
+        wrapped: Sequence[pyspiel.Game] = (),
+    ) -> None:
+        """`wrapped` has the games inside a wrapper.
+
+        Without `tensor`, the features say only who moves: enough to judge any policy but a network's.
+        """
         kind = rules.get_type()
         if kind.dynamics == _Type.Dynamics.MEAN_FIELD:
             raise InputError(f"{name} is a mean-field game: it has a population, not players who take turns.")
         if tensor and not (kind.provides_observation_tensor or kind.provides_information_state_tensor):
             raise NoTensor(f"{name} has no observation or information-state tensor for a network to read.")
         self.has_tensor = tensor
-        self.is_fixed_by_name = bool(files_digest) or not re.search("#|(filename|_file|_root)=", name)
-        self._given_rules = rules
+        self._given_rules, self._wrapped = rules, wrapped
+        packages = {type(each).__module__.partition(".")[0] for each in (rules, *wrapped)}
+        self.is_in_python = packages != {"pyspiel"}
+        reads_in_place = not files_digest and re.search("(filename|_file|_root)=", name)
+        self.is_fixed_by_name = packages <= {"pyspiel", "open_spiel"} and not reads_in_place
         simultaneous = kind.dynamics == _Type.Dynamics.SIMULTANEOUS
         hidden = simultaneous or kind.information != _Type.Information.PERFECT_INFORMATION
         self.sampled_chance = kind.chance_mode == _Type.ChanceMode.SAMPLED_STOCHASTIC
@@ -110,13 +123,13 @@ class OpenSpielGame(OpenSpielForm):
         return state
 
     def without_tensor(self) -> "OpenSpielGame":
-        return OpenSpielGame(self._given_rules, self.spec.name, self.spec.files_digest, tensor=False)
+        return OpenSpielGame(self._given_rules, self.spec.name, self.spec.files_digest, False, self._wrapped)
 
     @functools.cached_property
     def has_information_strings(self) -> bool:
         """Some games written in Python have them without saying so."""
         declared = self.rules.get_type().provides_information_state_string
-        if declared or "python_" not in self.spec.name:
+        if declared or not self.is_in_python:
             return declared
         try:
             with quiet_openspiel():

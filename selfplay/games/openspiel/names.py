@@ -58,6 +58,12 @@ def load_rules(name: str, files: Mapping[str, str] | None = None) -> tuple[pyspi
         return _load(parameters, files), pyspiel.game_parameters_to_string(parameters).removesuffix("()")
 
 
+def wrapped_rules(name: str, files: Mapping[str, str]) -> list[pyspiel.Game]:
+    """The games inside a wrapper that has loaded."""
+    with refusing_failures(f"OpenSpiel cannot load '{name}'"):
+        return [_load(game, files) for game in list(games_within(parse_game(name)))[1:]]
+
+
 def first_line(error: Exception) -> str:
     line = str(error).strip().split("\n")[0]
     if place := users_line(error):

@@ -1,5 +1,6 @@
 """A user's subclass of pyspiel.Game, named by its file."""
 
+import runpy
 from pathlib import Path
 
 import open_spiel
@@ -9,6 +10,7 @@ import evaluation
 from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.games.conformance import check_game
+from tests.evaluation.exact.test_odd_games import uniform_nash_conv
 
 
 def copied(folder, game, old="", new=""):
@@ -25,6 +27,16 @@ def test_it_has_the_nash_conv_of_the_game_that_it_copies(tmp_path):
     tree = evaluation.GameTree.from_game(game)
     assert game.backend == "table"
     assert evaluation.nash_conv(tree, tree.uniform_policy()) == pytest.approx(11 / 12)
+
+
+@pytest.mark.parametrize("name", ["my_kuhn_poker", "misere(game=my_kuhn_poker())"])
+def test_a_game_that_a_script_registers_is_never_cached_by_its_name(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("SELFPLAY_CACHE", str(tmp_path / "cache"))
+    figures = []
+    for stake in (2, 1):
+        runpy.run_path(copied(tmp_path, "kuhn_poker", "float(min(pot))", f"{stake} * float(min(pot))"))
+        figures.append(uniform_nash_conv(name))
+    assert figures[0] == pytest.approx(2 * figures[1])
 
 
 def test_simultaneous_moves_are_made_turn_based(tmp_path):
