@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import time
 import uuid
 import zlib
 from contextlib import suppress
@@ -14,6 +15,8 @@ from numba.core.serialize import dumps
 
 from selfplay.cache import cache_folder
 from selfplay.kernels.fingerprint import fingerprint
+
+_SECONDS_KEPT_UNUSED = 30 * 24 * 3600
 
 
 class KernelCache(NullCache):
@@ -30,12 +33,14 @@ class KernelCache(NullCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         target_context.refresh()
         try:
-            content = self._file(sig).read_bytes()
+            content = (file := self._file(sig)).read_bytes()
         except OSError:
             return None
         checksum, payload = content[:4], content[4:]
         if not payload or checksum != _checksum(payload):
             return None
+        with suppress(OSError):
+            os.utime(file)
         return CompileResult._rebuild(target_context, *pickle.loads(payload))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
@@ -47,6 +52,10 @@ class KernelCache(NullCache):
             draft = file.with_suffix(f".{uuid.uuid4().hex}")
             draft.write_bytes(_checksum(payload) + payload)
             os.replace(draft, file)
+            # Another version may still be in use, by other argument types or another checkout.
+            for other in file.parent.glob(f"{self._kernel.py_func.__name__}-*"):
+                if other.stat().st_mtime < time.time() - _SECONDS_KEPT_UNUSED:
+                    other.unlink()
 
     def _file(self, signature: Any) -> Path:
         function, cpu = self._kernel.py_func, self._kernel.targetctx.codegen().magic_tuple()

@@ -1,6 +1,7 @@
 """A scratch package of kernels, imported anew as a new process would."""
 
 import importlib
+import os
 import random
 import sys
 
@@ -89,6 +90,20 @@ def test_a_damaged_kernel_is_compiled_again(package, damage):
     for file in sorted(package.glob("__pycache__/*.nb*")):
         file.write_bytes(damage(file.read_bytes(), random.Random(0)))
     assert [run(), run()] == [(1022, ["total", "apart"]), (1022, [])]
+
+
+def test_a_kernel_s_old_versions_are_deleted_once_they_have_long_been_unused(package):
+    def run_with(offset):
+        (package / "constants.py").write_text(
+            FILES["constants.py"].replace("OFFSET = 10", f"OFFSET = {offset}")
+        )
+        return run()[1]
+
+    run_with(1), run_with(2)
+    for file in package.glob("__pycache__/*"):
+        os.utime(file, (0, 0))
+    assert [run_with(2), run_with(3), run_with(2)] == [[], ["total"], []]
+    assert len(list(package.glob("__pycache__/total-*"))) == 2
 
 
 def test_on_a_cluster_kernels_outlive_the_folder_that_ray_unpacks(package, tmp_path, monkeypatch):
