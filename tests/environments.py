@@ -2,6 +2,7 @@
 
 import functools
 import random
+import types
 
 import gymnasium
 import numpy as np
@@ -141,7 +142,23 @@ class Marathon(gymnasium.Env):
         return 0, 1.0, bool(action and self.may_give_up), self.done == len(self.data), {}
 
 
-for each in (Errands, Lottery, Auction, Safe, Drift, Marathon):
+class Tightrope(gymnasium.Env):
+    """Action 1 falls off, so random play never meets a limit. `settings` become its attributes."""
+
+    action_space, observation_space = spaces.Discrete(2), spaces.Discrete(1)
+
+    def __init__(self, **settings):
+        vars(self).update(settings)
+        self.options = types.SimpleNamespace(**settings.get("options", {}))
+
+    def reset(self, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, (1 - action) / 1_000_000, bool(action), False, {}
+
+
+for each in (Errands, Lottery, Auction, Safe, Drift, Marathon, Tightrope):
     gymnasium.register(f"{each.__name__}-v0", each)
 
 

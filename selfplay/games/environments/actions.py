@@ -113,4 +113,6 @@ def _is_flat(mask: Any) -> bool:
 
 def _is_for_switches(space: Any, mask: Any) -> bool:
     """Gymnasium masks a MultiBinary with one entry for each switch: 0 for off, 1 for on, and 2 for free."""
-    return isinstance(space, spaces.MultiBinary) and np.size(mask) == math.prod(space.shape)
+    if not isinstance(space, spaces.MultiBinary) or np.size(mask) != math.prod(space.shape):
+        return False
+    return np.asarray(mask).dtype != bool  # booleans would leave no switch free, so they mean something else

@@ -7,6 +7,7 @@ from selfplay.errors import InputError
 from selfplay.games import load_game
 from selfplay.games.base import TERMINAL
 from selfplay.games.conformance import check_game
+from selfplay.games.environments.actions import Actions
 from selfplay.games.environments.gym import GymGame
 from selfplay.games.environments.settings import DEFAULT_TIME_LIMIT, Calibration, EnvironmentSettings
 from selfplay.games.environments.tensors import Tensors
@@ -260,3 +261,22 @@ def test_a_mask_that_can_be_read_in_two_ways_needs_its_key(monkeypatch, mask):
 def test_an_episode_lasts_up_to_the_environment_s_own_limit(named, setup, length):
     states = started(load_game(f"gym:Marathon-v0(named={named})", environment=setup))
     assert [states.step(SLOT, SLOT).truncated[0] for _ in range(length)].index(True) == length - 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "most"),
+    [
+        ("", 10_000),  # a number that `step` only divides by is no limit
+        ("episode_len=30000", 60_000),
+        ("timeout=30000, budget=1000000", 60_000),
+        ("config={'max_steps': 30000}", 60_000),
+        ("options={'max_ticks': 30000}", 60_000),
+    ],
+)
+def test_a_limit_is_found_that_random_play_never_meets(settings, most):
+    assert load_game(f"gym:Tightrope-v0({settings})").spec.max_length == most
+
+
+def test_switches_take_no_mask_of_booleans_which_would_leave_no_choice():
+    with pytest.raises(InputError, match="8 entries, or 6"):
+        Actions("panel", spaces.MultiBinary(3)).legal(np.array([True, False, True]))
