@@ -1,6 +1,7 @@
 """A user's `symmetries()`: reading the permutations from it, and verifying them by play."""
 
 import random
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -17,6 +18,7 @@ _MOST_MOVES = 500
 _MOST_IMAGES = 32
 _MOST_COMBINATIONS = 32
 _MOST_MEETINGS = 20
+_FEWEST_CASES = 3
 
 
 def read_symmetries(rules: CustomRules) -> Symmetries | None:
@@ -68,7 +70,7 @@ def check_symmetries(rules: CustomRules, symmetries: Symmetries, games: int, see
     """Plays random games, and beside each its image. Every symmetry gets at least one.
 
     One that moves the start has no game to be played beside. It is tried in combination with the others, which may
-    bring the start back, and from any position whose image random play also reaches.
+    bring the start back, from any position whose image random play also reaches, and by what its actions change.
     """
     rng, moves = random.Random(seed), 0
     identity, *given = map(_Symmetry, symmetries.features[:, : -rules.facts.players], symmetries.actions)
@@ -83,7 +85,9 @@ def check_symmetries(rules: CustomRules, symmetries: Symmetries, games: int, see
     if moving:
         for combined in _combinations(given):
             _play_from_start(rules, combined, rng, "a combination of pairs")
-        _play_from_meetings(rules, identity, moving.values(), rng)
+        reached = _random_decisions(rules, rng)
+        _play_from_meetings(reached, identity, moving.values(), rng)
+        _compare_marks(rules, _marks(reached, rng), moving.values())
 
 
 def _combinations(given: list[_Symmetry]) -> list[_Symmetry]:
@@ -108,9 +112,8 @@ def _play_from_start(
 
 
 def _play_from_meetings(
-    rules: CustomRules, identity: _Symmetry, moving: Iterable[_Symmetry], rng: random.Random
+    reached: list[CustomState], identity: _Symmetry, moving: Iterable[_Symmetry], rng: random.Random
 ) -> None:
-    reached = _random_decisions(rules, rng)
     seen = [_observations(state) for state in reached]
 
     def views(symmetry: _Symmetry) -> list[tuple[int, bytes]]:
@@ -137,6 +140,37 @@ def _play_from_meetings(
         return  # positions that look alike go on differently, so a difference would prove nothing
     for symmetry in islice(moving, _MOST_COMBINATIONS):
         play_on(symmetry)
+
+
+def _marks(reached: list[CustomState], rng: random.Random) -> dict[tuple[int, int], np.ndarray]:
+    """By player and action, bool [tensor size]: what it always changes, such as its cell, but not what all do."""
+    changes: dict[tuple[int, int], dict[bytes, np.ndarray]] = defaultdict(dict)
+    for state in reached:
+        action = rng.choice(state.legal_actions())
+        before, after = (each.tensor(state.player).ravel() for each in (state, state.child(action)))
+        changes[state.player, action][before.tobytes()] = before != after
+    always = {
+        move: np.all([*each.values()], axis=0) for move, each in changes.items() if len(each) >= _FEWEST_CASES
+    }
+    by_all = np.all([*always.values()], axis=0)
+    return {move: mark for move, changed in always.items() if (mark := changed & ~by_all).any()}
+
+
+def _compare_marks(
+    rules: CustomRules, marks: dict[tuple[int, int], np.ndarray], moving: Iterable[_Symmetry]
+) -> None:
+    """An action's image must leave the image of its mark. A mark may be luck, so it takes a majority to refuse."""
+    for symmetry in moving:
+        agree = [
+            (marks[player, original][symmetry.cells] & mark).any()
+            for (player, action), mark in marks.items()
+            if (player, original := symmetry.actions[action]) in marks
+        ]
+        if len(agree) > _FEWEST_CASES and np.mean(agree) < 0.5:
+            raise InputError(
+                f"{rules.file.name}: a pair from symmetries() is no symmetry of the game: it moves most actions"
+                " to one place, and the numbers that they change to another. Turn the policy as the observation is."
+            )
 
 
 def _random_decisions(rules: CustomRules, rng: random.Random) -> list[CustomState]:

@@ -127,6 +127,38 @@ class Piles:
 """
 
 
+# Its one stone is never where a mirror or a quarter turn would put it, so no position meets its image.
+STONES = """\
+import numpy as np
+
+class Stones:
+    players, actions, max_moves, return_range, hidden_information = 2, 16, 6, (-1, 1), False
+
+    def __init__(self):
+        self.board, self.moves = np.zeros((3, 4, 4)), 0
+        self.board[2, 0, 1] = 1
+
+    def to_move(self):
+        return self.moves % 2 if self.moves < 6 else None
+
+    def legal_actions(self):
+        return np.flatnonzero(self.board.sum(axis=0) == 0)
+
+    def play(self, action):
+        self.board[self.moves % 2].flat[action] = 1
+        self.moves += 1
+
+    def returns(self):
+        return [0, 0]
+
+    def observe(self, player):
+        return self.board
+
+    def symmetries(self, observation, policy):
+        yield np.rot90(observation, axes=(1, 2)), np.rot90(policy.reshape(4, 4))
+"""
+
+
 def check_source(source, old="", new=""):
     assert old in source
     name = source.partition("class ")[2].partition(":")[0]
@@ -136,7 +168,13 @@ def check_source(source, old="", new=""):
 
 
 def test_a_symmetry_need_not_keep_the_start():
-    assert (check_source(REVERSI), check_source(PILES)) == (8, 2)
+    assert (check_source(REVERSI), check_source(PILES), check_source(STONES)) == (8, 2, 2)
+    assert (
+        check_source(
+            PILES, "return self.piles\n", "return [[pile == n for n in range(6)] for pile in self.piles]\n"
+        )
+        == 2
+    )
     assert check_source(MIRROR, "{0: 0.5, 1: 0.5}", "{0: 0.7, 1: 0.3}") == 2
 
 
@@ -147,8 +185,17 @@ def test_a_symmetry_need_not_keep_the_start():
         (PILES, "> action % 2]", "> action % 2 and action != 3]"),
         (REVERSI, "policy[[*order, N * N]]", "policy[[*np.argsort(order), N * N]]"),
         (REVERSI.replace("k in range(4)", "k in [1]"), "policy[[*order, N * N]]", "policy"),
+        (STONES, "reshape(4, 4))", "reshape(4, 4), -1)"),
+        (STONES, "np.rot90(policy.reshape(4, 4))", "policy"),
     ],
-    ids=["actions mixed up", "unlike rules", "turned the other way", "policy not turned"],
+    ids=[
+        "actions mixed up",
+        "unlike rules",
+        "turned the other way",
+        "policy not turned",
+        "other way, unmet",
+        "not turned, unmet",
+    ],
 )
 def test_a_false_symmetry_that_moves_the_start_is_refused(source, old, new):
     with pytest.raises(InputError, match="is no symmetry of the game"):
