@@ -16,6 +16,7 @@ from sgfmill.boards import Board
 
 from evaluation.players.engines.clock import Clock, Pace
 from selfplay.games import Game, load_game
+from selfplay.games.history import state_after
 from selfplay.games.notation.go_notation import COLOURS, GoNotation, Point, result_text
 from selfplay.masks import sample_actions
 from selfplay.policies.policy import Policy
@@ -179,7 +180,7 @@ class GtpServer:
             raise _Failure("bad vertex list")
         board = Board(self._go.size)
         board.apply_setup(points, [], [])
-        self._positions = [_Position(board, _replay(self._rules, self._go.setup(board, "w")))]
+        self._positions = [_Position(board, state_after(self._rules, self._go.setup(board, "w")))]
 
     def _action(self, vertex: str) -> int:
         try:
@@ -191,7 +192,7 @@ class GtpServer:
         """The state with this player to move. Where OpenSpiel has no such state, the stones are set up afresh."""
         if self._now.state.current_player() == player:
             return self._now.state
-        return _replay(self._rules, self._go.setup(self._now.board, COLOURS[player]))
+        return state_after(self._rules, self._go.setup(self._now.board, COLOURS[player]))
 
     def _play(self, player: int, action: int) -> None:
         state = self._turn(player)
@@ -231,7 +232,7 @@ class GtpServer:
     def _ranked(self, history: list[int], simulations: int) -> list[int]:
         """The legal actions, the policy's choice first."""
         policy = self._make_policy(self._game, simulations)
-        state = _replay(self._game.openspiel.rules, history)
+        state = state_after(self._game.openspiel.rules, history)
         states = self._game.hold([state])
         if isinstance(policy, SearchPolicy):
             found = policy.analyze(states, _SLOT)
@@ -240,13 +241,6 @@ class GtpServer:
             prior = shares = policy.probabilities(states, _SLOT)[0]
             choice = sample_actions(shares[None], self._rng)[0]
         return sorted(state.legal_actions(), key=lambda each: (each != choice, -shares[each], -prior[each]))
-
-
-def _replay(rules: pyspiel.Game, history: list[int]) -> pyspiel.State:
-    state = rules.new_initial_state()
-    for action in history:
-        state.apply_action(action)
-    return state
 
 
 def _player(colour: str) -> int:

@@ -17,6 +17,7 @@ _USUAL_LIMITS = {"nodes": "10000", "movetime": "2000"}  # the time is for an eng
 _SETTING = re.compile(r"(\w[\w .()-]*)=(.*)")
 _OPTION = re.compile(r"option\s+name\s+(?P<name>.+?)\s+type\s+(?P<type>\w+)(?P<rest>.*)")
 _NODES_SO_FAR = re.compile(r"info\s(?!string).*?\bnodes (\d+)")
+_FIXED_CHOICES = {"check": ["true", "false"], "button": ["true"]}
 _SWITCHES = {"yes": "true", "on": "true", "1": "true", "no": "false", "off": "false", "0": "false"}
 
 
@@ -68,9 +69,7 @@ class UciEngine(Engine):
             if re.fullmatch(r"-?\d{1,12}", value) and float(low) <= int(value) <= float(high):
                 return value
             raise InputError(f"{self.name}: {option['name']} must be from {low} to {high}, not '{value}'.")
-        choices = {"check": ["true", "false"], "button": ["true"]}.get(kind) or re.split(r"\s+var\s+", rest)[
-            1:
-        ]
+        choices = _FIXED_CHOICES.get(kind) or re.split(r"\s+var\s+", rest)[1:]
         wanted = value.lower() if kind == "combo" else _SWITCHES.get(value.lower(), value.lower())
         for choice in choices:
             if choice.lower() == wanted:

@@ -1,6 +1,7 @@
 """Rewriting the `return`s of the protocol's methods, whose answers need not have one type and need no allocation."""
 
 import ast
+from collections.abc import Callable
 from typing import Any
 
 from selfplay.games.custom.compiled.syntax import expression, loops, statements
@@ -33,10 +34,7 @@ class PlayerAnswer(_Returns):
 
     def returning(self, value: ast.expr) -> list[ast.stmt]:
         if isinstance(value, ast.IfExp):
-            first, second = self.returning(value.body), self.returning(value.orelse)
-            return statements(
-                "if TEST: FIRST\nelse: SECOND", value, TEST=value.test, FIRST=first, SECOND=second
-            )
+            return _branches(value, self.returning)
         return statements("return selfplay.as_player(VALUE)", value, VALUE=value)
 
 
@@ -65,10 +63,7 @@ class WrittenAnswer(_Returns):
         if inner := self._unwrapped(value):
             return self._numbers(inner)
         if isinstance(value, ast.IfExp):
-            first, second = self._numbers(value.body), self._numbers(value.orelse)
-            return statements(
-                "if TEST: FIRST\nelse: SECOND", value, TEST=value.test, FIRST=first, SECOND=second
-            )
+            return _branches(value, self._numbers)
         if isinstance(value, _DISPLAYS):
             return [line for item in value.elts for line in self._numbers(item)] or statements("pass", value)
         if isinstance(value, _COMPREHENSIONS):
@@ -99,11 +94,8 @@ class WrittenAnswer(_Returns):
 
         key, odds = expression("selfplay_key", value), expression("selfplay_odds", value)
         match value:
-            case ast.IfExp(test, body, orelse):
-                first, second = self._outcomes(body), self._outcomes(orelse)
-                return statements(
-                    "if TEST: FIRST\nelse: SECOND", value, TEST=test, FIRST=first, SECOND=second
-                )
+            case ast.IfExp():
+                return _branches(value, self._outcomes)
             case ast.Dict(keys, values) if keys and all(keys):
                 return [line for pair in zip(keys, values, strict=True) for line in one(*pair)]
             case ast.DictComp():
@@ -118,6 +110,11 @@ class WrittenAnswer(_Returns):
         return statements(
             "for selfplay_key, selfplay_odds in ITEMS: BODY", value, ITEMS=items, BODY=one(key, odds)
         )
+
+
+def _branches(value: ast.IfExp, rewrite: Callable[[ast.expr], list[ast.stmt]]) -> list[ast.stmt]:
+    first, second = rewrite(value.body), rewrite(value.orelse)
+    return statements("if TEST: FIRST\nelse: SECOND", value, TEST=value.test, FIRST=first, SECOND=second)
 
 
 def _asks_for_floats(option: ast.AST) -> bool:
