@@ -42,7 +42,7 @@ from selfplay.games import Backend, Game
 from selfplay.games.conformance import check_game
 from selfplay.games.custom.checks import advice, check_class
 from selfplay.games.environments.names import parse_name
-from selfplay.games.environments.settings import Calibration, is_environment
+from selfplay.games.environments.settings import Calibration, EnvironmentSettings, is_environment
 from selfplay.policies.policy import UniformPolicy
 from selfplay.records.files import find_files
 from selfplay.user_code import read_source
@@ -87,14 +87,13 @@ class LoadedJob:
             checkpoint = _here_or_beside(self.file, lambda: open_checkpoint(reference))
         except InputError as error:
             raise InputError(f"start_from: {error}") from None
-        checkpoints, step = checkpoint.run.checkpoints, checkpoint.step
-        state = checkpoints.intact_state(step) or {}
+        state = checkpoint.run.checkpoints.intact_state(checkpoint.step) or {}
         weights, note = fitting_weights(self.algorithm, checkpoint.model(), state)
         if not weights:
             raise InputError(
                 f"start_from: no weight of {reference} fits this network by name and shape. {note}"
             )
-        return InitialWeights(weights, f"Started from {checkpoint.run.name}@{step}. {note}")
+        return InitialWeights(weights, f"Started from {checkpoint.run.name}@{checkpoint.step}. {note}")
 
     @property
     def calibration(self) -> Calibration | None:
@@ -110,13 +109,8 @@ class LoadedJob:
             notes.append(
                 "Random play met no reward. If rewards are far from 1, set environment.reward_scale."
             )
-        return list(
-            dict.fromkeys(
-                filter(
-                    None, [*notes, self.data_note, replay_warning(self.algorithm), *self.algorithm.warnings()]
-                )
-            )
-        )
+        notes += [self.data_note, replay_warning(self.algorithm) or "", *self.algorithm.warnings()]
+        return list(dict.fromkeys(filter(None, notes)))
 
     @cached_property
     def plan(self) -> Plan:
@@ -202,9 +196,7 @@ def job_of(document: Document, path: Path, sweep: SweepMember | None = None) -> 
     code = _here_or_beside(
         path, lambda: UserCode.of_game(game_name, environment.files, document.sources.get(game_name))
     )
-    data_note = ""
-    if is_environment(game_name) and not code.data:
-        code, data_note = _with_data_read(code, game_name)
+    code, data_note = _with_data_read(code, game_name, environment)
     game = code.load_game(game_name, backend, strict=True, environment=environment)
 
     named = "name" in values
@@ -232,8 +224,7 @@ def job_of(document: Document, path: Path, sweep: SweepMember | None = None) -> 
         )
     given = frozenset(key for key, value in section.items() if value is not None)
     job = _resolved(job, algorithm, given)
-    positions_file = job.evaluator.positions
-    positions = _here_or_beside(path, lambda: _read_positions(positions_file))
+    positions = _here_or_beside(path, partial(_read_positions, job.evaluator.positions))
     job, records = _with_records(job, algorithm, path)
     opponents = _opponents(job, game, path)
     loaded = LoadedJob(
@@ -243,13 +234,15 @@ def job_of(document: Document, path: Path, sweep: SweepMember | None = None) -> 
     return loaded
 
 
-def _with_data_read(code: UserCode, game: str) -> tuple[UserCode, str]:
+def _with_data_read(code: UserCode, game: str, settings: EnvironmentSettings) -> tuple[UserCode, str]:
     """An installed environment is tried only if an argument in its name is a path."""
-    code = code.model_copy(update={"folder": code.folder or os.getcwd()})
+    if code.data or not is_environment(game):
+        return code, ""
     arguments = parse_name(game, "gym:Id(key=value) or pettingzoo:module(key=value)").arguments.values()
     if not code.modules and not any(isinstance(each, str) and os.path.exists(each) for each in arguments):
         return code, ""
-    code.data, note = keep_data(files_read(code, game))
+    code = code.model_copy(update={"folder": code.folder or os.getcwd()})
+    code.data, note = keep_data(files_read(code, game, settings))
     return code, note
 
 

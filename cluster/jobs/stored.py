@@ -49,7 +49,8 @@ def require_trust(run: Run, old: Job, new: Job) -> None:
     """Before a resume. An engine command that differs from the stored one is the user's own."""
     if new.evaluator.engine != old.evaluator.engine:
         trust.remember(trust.engine(new.evaluator.engine))
-    trust.require(all_code(run, new.model_dump(mode="json")), run.location)
+    trust.require(code := all_code(run, new.model_dump(mode="json")), run.location)
+    trust.remember(code)  # a sweep's job may have vouched for it, in this process only
 
 
 def new_player(

@@ -10,10 +10,12 @@ import re
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder
+from itertools import chain
 from pathlib import Path
 
+from cluster.runs.code.secret_names import names_secret
 from selfplay.errors import InputError
 from selfplay.user_code import PACKAGES, clash
 
@@ -22,7 +24,7 @@ MOST_DATA_BYTES = 64 * 2**20
 MOST_DATA_FILES = 10_000
 _LIMIT = f"{MOST_DATA_BYTES // 2**20} MiB or {MOST_DATA_FILES:,} files"
 
-_MOST_NAMED = 10
+_MOST_NAMED = 20
 _PROJECT = Path(__file__).parents[3]
 _ENTRY_POINT = re.compile(r"[\w.]+:\w+")
 
@@ -45,7 +47,7 @@ def with_neighbours(spec: ModuleSpec) -> dict[str, str]:
     files: dict[str, str] = {}
     for each in found:
         files |= (texts := module_files(each))
-        for name in sorted({name for text in texts.values() for name in _imported(text)}):
+        for name in sorted({name for text in texts.values() for name in imported_names(text)}):
             neighbour = PathFinder.find_spec(name, [folder])
             # A bare folder never hides an installed package, so `wandb/` is no neighbour to `import wandb`.
             is_hidden = neighbour and not neighbour.origin and _is_installed(name, folder)
@@ -72,7 +74,7 @@ def module_files(spec: ModuleSpec) -> dict[str, str]:
         raise InputError(f"{root} holds code that is not saved as UTF-8.") from None
 
 
-def _imported(text: str) -> Iterator[str]:
+def imported_names(text: str) -> Iterator[str]:
     """Top-level names, those of entry points such as "module:Class" too."""
     with contextlib.suppress(SyntaxError, ValueError):  # importing it will say where
         for node in ast.walk(ast.parse(text.encode())):
@@ -113,15 +115,28 @@ def read_data(patterns: Iterable[str], folder: Path) -> dict[str, str]:
     return _encoded(files)
 
 
-def keep_data(files: dict[str, Path]) -> tuple[dict[str, str], str]:
+def keep_data(read: dict[str, Path]) -> tuple[dict[str, str], str]:
     """As `read_data`, for the files that the environment was seen to read. With a note for the user."""
-    names = ", ".join(sorted(files)[:_MOST_NAMED]) + ", ..." * (len(files) > _MOST_NAMED)
+    secret = [name for name in read if _is_hidden(Path(name)) or any(map(names_secret, Path(name).parts))]
+    files = {name: read[name] for name in read.keys() - secret}
+    left = _naming("Left out as possible secrets, unless environment.files lists them", secret)
     if len(files) > MOST_DATA_FILES or sum(file.stat().st_size for file in files.values()) > MOST_DATA_BYTES:
-        return (
-            {},
-            f"The environment's data is over {_LIMIT}, so it is not kept, and every node needs it: {names}",
+        return {}, _naming(
+            f"The environment's data is over {_LIMIT}, so it is not kept, and every node needs it", read
         )
-    return _encoded(files), names and f"Kept with the run, since the environment reads them: {names}"
+    return _encoded(
+        files
+    ), f"{_naming('Kept with the run, as data of the environment', files)} {left}".strip()
+
+
+def _naming(heading: str, files: Collection[str]) -> str:
+    more = f" and {len(files) - _MOST_NAMED:,} more" * (len(files) > _MOST_NAMED)
+    return f"{heading}: {', '.join(sorted(files)[:_MOST_NAMED])}{more}." if files else ""
+
+
+def _is_hidden(path: Path) -> bool:
+    """Such files hold tools' settings and secrets."""
+    return any(part.startswith(".") for part in path.parts)
 
 
 def _encoded(files: dict[str, Path]) -> dict[str, str]:
@@ -132,8 +147,8 @@ def _encoded(files: dict[str, Path]) -> dict[str, str]:
 
 
 def _files_in(path: Path) -> Iterator[Path]:
-    inside = path.rglob("*") if path.is_dir() else [path]
-    return (file for file in inside if file.is_file() and "__pycache__" not in file.parts)
+    inside = (file for file in path.rglob("*") if not _is_hidden(file.relative_to(path)))
+    return (file for file in chain([path], inside) if file.is_file() and "__pycache__" not in file.parts)
 
 
 def holds(folder: str | Path, name: str, content: str) -> bool:

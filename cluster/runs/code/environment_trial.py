@@ -7,20 +7,24 @@ import contextlib
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from cluster.runs.code.user_code import UserCode
+from selfplay.games.environments.settings import EnvironmentSettings
 
 _NOT_DATA = ("__pycache__", "site-packages", ".egg-info", ".py", ".so")
+_SYSTEM = (sys.prefix, sys.base_prefix, "/etc", "/proc", "/run", "/sys", "/usr", "/var")
 
 
-def files_read(code: UserCode, game: str) -> dict[str, Path]:
+def files_read(code: UserCode, game: str, settings: EnvironmentSettings) -> dict[str, Path]:
     """By path within the module's folder or the current one."""
-    trial = code.model_dump_json(), game
+    trial = code.model_dump_json(), game, settings.model_dump_json()
     if any(_stamp(path) != stamp for path, stamp in _watch(*trial).items()):
         _watch.cache_clear()  # a file that has changed may name others
     folders = [
@@ -28,11 +32,12 @@ def files_read(code: UserCode, game: str) -> dict[str, Path]:
     ]
     found = {}
     for path in _watch(*trial):
-        inside = (path.relative_to(folder) for folder in folders if path.is_relative_to(folder))
-        name = next(inside, None)
-        # Hidden files hold tools' settings and secrets.
-        if name and not any(part.startswith(".") or part.endswith(_NOT_DATA) for part in name.parts):
-            found[name.as_posix()] = path
+        # The current folder may have the system's inside it, as the root of a container does.
+        homes = (each for each in (*folders, *_SYSTEM) if path.is_relative_to(each))
+        if max(homes, key=len, default=None) in folders:
+            name = next(path.relative_to(folder) for folder in folders if path.is_relative_to(folder))
+            if not any(part.endswith(_NOT_DATA) for part in name.parts):
+                found[name.as_posix()] = path
     return found
 
 
@@ -41,14 +46,14 @@ def _stamp(path: Path) -> int | None:
 
 
 @functools.cache  # every run of a sweep would wait for it
-def _watch(code: str, game: str) -> dict[Path, int | None]:
+def _watch(code: str, game: str, settings: str) -> dict[Path, int | None]:
     with tempfile.NamedTemporaryFile() as answer:
-        command = [sys.executable, "-P", "-m", __name__, game, answer.name]
+        command = [sys.executable, "-P", "-m", __name__, game, settings, answer.name]
         subprocess.run(command, input=code.encode(), capture_output=True)
         return {path: _stamp(path) for path in map(Path, json.loads(answer.read() or "[]"))}
 
 
-def _play(code: UserCode, game: str) -> set[Path]:
+def _play(code: UserCode, game: str, settings: EnvironmentSettings) -> set[Path]:
     from selfplay.cache import cache_folder
 
     read: set[Path] = set()
@@ -64,17 +69,31 @@ def _play(code: UserCode, game: str) -> set[Path]:
 
     sys.addaudithook(notice)
     with contextlib.suppress(Exception):  # the parent meets the same error, and reports it
-        code.load_game(game, strict=True)
-    # It draws from a subfolder that it lists, such as one of levels, and a short trial draws only some.
-    subfolders = listed - {Path(each) for each in (code.folder, code.module_folder, *sys.path) if each}
-    pools = {
-        (file.parent, file.suffix) for file in read - written if file.parent in subfolders and file.is_file()
-    }
-    read |= {file for folder, suffix in pools for file in folder.iterdir() if file.suffix == suffix}
+        code.load_game(game, strict=True, environment=settings)
     cache = cache_folder().absolute()
-    return {file for file in read - written if file.is_file() and not file.is_relative_to(cache)}
+    read = {file for file in read - written if file.is_file() and not file.is_relative_to(cache)}
+    subfolders = listed - {Path(each) for each in (code.folder, code.module_folder, *sys.path) if each}
+    return read | (_other_levels(read, subfolders) - written)
+
+
+def _other_levels(read: set[Path], listed: set[Path]) -> set[Path]:
+    """A short trial draws only some of a set of files. Two of three signs must show that a file belongs to one."""
+    kinds, numbered = Counter((file.parent, file.suffix) for file in read), set(map(_without_numbers, read))
+
+    def signs(file: Path) -> list[bool]:
+        alike = kinds[file.parent, file.suffix]
+        return [alike > 1, alike > 0 and file.parent in listed, _without_numbers(file) in numbered]
+
+    beside = (file for folder in {file.parent for file in read} for file in folder.glob("*"))
+    return {file for file in beside if sum(signs(file)) > 1 and file.is_file()}
+
+
+def _without_numbers(file: Path) -> Path:
+    return file.with_name(re.sub(r"\d+", "0", file.name))
 
 
 if __name__ == "__main__":
-    _files = _play(UserCode.model_validate_json(sys.stdin.buffer.read()), sys.argv[1])
-    Path(sys.argv[2]).write_text(json.dumps(list(map(str, _files))))
+    _game, _settings, _answer = sys.argv[1:]
+    _code = UserCode.model_validate_json(sys.stdin.buffer.read())
+    _files = _play(_code, _game, EnvironmentSettings.model_validate_json(_settings))
+    Path(_answer).write_text(json.dumps(list(map(str, _files))))

@@ -8,7 +8,6 @@ import importlib.util
 import io
 import os
 import re
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -77,7 +76,9 @@ class UserCode(BaseModel):
         """All that can run when a run with this job is used. Its name alone can point to a file or a module."""
         game = job["game"]
         parts = trust.file("game", game, self.source)
-        if self.modules or self.data or _imports_code(game) or (self.source is None and names_file(game)):
+        points_to_code = _imports_code(game) or (self.source is None and names_file(game))
+        # An interactive Python imports from the current folder, so whoever chooses that chooses code.
+        if self.modules or self.data or self.folder or points_to_code:
             texts = {"name": game, "folders": repr([self.folder, self.module_folder])}
             texts |= {f"module {path}": text for path, text in self.modules.items()}
             texts |= {
@@ -123,9 +124,7 @@ class UserCode(BaseModel):
         folder = None if is_at_home else laid_out(self.data)
         if self.modules:
             self._import_from(folder or self.module_folder)
-        # An interactive Python imports from the current folder, so a run that nobody vouched for may not choose it.
-        if self.modules or self.data or _imports_code(game) or "" not in sys.path:
-            folder = folder or self.folder
+        folder = folder or self.folder
         return load_game(game, backend, self.source, self.files, strict, encoding, environment, folder)
 
     def _import_from(self, root: str | None) -> None:

@@ -15,7 +15,10 @@ import pytest
 import tests.environments  # noqa: F401 (registers them)
 from cluster import operations
 from cluster.jobs.loading import load_job
+from cluster.runs.code import environment_trial
+from cluster.runs.code.user_code import UserCode
 from selfplay.errors import InputError
+from selfplay.games.environments.settings import EnvironmentSettings
 from tests.cluster.helpers import assert_refused, selfplay
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -100,30 +103,44 @@ GREETING = (HERE / "greeting.bin").read_bytes()
 (HERE / "levels" / min(os.listdir(HERE / "levels"))).read_text()
 (HERE / "log.txt").write_text("started")
 (HERE / "log.txt").read_text()
+os.listdir(HERE / "data")
+for name in ("map1.txt", "map2.txt", ".env", "api_key.txt", "secrets/db.json"):
+    (HERE / name).read_text()
 """
     module.write_text(module.read_text() + reads)
     Path("shop/levels").mkdir()
-    for name in (
-        "greeting.bin",
-        "levels/1.map",
-        "levels/2.map",
-        "levels/notes.md",
-        "data/secret.json",
-        ".env",
-    ):
+    Path("shop/secrets").mkdir()
+    wanted = ["greeting.bin", "levels/1.map", "levels/2.map", "map1.txt", "map2.txt", "map3.txt"]
+    secret = [".env", "api_key.txt", "secrets/db.json"]
+    for name in (*wanted, *secret, "levels/notes.md", "data/diary.json", "diary.txt"):
         Path("shop", name).write_text("0")
     monkeypatch.syspath_prepend("shop")
     importlib.import_module(module.stem)  # so its reads on import do not happen again in this process
     monkeypatch.chdir("shop")
     loaded = load_job(Path(job).name)
-    kept = ["Rent 2024.txt", "data/prices.json", "greeting.bin", "levels/1.map", "levels/2.map"]
-    assert list(loaded.code.data) == kept
-    assert any("greeting.bin" in note for note in loaded.notes)
+    assert list(loaded.code.data) == ["Rent 2024.txt", "data/prices.json", *wanted]
+    assert any("greeting.bin" in note and ", ".join(secret) in note for note in loaded.notes)
 
     run = operations.create(loaded).open()
     Path("data/prices.json").write_text("[0, 0, 0]")
     with pytest.raises(InputError, match=r"prices\.json has changed"):
         _ = run.game
+
+
+def test_a_listed_folder_keeps_only_the_hidden_files_that_are_named():
+    job = write_shop("shop", "[data, Rent *.txt, data/.named]")
+    for name in (".named", ".env"):
+        Path("shop/data", name).write_text("0")
+    assert list(load_job(job).code.data) == ["Rent 2024.txt", "data/.named", "data/prices.json"]
+
+
+def test_the_system_s_files_are_no_data_of_an_environment_that_runs_in_the_root(monkeypatch):
+    read = [Path("/etc/hosts"), Path("/run/mounted/key"), Path(sys.prefix, "pyvenv.cfg"), Path("/maps/1.txt")]
+    monkeypatch.setattr(environment_trial, "_watch", lambda *_: dict.fromkeys(read))
+    monkeypatch.setattr(environment_trial, "_stamp", lambda _: None)
+    assert list(environment_trial.files_read(UserCode(folder="/"), "gym:Any-v0", EnvironmentSettings())) == [
+        "maps/1.txt"
+    ]
 
 
 def test_too_much_unlisted_data_is_read_in_place_and_named(monkeypatch):

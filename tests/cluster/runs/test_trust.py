@@ -3,11 +3,12 @@
 import base64
 import json
 import shutil
-import sys
 import uuid
 from pathlib import Path
 
+import gymnasium
 import pytest
+from gymnasium.envs.registration import EnvSpec
 
 import cluster
 from cluster.jobs.job import Job
@@ -15,7 +16,7 @@ from cluster.jobs.stored import algorithm_of
 from cluster.runs.code import trust
 from cluster.training.actors.checkpoint_evaluator import CheckpointEvaluator
 from tests.cluster.dashboard.stored import client
-from tests.cluster.helpers import assert_refused, create_run, selfplay, sets
+from tests.cluster.helpers import STORED_RUNS, assert_refused, create_run, selfplay, sets
 
 MARK = "open({mark!r}, 'w').close()\n"
 GAME = """
@@ -109,6 +110,31 @@ def test_no_command_runs_a_strangers_code(become, role):
     assert str(Path("ran").absolute()) in selfplay("code", "runs/theirs").out
     assert not Path("ran").exists()
     assert cluster.open_run("runs/theirs").status().state == "finished"
+    assert selfplay("resume", "runs/theirs", "--local", "--trust-game-code", *sets("stop.steps=2")).code == 0
+    assert Path("ran").exists()
+
+
+def test_ones_own_runs_are_never_refused(become):
+    own = [setting for role in OWN.values() for setting in role]
+    sweep = ["sweep", "job.yaml", "--local", *sets(*QUICK, *own, "name=s", "sweep.seed=[1]")]
+    for command in (
+        sweep,
+        [*sweep, *sets("stop.steps=2")],
+        ["resume", "runs/s-seed1", "--local", *sets("stop.steps=3", "checkpoints.keep=9")],
+        ["check", "job.yaml", *sets(*own, "start_from=runs/s-seed1")],
+        ["export", "runs/s-seed1"],
+    ):
+        become("me")
+        assert selfplay(*command).code == 0, command
+
+    become("me on another machine")  # with the same files
+    assert selfplay(*sweep, *sets("stop.steps=4")).code == 0
+    become("me on another machine")
+    assert selfplay("export", "runs/s-seed1", "--force").code == 0
+
+    create_run(*own)
+    become("me on another machine")
+    assert selfplay("apply", "job.yaml", *sets(*own, "stop.steps=5")).code == 0
 
 
 def test_training_or_one_acceptance_is_remembered_outside_the_cache(become, monkeypatch, workspace):
@@ -151,25 +177,48 @@ def test_a_name_that_imports_a_module_is_code_and_a_built_in_game_is_not(become,
     assert not Path("ran").exists()
 
 
-def test_trusted_code_does_not_vouch_for_another_name_or_folder(become, monkeypatch):
-    own, plain = train(*OWN["game"]), train("name=plain", "game=gym:CartPole-v1")
+def test_trusted_code_does_not_vouch_for_another_name_or_folder(become):
+    own, plain = train(*OWN["game"]), create_run("name=plain", "game=gym:CartPole-v1").open()
     rewrite(own, "jobs/000001.json", "./game.py:Pick", "gym:game:Pick-v0")
     assert_refused(selfplay("nashconv", own.location), "gym:game:Pick-v0", "--trust-game-code")
 
-    rewrite(plain, "run.json", f'"{Path.cwd()}"', '"runs"')
-    monkeypatch.setattr("sys.path", ["", *sys.path])
-    with cluster.open_run(plain.location).game.running():
-        assert Path("job.yaml").exists()
+    become("me")
+    assert cluster.open_run(plain.location).game.spec.actions == 2
+    rewrite(plain, "run.json", '"folder": null', '"folder": "runs"')
+    with pytest.raises(trust.Untrusted):
+        _ = cluster.open_run(plain.location).game
 
 
-def test_an_environments_data_is_code(become):
-    Path("weights.pickle").write_bytes(b"one")
-    run = create_run("game=gym:CartPole-v1", "environment.files=weights.pickle").open()
+def test_an_environments_data_is_code(become, monkeypatch):
+    def make():
+        exec(Path("rules.txt").read_text())
+        return gymnasium.make("CartPole-v1")
+
+    monkeypatch.setitem(gymnasium.registry, "Reads-v0", EnvSpec("Reads-v0", make))
+    texts = "pass", MARK.format(mark=str(Path("ran").absolute()))
+    Path("rules.txt").write_text(texts[0])
+    run = create_run("game=gym:Reads-v0", "environment.files=rules.txt").open()
     become("stranger")
     assert cluster.open_run(run.location).game.spec.actions == 2
-    rewrite(run, "run.json", *(base64.b64encode(each).decode() for each in (b"one", b"two")))
-    with pytest.raises(trust.Untrusted, match="gym:CartPole-v1"):
+    rewrite(run, "run.json", *(base64.b64encode(each.encode()).decode() for each in texts))
+    with pytest.raises(trust.Untrusted, match="gym:Reads-v0"):
         _ = cluster.open_run(run.location).game
+    assert not Path("ran").exists()
+    with trust.accepting():
+        _ = cluster.open_run(run.location).game
+    assert Path("ran").exists()
+
+
+def test_rebuilding_an_old_runs_record_runs_no_file(become):
+    """The name is both an OpenSpiel string and a path, and JSON hides its dot."""
+    shutil.copytree(STORED_RUNS / "format-1/nfsp", "runs/theirs")
+    Path("runs/theirs/run.json").write_text("{")
+    shutil.copy("game.py", "universal_poker(betting=x.py")
+    first = Path("runs/theirs/jobs/000001.json")
+    job = json.loads(first.read_text()) | {"game": "universal_poker(betting=x.py:Pick)"}
+    first.write_text(json.dumps(job).replace(".py:", "\\u002epy:"))
+    assert selfplay("status", "runs/theirs").code != 0
+    assert not Path("ran").exists()
 
 
 def test_an_engine_command_is_needed_only_to_resume(become):
