@@ -7,7 +7,7 @@ import typer
 
 from cluster import wording
 from cluster.commands.options import JobArgument, JsonOption, SetOption
-from cluster.commands.output import print_fields, print_json, print_table
+from cluster.commands.output import print_fields, print_json, print_rows, print_table
 from selfplay.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
@@ -25,7 +25,11 @@ def check(job: JobArgument, settings: SetOption = None, as_json: JsonOption = Fa
 
     document, file = read_document(job, settings)
     if document.values.get("sweep") is not None:
-        _check_sweep(job, settings, as_json)
+        from cluster.experiments.queue import checked_entries
+        from cluster.experiments.sweep import read_sweep
+
+        rows = [entry.row() for entry in checked_entries(read_sweep(job, settings), "auto", local=False)]
+        print_rows(rows, as_json, ["name", "state"])
         return
     loaded = job_of(document, file)
     loaded.check_rules(games=100)
@@ -87,17 +91,6 @@ def _use_of_records(job: "Job") -> str | None:
     if job.records is None:
         return None
     return f"{job.records.steps:,} updates before self-play, and {job.records.share:.0%} of the later ones"
-
-
-def _check_sweep(job: str, settings: list[str] | None, as_json: bool) -> None:
-    from cluster.experiments.queue import checked_entries
-    from cluster.experiments.sweep import read_sweep
-
-    entries = checked_entries(read_sweep(job, settings), address="auto", local=False)
-    if as_json:
-        print_json([entry.row() for entry in entries])
-    else:
-        print_table(["name", "state"], ([entry.job.name, entry.state] for entry in entries))
 
 
 def _schedule_span(job: "Job") -> str:

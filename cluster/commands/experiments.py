@@ -17,7 +17,7 @@ from cluster.commands.options import (
     LocalOption,
     SetOption,
 )
-from cluster.commands.output import as_csv, check_can_write, print_json, print_table
+from cluster.commands.output import as_csv, check_can_write, print_json, print_rows, print_table
 from cluster.errors import RunFailed
 from selfplay.errors import InputError
 
@@ -49,10 +49,8 @@ def sweep(
     with StopSignals() as signals:
         run_queue(entries, address, local, parallel, signals, leave_submitted=True)
     states = Counter(entry.state for entry in entries)
-    if as_json:
-        print_json([entry.row() for entry in entries])
-    else:
-        print_table(["name", "state"], ([entry.job.name, entry.state] for entry in entries))
+    print_rows([entry.row() for entry in entries], as_json, ["name", "state"])
+    if not as_json:
         whole = entries[0].folder.parent / entries[0].combination.member.name
         print(f"For a figure and a table: {wording.command('plot', whole.location)}")
     if failed := states["failed"] + states["lost"]:

@@ -32,6 +32,14 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         print("  ".join(text.ljust(width) for text, width in zip(line, widths, strict=True)).rstrip())
 
 
+def print_rows(rows: Sequence[dict[str, Any]], as_json: bool, columns: Sequence[str]) -> None:
+    """Whole as JSON, or else a table of these columns."""
+    if as_json:
+        print_json(rows)
+    else:
+        print_table(columns, ([row[column] for column in columns] for row in rows))
+
+
 def print_fields(fields: Iterable[tuple[str, Any]]) -> None:
     """A label and a value on each line. Fields without a value are left out."""
     shown = [(label, cell(value)) for label, value in fields if value is not None]

@@ -137,7 +137,6 @@ def records(
     force: ForceOption = False,
 ) -> None:
     """Write a checkpoint's games of self-play, with the search's policy and value at each move."""
-    from cluster.jobs.job import Job
     from cluster.runs.reader import open_checkpoint
     from cluster.training.actors.checkpoint_evaluator import games_of
     from cluster.wording import counted
@@ -149,7 +148,7 @@ def records(
     format_of(output, run.game)
     if kept := run.checkpoints.games(step):
         games = list(map(Record.model_validate_json, kept.splitlines()))
-    elif not (games := games_of(run, Job.model_validate(run.job()), step, opened.model())):
+    elif not (games := games_of(run, run.checked_job(), step, opened.model())):
         raise InputError(
             f"{run.name} does not search, so it keeps no games. `selfplay match --record` writes some."
         )
