@@ -6,13 +6,14 @@ import re
 import sys
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -23,9 +24,6 @@ from cluster import checksums
 from selfplay.errors import InputError
 
 T = TypeVar("T")
-
-S3_READERS = 16
-"""Threads for reading many small files, each of which is mostly a wait."""
 
 _UNFINISHED = re.compile(r".*\.[0-9a-f]{8}\.part", re.DOTALL)
 _DECODING_ERRORS = (ValueError, LookupError, TypeError, OSError, pa.ArrowException, SafetensorError)
@@ -194,6 +192,22 @@ class Folder:
             return decode(content)
         except _DECODING_ERRORS as error:
             raise DamagedFile(f"{(self / name).location} is damaged: it cannot be decoded.") from error
+
+    def load_if_intact(
+        self, name: str, decode: Callable[[bytes], T], instead: str = "It is left out."
+    ) -> T | None:
+        """None for a file that is missing, and with a note for one that is damaged."""
+        try:
+            return self.load(name, decode)
+        except DamagedFile as error:
+            if not isinstance(error, MissingFile):
+                self.pass_over(name, f"{error} {instead}")
+            return None
+
+    def map(self, read: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """Side by side on S3, where reading a small file is mostly a wait."""
+        with ThreadPoolExecutor(16) as readers:
+            return list((map if self.is_local else readers.map)(read, items))
 
     def read_as_stored(self, name: str) -> bytes:
         def attempt() -> bytes:

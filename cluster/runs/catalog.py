@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -13,7 +12,7 @@ from cluster.runs.reader import Row, Run
 from cluster.runs.results import Standings
 from cluster.runs.status import Status
 from cluster.runs.tables import SCHEMAS, Table, TableName
-from cluster.storage import S3_READERS, Folder
+from cluster.storage import Folder
 from selfplay.errors import InputError
 
 T = TypeVar("T")
@@ -126,9 +125,7 @@ class Catalog:
 
         names = self.root.folders()
         self._runs = {name: run for name in names if (run := self._runs.get(name))}
-        with ThreadPoolExecutor(S3_READERS) as readers:
-            found = (map if self.root.is_local else readers.map)(attempt, names)
-            return [each for each in found if each is not None]
+        return [each for each in self.root.map(attempt, names) if each is not None]
 
     def damage(self) -> dict[str, str]:
         """By path in the storage, a note on each damaged file that has been done without."""

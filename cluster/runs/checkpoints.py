@@ -7,9 +7,9 @@ import math
 import re
 import zlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from itertools import compress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
@@ -21,7 +21,7 @@ from cluster.runs.exports import RunExports
 from cluster.runs.files import whole_lines
 from cluster.runs.status import Progress
 from cluster.runs.tables import Table
-from cluster.storage import S3_READERS, DamagedFile, Folder, MissingFile
+from cluster.storage import DamagedFile, Folder
 from selfplay.errors import InputError
 from selfplay.networks.definition import Arrays, Definition, Heads, NetworkSpec
 from selfplay.networks.export.exports import StoredExports, architecture_of, exports_of
@@ -34,7 +34,6 @@ _MANIFEST, _POLICY, _STATE, _GAMES = _KINDS = "json", "policy.safetensors", "sta
 _FOR_PLAY = _MANIFEST, _POLICY
 _NAME = re.compile(rf"(\d+)\.({'|'.join(map(re.escape, _KINDS))})")
 
-T = TypeVar("T")
 Listing = dict[str, fs.FileInfo]
 
 
@@ -87,10 +86,7 @@ class Checkpoints:
         """Of those whose manifest and policy are intact. It fetches each of these files once."""
         listing = self.folder.listing()
         steps = _steps_with(listing, _MANIFEST)
-        with ThreadPoolExecutor(S3_READERS) as readers:
-            check = map if self.folder.is_local else readers.map
-            intact = check(lambda step: self.intact(step, listing), steps)
-            return [step for step, is_intact in zip(steps, intact, strict=True) if is_intact]
+        return list(compress(steps, self.folder.map(lambda step: self.intact(step, listing), steps)))
 
     def latest_with_state(self) -> int | None:
         """The newest whose state is intact. Its other files can be rebuilt from that."""
@@ -171,20 +167,11 @@ class Checkpoints:
             trainer.restore(upgrade.state(self.state(step)))
 
     def intact_state(self, step: int) -> Arrays | None:
-        return self._optional(_file(step, _STATE), safetensors.numpy.load)
+        return self.folder.load_if_intact(_file(step, _STATE), safetensors.numpy.load)
 
     def games(self, step: int) -> bytes | None:
         """Its games of self-play as JSON Lines, if it has them intact."""
-        return self._optional(_file(step, _GAMES), whole_lines)
-
-    def _optional(self, name: str, decode: Callable[[bytes], T]) -> T | None:
-        try:
-            return self.folder.load(name, decode)
-        except MissingFile:
-            return None
-        except DamagedFile as error:
-            self.folder.pass_over(name, f"{error} It is left out.")
-            return None
+        return self.folder.load_if_intact(_file(step, _GAMES), whole_lines)
 
     def steps_with_games(self) -> list[int]:
         listing = self.folder.listing()

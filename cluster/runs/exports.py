@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from cluster.runs import upgrade
 from cluster.runs.files import EXPORTS_FILE
-from cluster.storage import DamagedFile, Folder, MissingFile
+from cluster.storage import Folder
 from selfplay.networks.definition import Definition
 from selfplay.networks.model import Architecture, Export, export_key
 
@@ -27,12 +27,7 @@ class RunExports:
 
     def __call__(self, definition: Definition) -> Export | None:
         if not self._exports:
-            try:
-                self._exports = self._folder.load(EXPORTS_FILE, self._decode)
-            except MissingFile:
-                pass
-            except DamagedFile as error:
-                self._folder.pass_over(EXPORTS_FILE, f"{error} The networks are exported again.")
+            self._exports = self._folder.load_if_intact(EXPORTS_FILE, self._decode, "It is made again.") or {}
         return self._exports.get(export_key(definition))
 
     def _decode(self, content: bytes) -> dict[str, Export]:

@@ -102,9 +102,9 @@ def restore_shard(run: Run, trainer: Trainer, rank: int, own: SavedReplay | None
 def _mend_record(run: Run) -> list[str]:
     """A run that has no spare copy gets one."""
     content = run.record.model_dump_json(indent=1).encode()
-    try:
-        run.folder.load(SPARE_RECORD_FILE, RunRecord.model_validate_json)
-    except DamagedFile:
+    if not run.folder.load_if_intact(
+        SPARE_RECORD_FILE, RunRecord.model_validate_json, "It is written again."
+    ):
         run.folder.write(SPARE_RECORD_FILE, content)
     if RECORD_FILE not in run.damage():
         return []

@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from cluster.runs.checkpoints import encode
 from cluster.runs.status import Progress
-from cluster.storage import DamagedFile, Folder, MissingFile
+from cluster.storage import Folder
 from selfplay.networks.definition import Arrays
 
 
@@ -73,11 +73,6 @@ def write_replay(run_folder: Folder, saved: SavedReplay, rank: int = 0) -> None:
 def read_replay(run_folder: Folder, rank: int = 0) -> SavedReplay | None:
     """The newest that is intact."""
     folder = _shard_folder(run_folder, rank)
-    for name in _copies(folder):
-        try:
-            return folder.load(name, SavedReplay.decode)
-        except MissingFile:  # its learner has just written another
-            continue
-        except DamagedFile as error:
-            folder.pass_over(name, f"{error} It is left out.")
-    return None
+    return next(
+        filter(None, (folder.load_if_intact(name, SavedReplay.decode) for name in _copies(folder))), None
+    )

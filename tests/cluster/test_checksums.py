@@ -3,6 +3,7 @@
 import json
 import random
 from dataclasses import replace
+from unittest import mock
 
 import duckdb
 import numpy as np
@@ -68,6 +69,18 @@ def test_a_file_reads_as_it_was_written_and_its_checksum_goes_with_it(place, tmp
         assert (folder.read(name), folder.files()) == (content, [name])
         folder.delete(name)
     assert folder.all_files() == []
+
+
+@pytest.mark.parametrize("place", ["folder", "s3"])
+def test_a_writer_killed_between_a_checksum_and_its_file_leaves_no_file(place, tmp_path, request):
+    folder = Folder.open(tmp_path if place == "folder" else request.getfixturevalue("s3_storage"))
+    folder, store = replace(folder, requires_checksums=True), Folder._store
+    with mock.patch.object(Folder, "_store", autospec=True) as calls:
+        folder.write("a.jsonl", b"[1]\n")
+    store(*calls.mock_calls[0].args)
+    assert (folder.files(), folder.load_if_intact("a.jsonl", bytes), folder.damage()) == ([], None, {})
+    folder.write("a.jsonl", b"[2]\n")
+    assert folder.read("a.jsonl") == b"[2]\n"
 
 
 def harmed(stored):

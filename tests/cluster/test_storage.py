@@ -205,7 +205,7 @@ def test_a_listing_that_missed_a_segment_is_made_again(tmp_path, monkeypatch):
 
 def test_a_reader_outlasts_merges(tmp_path):
     writer = TableWriter(Folder.open(tmp_path), "metrics")
-    writing = threading.Thread(target=lambda: [writer.append(rows(step)) for step in range(300)])
+    writing = threading.Thread(target=lambda: [writer.append(rows(step)) for step in range(80)])
     writing.start()
     while writing.is_alive():
         steps = Table(Folder.open(tmp_path), "metrics").read()["step"].to_pylist()

@@ -159,7 +159,7 @@ def test_every_command_answers_rightly_or_names_the_file(home, right, kind, monk
         file.write_bytes(HARMS[how](intact, rng))
         dashboard.app.state.context.catalog._runs.clear()
         reply, context = ask(command, dashboard), (command, how)
-        if reply.answer != right[command][0] or (command == RESUME and kind != "run.spare.json"):
+        if reply.answer != right[command][0] or command == RESUME:
             assert file.name in reply.words, context
         if command in ON_THE_STEP and spoils_checkpoint:
             assert reply.answer is None, context

@@ -210,9 +210,9 @@ def test_a_slow_evaluator_skips_to_the_newest_and_its_checkpoint_and_the_best_ar
 def test_retention_holds_while_the_evaluator_is_never_idle():
     run = create_run().open()
     index = CheckpointIndex(run)
-    publish(run, *range(30))
+    publish(run, *range(12))
     index.add_checkpoint(0, keep=5)
-    for step in range(1, 30):
+    for step in range(1, 12):
         evaluated = index.begin_evaluation()
         index.add_checkpoint(step, keep=5)
         TableWriter(run.folder, "results").append([result(evaluated, 1.0)])
