@@ -16,6 +16,7 @@ MORE_CELLS = [
     "class Rules:\n    stones = 3",
     "%env UNUSED=1\nclass Rules:\n    stones = STONES - 8",
     "class Small(Rules, Nim):\n    def __init__(self):\n        self.turn = 0",
+    "class Nim:\n    pass",  # Small keeps the base that it was made with
     "cluster.train(job, {'name': 'small', 'game': Small, 'stop.steps': 1}, local=True)",
 ]
 

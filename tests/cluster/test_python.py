@@ -4,11 +4,12 @@ import dataclasses
 import enum
 import functools
 import json
+import linecache
 import math
+import runpy
 import subprocess
 import sys
 import threading
-from collections import namedtuple
 from pathlib import Path
 
 import gymnasium
@@ -218,6 +219,78 @@ def test_constants_helpers_and_base_classes_are_stored_in_an_order_that_runs():
     assert "Nim" not in source_of([Shape])
 
 
+CONSTANTS = """
+import argparse, collections, fractions, functools, logging, re, typing
+import numpy as np, torch
+
+device = torch.device("cpu")
+Point = collections.namedtuple("Point", "x y", defaults=[0])
+T = typing.TypeVar("T")
+USUAL = [
+    device, torch.float16, torch.tensor([[1, 2]], dtype=torch.int8), np.dtype("int8"), re.compile("a+", re.I),
+    Point(1), fractions.Fraction(1, 3), 2j, slice(1, None), logging.getLogger("game"), T,
+    collections.Counter("aab"), collections.defaultdict(list, a=[1]), collections.OrderedDict(a=1),
+    argparse.Namespace(width=8, token="X"), functools.partial(torch.nn.Linear, 2, bias=False),
+]
+
+class Move(collections.namedtuple("Move", "start end")):
+    weights = torch.zeros(2)
+
+    def back(self):
+        return Move(self.end, self.start), USUAL, device, self.weights
+
+Move.weights = torch.ones(2)
+"""
+
+
+def test_constants_that_scripts_often_have_are_stored():
+    move = UserFile("script.py", CONSTANTS).module.Move
+    assert repr(copy_of(move)(1, 2).back()) == repr(move(1, 2).back())
+
+
+def test_a_class_that_needs_itself_is_refused():
+    known = []
+
+    class Listed(Nim):
+        others = known
+
+    known.append(Listed)
+    with pytest.raises(cluster.InputError, match="cannot be stored"):
+        source_of([Listed])
+
+
+def test_a_class_with_no_method_is_not_mistaken_for_a_later_one():
+    class Twice(Nim):
+        pile = 3
+
+    with pytest.raises(cluster.InputError, match="two classes of that name"):
+        source_of([Twice])
+
+    class Twice(Nim):
+        max_moves = 5
+
+    assert (copy_of(Twice).pile, copy_of(Twice).max_moves) == (4, 5)
+
+
+def test_editing_a_script_does_not_change_its_later_trials():
+    Path("study.py").write_text("def score(policy):\n    return 1\n")
+    score = runpy.run_path("study.py")["score"]
+    first = source_of([score])
+    Path("study.py").write_text("def score(policy):\n    return 22\n")
+    linecache.checkcache()  # as any traceback does
+    assert source_of([score]) == first
+
+
+def test_a_changed_attribute_that_cannot_be_stored_is_refused():
+    class Sized(gymnasium.Env):
+        action_space = gymnasium.spaces.Discrete(3)
+
+    assert copy_of(Sized).action_space.n == 3
+    Sized.action_space = gymnasium.spaces.Discrete(5)
+    with pytest.raises(cluster.InputError, match=r"Sized\.action_space cannot be stored"):
+        source_of([Sized])
+
+
 def test_values_are_those_of_the_moment_of_the_call(monkeypatch):
     monkeypatch.setitem(globals(), "TAKES", (1, 2, 3))
     monkeypatch.setattr(Nim, "pile", 7)
@@ -237,7 +310,7 @@ def test_values_are_those_of_the_moment_of_the_call(monkeypatch):
 
 def test_what_cannot_be_stored_is_refused_by_name(monkeypatch):
     rng, lock, twice = np.random.default_rng(), [threading.Lock()], lambda x: 2 * x
-    large, cached, point = np.zeros(10**6), functools.cache(one_hot), namedtuple("Point", "x")
+    large, cached, settings = np.zeros(10**6), functools.cache(one_hot), {"api_key": "0123456789abcdef"}
     helpers = sys.modules["tests.cluster.helpers"]
 
     def a():
@@ -262,14 +335,23 @@ def test_what_cannot_be_stored_is_refused_by_name(monkeypatch):
         return nowhere  # noqa: F821
 
     def h():
-        return point
+        return settings
 
-    names = "rng", "lock", "twice", "large", "one_hot", "helpers", "nowhere", "Point"
-    for function, name in zip((a, b, c, d, e, f, g, h), names, strict=True):
+    def i():
+        from tests.cluster.helpers import sets
+
+        return sets
+
+    def j():
+        return later
+
+    names = "rng", "lock", "twice", "large", "one_hot", "helpers", "nowhere", "settings", "tests", "later"
+    for function, name in zip((a, b, c, d, e, f, g, h, i, j), names, strict=True):
         with pytest.raises(
             cluster.InputError, match=f"{name}, which {function.__name__} uses, cannot be stored"
         ):
             source_of([function])
+    later = 1
     monkeypatch.setattr(Nim, "play", a)
     with pytest.raises(cluster.InputError, match=r"Nim\.play cannot be stored"):
         source_of([Nim])

@@ -3,17 +3,21 @@
 import __future__
 
 import ast
+import contextlib
 import inspect
 import linecache
 import symtable
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 _RUN_AT_ONCE = ("listcomp", "setcomp", "dictcomp", "genexpr")
 FUTURE_HEADER = "from __future__ import annotations\n"
+
+_first_read: dict[int, tuple[CodeType, str]] = {}
+"""By the id of a function's code, its file's text. A script may be edited while its trials go on."""
 
 
 @dataclass(frozen=True)
@@ -82,16 +86,18 @@ def definition_of(value: Any) -> Definition | None:
         ]
     if functions:
         scope, code = functions[0].__globals__, functions[0].__code__
-        texts, line = ["".join(linecache.getlines(code.co_filename, scope))], code.co_firstlineno
+        _, text = _first_read.setdefault(
+            id(code), (code, "".join(linecache.getlines(code.co_filename, scope)))
+        )
+        texts, line = [text], code.co_firstlineno
     elif is_class and value.__module__ in sys.modules:  # with no method, only its name leads to it
         scope, line = vars(sys.modules[value.__module__]), None
-        texts = scope.get("_ih") or [
-            "".join(linecache.getlines(scope.get("__file__", "")))
-        ]  # IPython's cells
+        cells = scope.get("_ih")  # IPython's
+        texts = cells or ["".join(linecache.getlines(scope.get("__file__", "")))]
     else:
         return None
     for text in reversed(texts):
-        if node := _last_named(text, value.__name__, ast.ClassDef if is_class else ast.FunctionDef, line):
+        if (node := _last_named(text, value.__qualname__, line)) and node.name == value.__name__:
             if not is_class and value is not functions[0] and not node.decorator_list:
                 return None  # wrapped by a call, which the text does not show
             own = (
@@ -99,7 +105,7 @@ def definition_of(value: Any) -> Definition | None:
                 if node.col_offset
                 else "\n".join(text.split("\n")[_start(node) - 1 : node.end_lineno])
             )
-            return Definition(node, own, scope | _enclosed(value, functions, scope))
+            return Definition(node, own, scope | _enclosed(value, node, functions, scope))
     return None
 
 
@@ -107,16 +113,26 @@ def _start(node: Any) -> int:
     return min(each.lineno for each in [node, *node.decorator_list])
 
 
-def _last_named(text: str, name: str, kind: Any, line: int | None) -> Any:
+def _named_within(outer: ast.AST, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each definition, with its `__qualname__`."""
+    for node in ast.iter_child_nodes(outer):
+        if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+            yield (name := prefix + node.name), node
+            yield from _named_within(node, name + ("." if isinstance(node, ast.ClassDef) else ".<locals>."))
+        elif not isinstance(node, ast.expr):
+            yield from _named_within(node, prefix)
+
+
+def _last_named(text: str, qualname: str, line: int | None) -> Any:
     try:
-        nodes = [each for each in ast.walk(ast.parse(text)) if isinstance(each, kind) and each.name == name]
+        nodes = [node for name, node in _named_within(ast.parse(text)) if name == qualname]
     except SyntaxError:  # a cell that failed
         return None
     around = (each for each in nodes if line is None or _start(each) <= line <= each.end_lineno)
     return max(around, key=_start, default=None)
 
 
-def _enclosed(value: Any, functions: list[FunctionType], module: dict[str, Any]) -> dict[str, Any]:
+def _enclosed(value: Any, node: Any, functions: list[FunctionType], module: dict[str, Any]) -> dict[str, Any]:
     """Its real base classes, and the variables of a function that it was written in."""
     names: dict[str, Any] = {}
     outer, frame = value.__qualname__.rpartition(".<locals>.")[0], inspect.currentframe()
@@ -124,9 +140,10 @@ def _enclosed(value: Any, functions: list[FunctionType], module: dict[str, Any])
         frame = frame.f_back
     if outer and frame:
         names |= frame.f_locals
-    names |= {
-        base.__name__: base for base in getattr(value, "__bases__", ()) if base.__module__ == value.__module__
-    }
+    written = list(map(ast.unparse, getattr(node, "bases", ())))
+    names |= {base.__name__: base for base in getattr(value, "__bases__", ()) if base.__name__ in written}
     for function in functions:
-        names |= inspect.getclosurevars(function).nonlocals
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # it has no value yet
+                names[name] = cell.cell_contents
     return names

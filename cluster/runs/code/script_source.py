@@ -4,29 +4,34 @@ Definitions are copied. Constants are written out from their present values, so 
 """
 
 import builtins
-import dataclasses
-import enum
 import graphlib
+import importlib.util
 import inspect
 import itertools
 import math
+import operator
 import sys
 import typing
+from collections import namedtuple
 from collections.abc import Iterable
-from pathlib import Path, PurePath
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any
 
 import numpy as np
 
 from cluster.runs.code.definitions import FUTURE_HEADER, Definition, definition_of, function_in
+from cluster.runs.code.environment_files import imported_names
+from cluster.runs.code.recipes import recipe_of
+from cluster.runs.code.secret_names import names_secret
 from selfplay.errors import InputError
 from selfplay.user_code import PACKAGES, SCRIPT_FILE, UserFile
 
 MOST_NUMBERS = 100_000
 """In one array."""
 
-_LITERALS = (NoneType, bool, int, str, bytes, range, type(...))
+_SHORTEST_SECRET = 16
+_LITERALS = (NoneType, bool, int, complex, str, bytes, range, type(...))
 
 
 def source_of(objects: Iterable[Any]) -> str:
@@ -34,7 +39,13 @@ def source_of(objects: Iterable[Any]) -> str:
     script = _Script()
     for each in objects:
         script.define(each.__name__, each, user=None)
-    copies = vars(UserFile(SCRIPT_FILE, script.text()).module)
+    text = script.text()
+    try:
+        copies = vars(UserFile(SCRIPT_FILE, text).module)
+    except InputError as error:
+        raise _refusal(
+            next(iter(script.definitions)), None, f"it fails without its script: {error}"
+        ) from None
     changes = [line for name in list(script.definitions) for line in script.changes(name, copies[name])]
     return script.text() + "".join(changes)
 
@@ -56,7 +67,12 @@ class _Script:
             for name, uses in self._uses.items()
             for first in [[used for used in uses if uses[used]]]
         }
-        order = graphlib.TopologicalSorter(earlier).static_order()
+        try:
+            order = list(graphlib.TopologicalSorter(earlier).static_order())
+        except graphlib.CycleError as cycle:
+            raise _refusal(
+                cycle.args[1][0], cycle.args[1][1], "each of the two needs the other first"
+            ) from None
         imports = header + "\n".join(
             sorted(self._imports, key=lambda line: (" as " in line or line[0] == "f", line))
         )
@@ -74,12 +90,20 @@ class _Script:
     def define(self, name: str, value: Any, user: str | None) -> None:
         if not self._is_new(name, value, user):
             return
+        if _is_from_namedtuple(value):
+            make, defaults = (
+                self._expression(each, name, user) for each in (namedtuple, [*value._field_defaults.values()])
+            )
+            self._texts[name] = f"{name} = {make}({name!r}, {value._fields}, defaults={defaults})"
+            return
         if not (definition := definition_of(value)):
             raise _refusal(
                 name, user, "Python does not have its text. Write it with def or class, in a file or a cell"
             )
         self.definitions[name], self._texts[name] = definition, definition.text
         self._imports |= {f"import {module}" for module in definition.submodules()}
+        for module in filter(_is_users_module, imported_names(definition.text)):
+            raise _refusal(module, name, "it is a module of yours. Import from it at the top of the script")
         for used, at_once in definition.names().items():
             if used in definition.scope and used != "__name__":
                 self._bind(used, definition.scope[used], name)
@@ -111,6 +135,7 @@ class _Script:
         elif not _is_data(value) and (origin := _installed_as(value, name)):
             self._imports.add("from {} import {}".format(*origin) + f" as {name}" * (name != origin[1]))
         else:
+            _refuse_secrets({name: value}, name, user)
             self._texts[name] = f"{name} = {self._expression(value, name, user)}"
 
     def _expression(self, value: Any, name: str, user: str | None, depth: int = 0) -> str:
@@ -131,31 +156,32 @@ class _Script:
         if kind in (set, frozenset):
             return f"{kind.__name__}([{', '.join(sorted(map(inner, value)))}])"
         if kind is dict:
+            _refuse_secrets(value, name, user)
             return "{" + ", ".join(f"{inner(key)}: {inner(value[key])}" for key in value) + "}"
-        if (kind is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biufU":
-            array = (
-                f"{inner(np)}.array({inner(value.ravel().tolist())}, '{value.dtype}').reshape({value.shape})"
+        if kind is np.ndarray and value.dtype.kind in "biufU":
+            return (
+                f"{inner(np.array)}({inner(value.ravel().tolist())}, '{value.dtype}').reshape({value.shape})"
             )
-            return array if kind is np.ndarray else f"{array}[()]"
-        if isinstance(value, enum.Enum):
-            return f"{inner(kind)}({inner(value.value)})"
-        if isinstance(value, PurePath):
-            return f"{inner(Path)}({str(value)!r})"
-        if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return f"{inner(kind)}(*{inner(tuple(value))})"
-        if dataclasses.is_dataclass(kind) and all(each.init for each in dataclasses.fields(value)):
-            fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-            return f"{inner(kind)}(**{inner(fields)})"
         if origin := typing.get_origin(value):
             return (
                 f"{inner(typing.Union if origin is UnionType else origin)}[{inner(typing.get_args(value))}]"
             )
-        own_name = getattr(value, "__name__", "")
-        if inspect.ismodule(value) or _is_users_definition(value) or _installed_as(value, own_name):
-            own_name = own_name.replace(".", "_")
-            self._bind(own_name, value, user or name)
+        if inspect.ismodule(value) or _is_users_definition(value):
+            self._bind(own_name := value.__name__.replace(".", "_"), value, user or name)
             self._uses[name][own_name] = True
             return own_name
+        recipe, own_name = recipe_of(value), getattr(value, "__name__", "")
+        # Such as torch.float32, which has its name only in its text.
+        if (own_name or not recipe) and (
+            found := _installed_as(value, own_name or str(value).split(".")[-1])
+        ):
+            self._bind(top := found[0].partition(".")[0], sys.modules[top], user or name)
+            self._imports.add(f"import {found[0]}")
+            return ".".join(found)  # in full, since a script may have a `device` of its own
+        if recipe:
+            make, arguments, keywords = recipe
+            listed = [*map(inner, arguments), *([f"**{inner(keywords)}"] if keywords else [])]
+            return f"{inner(make)}({', '.join(listed)})"
         raise _refusal(
             name, user, f"a {kind.__name__} is neither plain data nor a definition. Make it where it is used"
         )
@@ -164,6 +190,11 @@ class _Script:
         """Lines that give a class the attributes that it has now, where running its definition again does not."""
         value = self._values[name]
         now, again = (vars(each) if inspect.isclass(each) else {"": each} for each in (value, copy))
+        lineages = (_likeness(getattr(each, "__mro__", ())) for each in (value, copy))
+        if any(key not in now and key[0] != "_" for key in again) or operator.ne(*lineages):
+            raise _refusal(
+                name, None, "the script has two classes of that name, or it has changed. Rename one"
+            )
         for key, attribute in now.items():
             is_function, whole = function_in(attribute), f"{name}.{key}".rstrip(".")
             is_bookkeeping = key.startswith("_") and key.endswith("_") and not is_function
@@ -179,20 +210,37 @@ def _likeness(value: Any) -> Any:
     """Equal for a value and the same one in a second run of its definition."""
     if function := function_in(value):
         return function.__name__, _likeness([function.__defaults__, function.__kwdefaults__])
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, np.ndarray):
         return repr(value.tolist())
     if isinstance(value, dict | list | tuple | set | frozenset):
         parts = [repr(_likeness(each)) for each in (value.items() if isinstance(value, dict) else value)]
         return sorted(parts) if isinstance(value, set | frozenset) else parts
-    if isinstance(value, (*_LITERALS, float, enum.Enum)) or dataclasses.is_dataclass(type(value)):
-        return repr(value).rpartition(".<locals>.")[2]
-    return getattr(value, "__name__", type(value).__name__)
+    if type(value) in (*_LITERALS, float):
+        return repr(value)
+    if recipe := recipe_of(value):
+        return _likeness(recipe)
+    if hasattr(value, "__name__"):
+        return value.__name__
+    public = (part for key, part in getattr(value, "__dict__", {}).items() if not key.startswith("_"))
+    numbers = [part for part in public if isinstance(part, int | float | np.number | np.ndarray)]
+    return type(value).__name__, _likeness(numbers)  # such as the size of a Gymnasium space
 
 
 def _refusal(name: str, user: str | None, cause: str) -> InputError:
     return InputError(
         f"{name}{f', which {user} uses,' if user else ''} cannot be stored with the run: {cause}."
     )
+
+
+def _refuse_secrets(values: dict[Any, Any], name: str, user: str | None) -> None:
+    for key, value in values.items():
+        if isinstance(value, str) and len(value) >= _SHORTEST_SECRET and names_secret(str(key)):
+            raise _refusal(name, user, f"{key} looks like a secret. Read it from os.environ where it is used")
+
+
+def _is_from_namedtuple(value: Any) -> bool:
+    is_named_tuple = getattr(value, "__bases__", None) == (tuple,) and hasattr(value, "_fields")
+    return is_named_tuple and not value.__annotations__
 
 
 def _is_data(value: Any) -> bool:
@@ -208,6 +256,12 @@ def _is_installed(module: Any) -> bool:
     return is_packaged or top in PACKAGES or top in sys.stdlib_module_names
 
 
+def _is_users_module(name: str) -> bool:
+    spec = None if name in sys.modules else importlib.util.find_spec(name)
+    module = importlib.util.module_from_spec(spec) if spec else sys.modules.get(name)
+    return module is not None and not _is_installed(module)
+
+
 def _is_users_definition(value: Any) -> bool:
     if not inspect.isclass(value) and not function_in(value):
         return False
@@ -219,7 +273,7 @@ def _installed_as(value: Any, name: str) -> tuple[str, str] | None:
     """A module that has it, and its name there. The shortest path is the likeliest to be public, and to last."""
     home = getattr(value, "__module__", None) or type(value).__module__
     parents = list(itertools.accumulate(str(home).split("."), "{}.{}".format))
-    for module_name in [*parents, *sorted(sys.modules, key=len)]:
+    for module_name in sorted([*parents, *sorted(sys.modules, key=len)], key=lambda path: "._" in f".{path}"):
         module = sys.modules.get(module_name)
         for member in (getattr(value, "__name__", name), name) if inspect.ismodule(module) else ():
             found = getattr(module, member, None) if module_name in parents else vars(module).get(member)
