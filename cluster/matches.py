@@ -11,7 +11,7 @@ from cluster.runs.reader import Reference, names_checkpoint, names_policy_file, 
 from evaluation.players.bots import MctsBot
 from evaluation.players.engines import engine_for, names_engine
 from evaluation.players.file_policy import FilePolicy
-from evaluation.sampled.matches import is_cooperative, play_match
+from evaluation.sampled.matches import play_match
 from selfplay.errors import InputError
 from selfplay.games import Game
 from selfplay.policies.policy import Policy, UniformPolicy
@@ -20,14 +20,13 @@ from selfplay.records.record import Record
 
 _BOT = re.compile(r"random|mcts(?::(?P<simulations>[1-9]\d{0,6}))?")
 _MCTS_SIMULATIONS = 1000
-_USUAL_GAMES = 200
 
 
 def match(
     first: Reference,
     second: Reference,
     *,
-    games: int | None = None,
+    games: int = 200,
     simulations: int = 0,
     opening_moves: int | None = None,
     game: str | type | None = None,
@@ -37,6 +36,8 @@ def match(
     seed: int = 0,
 ) -> dict[str, Any]:
     """Play `first` against `second`, and return what `selfplay match --json` prints."""
+    if games < 1:
+        raise InputError("A match needs at least one game.")
     if min(simulations, opening_moves or 0, seed) < 0 or engine_seconds <= 0:
         raise InputError(
             "simulations, opening_moves and seed must be at least 0, and engine_seconds above 0."
@@ -44,8 +45,6 @@ def match(
     names = reference_to(first), reference_to(second)
     subjects = {name: Subject.open(name) for name in names if _is_checkpoint(name)}
     rules = _one_game([each.game for each in [*subjects.values(), *([Subject.open(game)] if game else [])]])
-    if games is not None:
-        _check_whole_rounds(rules, games)
     opened = contextlib.ExitStack()
 
     def player(name: str, seed: int) -> Policy:
@@ -67,7 +66,7 @@ def match(
         sides = player(names[0], seed), player(names[1], seed + 1)
         if record:
             write = opened.enter_context(writing_records(Path(record), rules, force))
-        result = play_match(*sides, games or _USUAL_GAMES, seed, opening_moves, keep if record else None)
+        result = play_match(*sides, games, seed, opening_moves, keep if record else None)
     low, high = result.lead_interval  # by returns: the side that wins more games can still lose more stakes
     return {
         "game": rules.spec.name,
@@ -101,15 +100,3 @@ def _one_game(named: list[Game]) -> Game:
     for other in named[1:]:
         named[0].spec.check_same_files(other.spec)
     return named[0]
-
-
-def _check_whole_rounds(game: Game, games: int) -> None:
-    seats = game.spec.players
-    if games < 1:
-        raise InputError("A match needs at least one game.")
-    if games % seats and not is_cooperative(game):
-        fewer = games - games % seats
-        raise InputError(
-            f"A takes each of the {seats} seats equally often, which {games:,} games do not allow. "
-            f"Ask for {f'{fewer} or ' if fewer else ''}{fewer + seats}."
-        )

@@ -11,7 +11,7 @@ class EvaluationSettings(Settings):
     exact: bool = True
     """Compute exact NashConv where the game allows it. Otherwise: a rating, or mean return."""
     games: int = Field(200, ge=2, le=100_000)
-    """Games in each match of a rating, rounded up to a multiple of the seats."""
+    """Games in each match of a rating."""
     opponents: int = Field(3, ge=0, le=100)
     """How many other checkpoints each one plays, besides random play."""
     seconds: float = Field(10.0, gt=0)
@@ -29,8 +29,8 @@ class EvaluationSettings(Settings):
     """`gtp:COMMAND`, `uci:COMMAND`, `gnubg` or `gnubg:PLIES`, which every evaluated checkpoint plays too. Give full
     paths. On a cluster, install it on every node that may get the evaluator."""
     engine_games: int = Field(20, ge=2, le=100_000)
-    """Games for each checkpoint, rounded up to an even number. An evaluation must end within five times
-    `recovery.frozen_seconds`, and GNU Go takes seconds a game."""
+    """Games for each checkpoint. An evaluation must end within five times `recovery.frozen_seconds`, and GNU Go
+    takes seconds a game."""
     engine_seconds: float = Field(60.0, gt=0, le=86_400)
     """An engine that takes longer over a move has stalled."""
 

@@ -107,9 +107,9 @@ def play_match(
 ) -> Match:
     """Play rounds in which `first` takes each seat once and `second` all the others, from one deal and opening.
 
-    `games` is rounded up to whole rounds. An opening is up to `opening_moves` random moves:
-    by default a few, unless chance varies the games already. In a cooperative game each policy also plays every
-    round as a whole team, and a round counts as one game. `keep` is given every game, with players A and B.
+    The last round stops at `games`. An opening is up to `opening_moves` random moves: by default a few, unless
+    chance varies the games already. In a cooperative game each policy also plays every round as a whole team, and
+    a round counts as one game. `keep` is given every game, with players A and B.
     """
     game, other, spec = first.game, second.game, first.game.spec
     if second.game.spec.name != spec.name:
@@ -126,18 +126,19 @@ def play_match(
         game = game.openspiel
     opening = _opening(game, opening_moves, isinstance(first, Engine) or isinstance(second, Engine))
     rng, players = np.random.default_rng(seed), spec.players
-    seating, rounds = 1 - np.eye(players, dtype=np.int64), -(-games // players)
+    seating = 1 - np.eye(players, dtype=np.int64)
     if cooperative := is_cooperative(game):
-        seating, rounds = np.vstack([seating, [0] * players, [1] * players]), games
+        seating, games = np.vstack([seating, [0] * players, [1] * players]), games * (players + 2)
     batches = [
         _play_rounds(game, [first, second], seating, count, opening, rng, keep)
-        for count in _batches(game, rounds, len(seating))
+        for count in _batches(game, games, len(seating))
     ]
-    returns = np.concatenate([batch.returns for batch in batches]).reshape(rounds, len(seating), players)
-    fingerprints = np.concatenate([batch.fingerprints for batch in batches]).reshape(rounds, len(seating))
-    if cooperative:
-        return _summarize(spec, returns[:, :players], fingerprints[:, players], returns[:, players:, 0])
-    return _summarize(spec, returns, fingerprints)
+    returns, fingerprints = map(np.concatenate, zip(*batches, strict=True))
+    if not cooperative:
+        return _summarize(spec, returns, fingerprints)
+    rounds = returns.reshape(-1, len(seating), players)
+    mixed, teams = rounds[:, :players].reshape(-1, players), rounds[:, players:, 0]
+    return _summarize(spec, mixed, fingerprints[players :: len(seating)], teams)
 
 
 def _opening(game: Game, most: int | None, has_engine: bool) -> _Opening:
@@ -188,28 +189,29 @@ def _terminal_returns(game: OpenSpielForm) -> np.ndarray | None:
 def _summarize(
     spec: GameSpec, returns: np.ndarray, fingerprints: np.ndarray, teams: np.ndarray | None = None
 ) -> Match:
-    """`returns` is [rounds, the first policy's seat, players], and `teams` [rounds, 2].
+    """`returns` is [games, players], with the first policy in each seat in turn, and `teams` [rounds, 2].
 
     Games of a round share their start, so rounds are the independent samples.
     """
-    bounds = (spec.min_utility, spec.max_utility)
-    # [rounds, games, sides], with the first policy's side at 0.
-    sides = (
-        np.stack([np.roll(returns[:, seat], -seat, axis=1) for seat in range(spec.players)], axis=1)
-        if teams is None
-        else teams[:, None]
-    )
-    count = sides.shape[2]
-    margins = sides[..., :, None] - sides[..., None, :]
+    bounds, seats = (spec.min_utility, spec.max_utility), np.arange(spec.players)
+    # [games, sides], with the first policy's side at 0.
+    seated = np.take_along_axis(returns, (np.arange(len(returns))[:, None] + seats) % spec.players, axis=1)
+    sides, round_size = (seated, spec.players) if teams is None else (teams, 1)
+    count = sides.shape[1]
+    margins = sides[:, :, None] - sides[:, None, :]
     margins[np.abs(margins) <= 1e-6 * spec.utility_scale] = 0  # rewards are float32
-    scores = (1 + np.sign(margins).sum(axis=3) / (count - 1)) / 2
-    leads = margins.mean(axis=3)
+    scores = (1 + np.sign(margins).sum(axis=2) / (count - 1)) / 2
+    leads = margins.mean(axis=2)
     widest_lead = (spec.max_utility - spec.min_utility) * (count - 1) / count
-    own_margins = margins[:, :, 0, 1:]
+    own_margins = margins[:, 0, 1:]
     usual_margin = np.abs(own_margins[own_margins != 0]).mean() if own_margins.any() else 1.0
-    outcomes = np.sign(own_margins).min(axis=2)
-    own_scores, own_leads = scores[..., 0].mean(axis=1), leads[..., 0].mean(axis=1)
-    own_returns = returns.diagonal(axis1=1, axis2=2).mean(axis=1)
+    outcomes = np.sign(own_margins).min(axis=1)
+    own_scores, own_leads, weighted_scores = (
+        _as_rounds(values, round_size).mean(axis=1)
+        for values in (scores[:, 0], leads[:, 0], (1 + own_margins.mean(axis=1) / usual_margin) / 2)
+    )
+    seat_returns = _as_rounds(seated[:, 0], spec.players)
+    own_returns = seat_returns.mean(axis=1)
 
     def team_return(samples: np.ndarray) -> Figure:
         return Figure(float(samples.mean()), padded_interval(samples, samples, bounds))
@@ -222,14 +224,21 @@ def _summarize(
         distinct_games=len(np.unique(fingerprints)),
         score=Estimate.of_mean(own_scores),
         interval=padded_interval(own_scores, scores, (0.0, 1.0)),
-        weighted_score=Estimate.of_mean((1 + own_margins.mean(axis=(1, 2)) / usual_margin) / 2),
+        weighted_score=Estimate.of_mean(weighted_scores),
         lead=Estimate.of_mean(own_leads),
         lead_interval=padded_interval(own_leads, leads, (-widest_lead, widest_lead)),
         mean_return=Estimate.of_mean(own_returns),
         return_interval=padded_interval(own_returns, returns, bounds),
-        seat_returns=tuple(returns.mean(axis=0).diagonal().tolist()),
+        seat_returns=tuple(seat_returns.mean(axis=0).tolist()),
         team_returns=None if teams is None else (team_return(teams[:, 0]), team_return(teams[:, 1])),
     )
+
+
+def _as_rounds(values: np.ndarray, size: int) -> np.ndarray:
+    """[rounds, seats]. A game that the last round lacks counts as its seat's mean, so all seats weigh the same."""
+    means = [values[seat::size].mean() for seat in range(min(size, len(values)))]
+    lacking = -len(values) % len(means)
+    return np.append(values, means[len(means) - lacking :]).reshape(-1, len(means))
 
 
 def sample_returns(seats: Sequence[Policy], games: int, seed: int = 0) -> np.ndarray:
@@ -254,9 +263,9 @@ def mean_return(policy: Policy, episodes: int = 100, seed: int = 0) -> Figure:
     return Figure(mean.value, cut_to_bounds(mean.interval, (spec.min_utility, spec.max_utility), returns))
 
 
-def _batches(game: Game, total: int, games_each: int) -> Iterator[int]:
+def _batches(game: Game, total: int, round_size: int) -> Iterator[int]:
     game_bytes = game.state_bytes + 4 * game.spec.features + 16 * game.spec.actions
-    size = max(1, min(MOST_GAMES_AT_ONCE, BATCH_BYTES // game_bytes) // games_each)
+    size = max(1, min(MOST_GAMES_AT_ONCE, BATCH_BYTES // game_bytes) // round_size) * round_size
     return (min(size, total - start) for start in range(0, total, size))
 
 
@@ -269,26 +278,26 @@ def _play_rounds(
     game: Game,
     policies: Sequence[Policy],
     seating: np.ndarray,
-    rounds: int,
+    games: int,
     opening: _Opening,
     rng: np.random.Generator,
     keep: Callable[[Record], None] | None,
 ) -> _Played:
     """`seating[game of the round, player]` is an index into `policies`."""
-    states, played = _start(game, rounds * len(seating), rng)
-    leaders = np.arange(rounds) * len(seating)
+    leaders = np.arange(0, games, len(seating))
+    states, played = _start(game, len(leaders) * len(seating), rng)
     states.reset(leaders)
     engines = [policy for policy in policies if isinstance(policy, Engine)]
     unfit = [action for engine in engines for action in engine.unfit_for_openings]
     _play_openings(states, played, leaders, opening, unfit, rng)
-    sources = leaders.repeat(len(seating))
-    states.copy(np.arange(len(sources)), states, sources)
+    sources = leaders.repeat(len(seating))[:games]
+    states.copy(np.arange(games), states, sources)
     played = _Played(played.returns[sources], played.fingerprints[sources])
-    seating = np.tile(seating, (rounds, 1))
+    seating = np.tile(seating, (len(leaders), 1))[:games]
     starts = list(states.held) if isinstance(states, OpenSpielStates) else []
     _play_out(states, played, policies, seating, rng)
     if isinstance(states, OpenSpielStates) and (engines or keep):
-        for slot, state in enumerate(states.held):
+        for slot, state in enumerate(states.held[:games]):
             verdict = engines[-1].adjudicate(state) if engines and state.is_terminal() else None
             if verdict:
                 played.returns[slot] = verdict

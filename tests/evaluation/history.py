@@ -36,6 +36,6 @@ def winning_chance(gap):
 
 def simulated_match(chance, games, rng, stake=1.0):
     """The first side wins `stake` with this chance, and otherwise loses it."""
-    won = np.where(rng.random((games // 2, 2)) < chance, stake, -stake)
+    won = np.where(rng.random(games) < chance, stake, -stake)
     spec = SimpleNamespace(players=2, min_utility=-stake, max_utility=stake, utility_scale=stake)
-    return _summarize(spec, won[..., None] * np.array([[1, -1], [-1, 1]]), np.zeros(1))
+    return _summarize(spec, won[:, None] * np.resize([[1, -1], [-1, 1]], (games, 2)), np.zeros(1))

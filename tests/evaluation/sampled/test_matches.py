@@ -67,6 +67,14 @@ def test_two_greedy_policies_play_varied_games_with_seats_swapped():
     assert play_match(policy, policy, games=40, opening_moves=0).distinct_games == 1
 
 
+@pytest.mark.parametrize("games", [3, 7])
+def test_an_extra_game_in_the_better_seat_does_not_raise_a_score(games):
+    policy = FirstLegal(load_game("connect_four"))
+    match = play_match(policy, policy, games, opening_moves=0)
+    assert (match.wins, match.losses, match.seat_returns) == (games // 2 + 1, games // 2, (1, -1))
+    assert (match.score.value, match.weighted_score.value, match.mean_return.value) == (0.5, 0.5, 0)
+
+
 def test_equal_returns_are_a_draw_though_they_were_added_up_differently():
     source = ELO_GAME.replace(
         "[0, 0] if len(self.moves) < 3 else [[1, -1], [-1, 1]][self.moves[2]]",
