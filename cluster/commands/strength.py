@@ -35,10 +35,7 @@ SimulationsOption = Annotated[
 def match(
     first: Annotated[str, typer.Argument(metavar="A", help=SIDE_HELP)],
     second: Annotated[str, typer.Argument(metavar="B", help=SIDE_HELP)],
-    games: Annotated[
-        int | None,
-        typer.Option(min=1, max=1_000_000, help="A multiple of the seats. Default: the first from 200."),
-    ] = None,
+    games: Annotated[int, typer.Option(min=1, max=1_000_000, help="A takes the seats in turn.")] = 200,
     simulations: SimulationsOption = 0,
     opening_moves: Annotated[
         int | None, typer.Option(min=0, max=1000, help="Start each round with up to this many random moves.")
@@ -160,7 +157,8 @@ def _error_metric(run: Run, solved: SolvedPositions, file: str) -> str:
     """`error_rate` belongs to the job's file of positions, or else to the first that the run is measured on."""
     from cluster.runs.files import POSITIONS_FILE
 
-    folder, claim = run.folder / "results", f"{solved.digest}.positions"
+    # Arrow passes over a name that starts with _, so the folder still reads as one table.
+    folder, claim = run.folder / "results", f"_{solved.digest}.positions"
     if run.folder.exists(POSITIONS_FILE):
         is_first = (
             solved.read(solved.game, POSITIONS_FILE, run.folder.load(POSITIONS_FILE, bytes)).digest
@@ -174,20 +172,19 @@ def _error_metric(run: Run, solved: SolvedPositions, file: str) -> str:
 
 
 def _evaluate_as_in_training(subjects: list[Subject], every: bool, as_json: bool) -> None:
-    from cluster.jobs.job import Job
     from cluster.runs.control import write_status
     from cluster.training.actors.checkpoint_evaluator import CheckpointEvaluator
     from cluster.training.checkpoint_index import PLAYOFF
 
     checkpoints = [subject.checkpoint for subject in subjects if subject.checkpoint]
     run = checkpoints[0].run
-    job = Job.model_validate(run.job())
+    job = run.checked_job()
     # A stored engine is a command, which only training may start.
     without_engine = job.evaluator.model_copy(update={"engine": None})
     evaluator = CheckpointEvaluator(run, job.model_copy(update={"evaluator": without_engine}))
     steps = [checkpoint.step for checkpoint in checkpoints]
     for step in [*steps, PLAYOFF] if every else steps:
-        for note in evaluator.evaluate(step).notes:
+        for note in evaluator.evaluate(step):
             print(note, file=sys.stderr)
     if (status := run.status()).state not in ("running", "lost"):
         result = run.standings().rows.get(run.checkpoint().step, status.result)

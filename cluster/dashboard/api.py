@@ -108,7 +108,7 @@ def query(
     sql: str,
     output: Annotated[Literal["json", "csv"], Query(alias="format")] = "json",
 ) -> Response:
-    """SQL over `runs`, `metrics`, `results` and `league`."""
+    """SQL over `runs`, `metrics`, `results`, `matches` and `league`."""
     answer = _answer(context, sql)
     return (
         _download(answer.csv(), "text/csv", "query.csv")

@@ -106,13 +106,11 @@ def _at_marks(run: Run, curve: Curve) -> Curve:
 
 
 def _results(run: Run) -> pa.Table:
-    """Without a stored rating whose checkpoint has been rated anew."""
-    table = run.results()
-    steps, marks = table["step"].to_pylist(), table["headline"].to_pylist()
-    newest = {step: row for row, step in enumerate(steps) if marks[row]}
-    return table.filter(
-        np.array([not marks[row] or newest[step] == row for row, step in enumerate(steps)], bool)
-    )
+    """Ratings from before the run kept its matches are on another scale, so they get a line of their own."""
+    standings = run.standings()
+    table, is_superseded = standings.results, pa.array(standings.is_superseded, pa.bool_())
+    policy = pc.if_else(is_superseded, "as rated earlier", table["policy"])
+    return table.set_column(table.column_names.index("policy"), "policy", policy)
 
 
 def curve_of(run: Run, metric: str, axis: Axis) -> Curve | None:

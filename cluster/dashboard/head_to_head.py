@@ -6,7 +6,7 @@ import math
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from cluster.runs.results import Row, Standings
+from cluster.runs.results import Row
 
 _MOST_PLAYERS = 16
 _CLEAR = 3.0  # standard errors, since some of many pairs differ by two by luck
@@ -27,8 +27,8 @@ class HeadToHead(NamedTuple):
     """Each clearly beats the next, and the last is the first again."""
 
 
-def head_to_head(matches: list[Row], standings: Standings) -> HeadToHead | None:
-    """Of the players in a cycle, the best, and those that have played most."""
+def head_to_head(matches: list[Row], best: Row | None) -> HeadToHead | None:
+    """Of the best, the players in a cycle, those that the best has met, and those that have played most."""
     if not matches:
         return None
     sides = defaultdict(list)
@@ -49,10 +49,17 @@ def head_to_head(matches: list[Row], standings: Standings) -> HeadToHead | None:
             beaten_by[pair[1]].append(pair[0])
     cycle = _cycle(beaten_by)
     links = {frozenset(link) for link in itertools.pairwise(cycle)}
-    best = [f"@{step}" for step in standings.ranking(standings.rows)[:1]]
     busiest = Counter(row[side] for row in matches[::-1] for side in ("player", "opponent"))
-    shown = [name for name in dict.fromkeys([*cycle, *best, *dict(busiest.most_common())]) if name in busiest]
-    in_stakes = standings.metric == "stakes"
+    leader = best and f"@{best['step']}"
+    # The sort is stable, so the busiest come first within each kind.
+    shown = sorted(
+        dict(busiest.most_common()),
+        key=lambda name: (name != leader, name not in cycle, (leader, name) not in sides),
+    )
+    players = sorted(
+        shown[:_MOST_PLAYERS], key=lambda name: int(name[1:].split()[0]) if name[0] == "@" else -1
+    )
+    in_stakes = best and best["metric"] == "stakes"
     pairs = {
         pair: Pair(
             f"{mean(pair, 'lead'):+.3g}" if in_stakes else f"{mean(pair, 'score', 0.5):.0%}",
@@ -60,11 +67,9 @@ def head_to_head(matches: list[Row], standings: Standings) -> HeadToHead | None:
             "won" if pair[0] in beaten_by[pair[1]] else "lost" if pair[1] in beaten_by[pair[0]] else "",
             frozenset(pair) in links,
         )
-        for pair in sides
+        for pair in itertools.permutations(players, 2)
+        if pair in sides
     }
-    players = sorted(
-        shown[:_MOST_PLAYERS], key=lambda name: int(name[1:].split()[0]) if name[0] == "@" else -1
-    )
     return HeadToHead("winnings per game" if in_stakes else "score", players, pairs, cycle)
 
 

@@ -106,6 +106,7 @@ def run_page(request: Request, context: CurrentContext, name: str) -> Response:
     _, unreadable = context.readable([name])  # said here, and not left as an empty chart
     job, steps = run.job(), run.checkpoints.listed_steps()
     standings = None if unreadable else run.standings()
+    best = standings and standings.best(steps)
     return render(
         request,
         "run.html",
@@ -114,9 +115,9 @@ def run_page(request: Request, context: CurrentContext, name: str) -> Response:
         job_text=yaml.safe_dump(job, sort_keys=False, allow_unicode=True),
         status=run.status(),
         steps=steps[::-1],
-        results=standings.rows if standings else {},
-        best=standings and standings.best(steps),
-        head_to_head=standings and head_to_head(run.matches().to_pylist(), standings),
+        results=standings.comparable if standings else {},
+        best=best,
+        head_to_head=None if unreadable else head_to_head(run.matches().to_pylist(), best),
         events=[] if unreadable else run.events().to_pylist()[::-1][:_EVENTS_LISTED],
         unreadable=unreadable,
         loadable=context.models.may_load(run),

@@ -29,7 +29,7 @@ def with_curve(catalog: Catalog, row: Row) -> Row:
     with suppress(*DAMAGE):
         standings = catalog.run(row["name"]).standings()
         return row | {
-            "sparkline": _sparkline([*standings.rows.values()]),
+            "sparkline": _sparkline([*standings.comparable.values()]),
             "best": standings.best(standings.rows),
         }
     return row

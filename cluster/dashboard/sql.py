@@ -20,6 +20,7 @@ import pyarrow as pa
 from cluster.commands.output import as_csv
 from cluster.runs.catalog import DAMAGE, Catalog, Damaged
 from cluster.runs.reader import Row, Run
+from cluster.runs.results import LEAGUE_RATINGS
 from cluster.runs.tables import SCHEMAS, TableName
 from selfplay.errors import InputError
 
@@ -45,6 +46,7 @@ TABLES: dict[str, pa.Schema] = {
     ),
     **{str(name): SCHEMAS[name].insert(0, _RUN_COLUMN) for name in _RUN_TABLES},
 }
+TABLES["league"] = pa.schema([*TABLES["league"], *LEAGUE_RATINGS])
 
 EXAMPLES = {
     "Best NashConv of each run": """\

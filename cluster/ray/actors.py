@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
     from cluster.jobs.job import Stop
     from cluster.runs.reader import Run
-    from cluster.runs.results import Evaluated
     from cluster.training.actors.inference_loop import InferenceLoop
     from cluster.training.actors.messages import LearnerReport, Reply
     from selfplay.acting.experience import Experience, Weights
@@ -243,7 +242,7 @@ class EvaluatorActor(_Actor):
         return self._evaluating.plan.description
 
     @_errors_as_text()
-    def evaluate(self, step: int) -> Evaluated:
+    def evaluate(self, step: int) -> list[str]:
         return self._evaluating.evaluate(step)
 
 

@@ -75,9 +75,6 @@ class _CachedRun(Run):
     def status(self) -> Status:
         return self.remembered("status", "status", super().status).as_seen_now()
 
-    def results(self) -> pa.Table:
-        return self.remembered("results", "results matches", super().results)
-
     def standings(self) -> Standings:
         return self.remembered("standings", "results matches", super().standings)
 

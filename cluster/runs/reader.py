@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from cluster.runs import upgrade
 from cluster.runs.code.user_code import UserCode
 from cluster.runs.files import RECORD_FILE, SPARE_RECORD_FILE
-from cluster.runs.results import Standings, current_matches, revised_results
+from cluster.runs.results import Standings, current_matches
 from cluster.runs.status import Status
 from cluster.runs.tables import Table, TableName
 from cluster.storage import DamagedFile, Folder, MissingFile, split_checkpoint
@@ -113,7 +113,7 @@ def _load_record(folder: Folder, name: str) -> RunRecord:
 class Run:
     """A run in storage. Its methods read what is there at the time of the call."""
 
-    _revised: tuple[tuple[pa.Table, pa.Table], pa.Table] | None = None
+    _standings: Standings | None = None
 
     def __init__(self, folder: Folder) -> None:
         folder = replace(folder, passed_over={})
@@ -186,13 +186,7 @@ class Run:
 
     def results(self) -> pa.Table:
         """step, games, seconds, metric, policy, value, exact, low, high, headline, direction."""
-        stored = self.table("results").read().sort_by("step"), self.matches()
-        if (known := self._revised) is None or known[0] != stored:
-            known = self._revised = (
-                stored,
-                revised_results(*stored, self.record.headline, self.record.cooperative),
-            )
-        return known[1]
+        return self.standings().results
 
     def matches(self) -> pa.Table:
         """step, games, seconds, time, player, opponent, played, wins, draws, losses, score, mean_return, and more."""
@@ -203,11 +197,14 @@ class Run:
         return self.table("events").read().sort_by("time")
 
     def league(self) -> pa.Table:
-        """step, games, seconds, player, opponent, seat, mean_return, exact, share."""
-        return self.table("league").read().sort_by("step")
+        """step, games, seconds, player, opponent, seat, mean_return, exact, share, player_rating, opponent_rating."""
+        return self.standings().with_ratings(self.table("league").read().sort_by("step"))
 
     def standings(self) -> Standings:
-        return Standings(self.results(), self.matches())
+        stored = self.table("results").read().sort_by("step"), self.matches()
+        if (known := self._standings) is None or known.stored != stored:
+            known = self._standings = Standings(*stored, self.record.headline, self.record.cooperative)
+        return known
 
     def headline_results(self) -> list[Row]:
         """The results that say how good the headline policy is: NashConv, mean return or a rating."""

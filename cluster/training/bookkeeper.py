@@ -5,10 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from cluster.jobs.changes import differences
-from cluster.jobs.job import Job
 from cluster.runs.control import stop_requested
 from cluster.runs.reader import Row, Run
-from cluster.runs.results import Evaluated, figures
+from cluster.runs.results import figures
 from cluster.runs.status import Progress
 from cluster.runs.tables import TableWriter
 from cluster.training.actors.messages import LearnerReport
@@ -42,7 +41,7 @@ class Bookkeeper:
         self._run, self._journal = run, journal
         self._now, self._interrupted, self._set_gauges = now, interrupted, set_gauges
         journal.update(revision=run.revision())
-        self.job = Job.model_validate(run.job(journal.status.revision))
+        self.job = run.checked_job(journal.status.revision)
         self.index = CheckpointIndex(run)
         self._meter = Meter()
         self._metrics = TableWriter(run.folder, "metrics")
@@ -75,7 +74,7 @@ class Bookkeeper:
         """Takes in a request to stop, and a changed job."""
         self._stop_requested |= stop_requested(self._run, self._journal.attempt)
         if (revision := self._run.revision()) != self._journal.status.revision and not self._is_ending:
-            job = Job.model_validate(self._run.job(revision))
+            job = self._run.checked_job(revision)
             for change in differences(self.job, job):
                 self._journal.log("scale" if change.key.startswith("workers.") else "change", str(change))
             self.job = job
@@ -136,10 +135,10 @@ class Bookkeeper:
             return None
         return self.index.begin_evaluation(baseline_first=not self._is_ending)
 
-    def evaluated(self, answer: Evaluated, shared_seconds: float) -> None:
+    def evaluated(self, notes: list[str], shared_seconds: float) -> None:
         """`shared_seconds` is how long the evaluator used a CPU that is not its own."""
         self.index.add_results(self.job.checkpoints.keep)
-        self._journal.note(*answer.notes)
+        self._journal.note(*notes)
         self._journal.update(result=(result := self.index.newest_result))
         if result:
             self._set_gauges(figures(result))

@@ -20,18 +20,33 @@ class CheckpointIndex:
         self._evaluating: int | None = None
         self._took_newest = self._wants_playoff = False
         self._without_state: set[int] = set()
+        self._damaged: set[str] = set()
+        self._spared: set[int] = set()
         self.reload()
 
     def reload(self) -> None:
         """An actor may die after it writes and before it answers, so its replacement starts from storage."""
         self.steps = self._run.checkpoints.steps_to_keep()
+        self._read_standings()
+
+    def _read_standings(self) -> None:
         self._standings = self._run.standings()
+        damaged = {name for name in self._run.damage() if name.startswith(("results/", "matches/"))}
+        if damaged - self._damaged:  # the rows that are lost may have made any of these the best
+            self._spared.update(self.steps)
+        self._damaged = damaged
 
     def forget_evaluation(self) -> None:
         self._evaluating = None
 
     def finish(self) -> None:
         self._wants_playoff = True
+
+    def forgo_playoff(self) -> None:
+        """Also one under way. Its matches so far are stored."""
+        self._wants_playoff = False
+        if self._evaluating == PLAYOFF:
+            self._evaluating = None
 
     @property
     def evaluating(self) -> bool:
@@ -69,13 +84,14 @@ class CheckpointIndex:
         return self._evaluating
 
     def add_results(self, keep: int) -> None:
-        self._evaluating, self._standings = None, self._run.standings()
+        self._evaluating = None
+        self._read_standings()
         self._thin(keep)
 
     def add_checkpoint(self, step: int, keep: int) -> None:
         self.steps = sorted({*self.steps, step})
         if len(self.steps) > keep:
-            self._standings = self._run.standings()  # `selfplay evaluate` may have found a new best
+            self._read_standings()  # `selfplay evaluate` may have found a new best
         self._thin(keep)
 
     def _thin(self, keep: int) -> None:
@@ -88,10 +104,10 @@ class CheckpointIndex:
         for step in members - resumable - self._without_state:
             self._run.checkpoints.drop_state(step)
             self._without_state.add(step)
-        protected = {*leaders, *sorted(ranking)[-1:], *awaited, *members}
+        protected = {*leaders, *sorted(ranking)[-1:], *awaited, *members, *self._spared}
         if self._evaluating is not None:
             protected |= {self._evaluating, *ranking}  # a rating plays against the others
-        beside = members.union(awaited[:-1])
+        beside = members.union(awaited[:-1], self._spared)
         for step in surplus(self.steps, keep + len(beside), protected, evaluated=ranking):
             self._run.checkpoints.delete(step)
             self.steps.remove(step)

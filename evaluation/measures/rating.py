@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
@@ -47,9 +48,9 @@ class Rating(Measure):
             )
         return results
 
-    def play_off(self, history: History, seconds: float, seed: int) -> None:
+    def play_off(self, history: History, seed: int, is_over: Callable[[], bool]) -> None:
         """The leader plays those that may be better, until it is clear which is the best."""
-        deadline, rated = time.monotonic() + seconds, history.rated()
+        rated = history.rated()
         rng = np.random.default_rng([seed, len(history.matches())])
         left = _PLAYOFF_MATCHES_PER_CHECKPOINT * len(rated) * bool(self._settings.opponents)
         newest = rated[-1:] * _THREATS_PER_FIT  # it is the likeliest to be best, and has played least
@@ -58,7 +59,7 @@ class Rating(Measure):
             opponents = [name for name in (*newest, *threats[:_THREATS_PER_FIT]) if name != leader][:left]
             for opponent in opponents:
                 self._play(leader, opponent, history, rng)
-                if time.monotonic() > deadline:
+                if is_over():
                     return
             left, newest = left - len(opponents) if opponents else 0, []
 

@@ -105,8 +105,10 @@ def _fit(pairs: _Pairs, count: int) -> tuple[np.ndarray, np.ndarray]:
         solve = splu(_information(players, weights, count), "MMD_AT_PLUS_A", diag_pivot_thresh=0).solve
         values = solve(across @ (weights * gaps))
         residuals = design @ values - gaps
-        counted, counts = counts, np.sign(gaps) * residuals <= slack
-        if (counted != counts).any():
+        changes = counts != (np.sign(gaps) * residuals <= slack)
+        if changes.any():
+            # Bounds go first, or one that is about to be left out could make a sound result look too small.
+            counts ^= changes & is_bound if (changes & is_bound).any() else changes
             continue
         # By the median, since a run's first checkpoints often go round in wild cycles that its later ones do not.
         freedom = counts.sum() - (count - 1)
@@ -117,7 +119,9 @@ def _fit(pairs: _Pairs, count: int) -> tuple[np.ndarray, np.ndarray]:
             break
         misfit = max(2 * misfit, np.median(variances) / 16)
     noise = np.random.default_rng(0).standard_normal((len(gaps), _DRAWS), np.float32)
-    errors = solve(across @ (np.sqrt(weights)[:, None] * noise))
+    # A player that only left-out pairs hold in place is as uncertain as those pairs are far off.
+    spreads = np.sqrt(variances + misfit + np.where(counts, 0, residuals**2))
+    errors = solve(across @ ((weights * spreads)[:, None] * noise))
     return values - values[0], errors - errors[0]
 
 

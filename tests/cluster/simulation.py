@@ -8,10 +8,10 @@ import pytest
 
 from cluster.errors import RunFailed
 from cluster.runs.reader import Run
-from cluster.runs.results import Evaluated
 from cluster.runs.status import LiveActor, Progress
 from cluster.runs.tables import SCHEMAS
 from cluster.training.actors.messages import LearnerReport, Location
+from cluster.training.checkpoint_index import PLAYOFF
 from cluster.training.coordination.failures import ActorFailure
 from cluster.training.coordination.placement import Node
 
@@ -53,6 +53,8 @@ class Simulation:
         self.actors, self.learners, self.launched = [], [], 0
         self.fault, self.draining, self.gpus_work = None, set(), True
         self.start_seconds, self.haste = 2.0, 1
+        self.metric, self.playoffs = "nash_conv", 0
+        """A playoff never ends."""
         self.always = {}
         """From (role, method) to the error that every such call raises, or to None if none ever returns."""
 
@@ -182,6 +184,9 @@ class SimulatedActor:
         elif method in ("play", "follow") and not any(partner.death for partner in arguments):
             if method == "play" and not any(partner.frozen for partner in arguments):
                 arguments[0].exchange(self.number, seconds)
+        elif arguments == (PLAYOFF,):
+            self.simulation.playoffs += 1
+            self.hang(method)
         elif method != "train":
             self.calls.remove(call)
             future.set_result(None if method in ("play", "follow") else getattr(self, method)(*arguments))
@@ -249,13 +254,13 @@ class SimulatedActor:
         return progress
 
     def evaluate(self, step):
-        run = self.simulation.run
+        run, metric = self.simulation.run, self.simulation.metric
         assert step in run.checkpoints, "A checkpoint was deleted while it was evaluated."
         if not any(row["step"] == step for row in run.rows):
-            figure = {"metric": "nash_conv", "policy": run.record.headline, "value": nash_conv(step)}
+            figure = {"metric": metric, "policy": run.record.headline, "value": nash_conv(step)}
             run.rows.append(
                 run.checkpoints[step].model_dump()
                 | figure
                 | {"exact": True, "headline": True, "direction": -1}
             )
-        return Evaluated([row for row in run.rows if row["step"] == step], [])
+        return []

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from cluster.jobs.stored import search_settings
 from cluster.runs.code import trust
 from cluster.runs.files import POSITIONS_FILE
 from cluster.runs.reader import Run
-from cluster.runs.results import RATINGS, Evaluated, ResultWriter
+from cluster.runs.results import ResultWriter
 from cluster.training.checkpoint_index import PLAYOFF
 from evaluation.evaluator import Evaluator
 from evaluation.measures.base import Checkpoint
@@ -71,26 +72,25 @@ class CheckpointEvaluator:
         self.plan = self._evaluator.plan
         self._writer = ResultWriter(run.folder)
 
-    def evaluate(self, step: int) -> Evaluated:
-        """A checkpoint's results, measured unless it has them. Or `PLAYOFF`."""
+    def evaluate(self, step: int, interrupted: Callable[[], bool] = lambda: False) -> list[str]:
+        """Measures a checkpoint unless it has its results, or plays the `PLAYOFF`. Gives a note on each that failed."""
         # Read anew each time, because `selfplay evaluate` may add results while the run trains.
-        history, headline, notes = _History(self._run, self._writer), self._evaluator.measures[0], []
-        standings = history.standings
+        history, headline, job = _History(self._run, self._writer), self._evaluator.measures[0], self._job
+        standings, is_rated = history.standings, isinstance(headline, Rating)
         if step == PLAYOFF:
             if isinstance(headline, Rating):
-                seconds = min(
-                    _PLAYOFF_LENGTH * self._job.evaluator.seconds, 2 * self._job.recovery.frozen_seconds
-                )
-                headline.play_off(history, seconds, self._job.seed)
-        elif standings.metric != headline.name:
-            notes = self._measure(step, history)
-        elif step not in (standings.rated if headline.name in RATINGS else standings.rows):
+                seconds = min(_PLAYOFF_LENGTH * job.evaluator.seconds, 2 * job.recovery.frozen_seconds)
+                deadline = time.monotonic() + seconds
+                headline.play_off(history, job.seed, lambda: time.monotonic() > deadline or interrupted())
+            return []
+        if standings.metric == headline.name:
+            if step in (standings.rated if is_rated else standings.rows):
+                return []
             best = standings.best(history.steps)
-            if headline.name in RATINGS and best and best["step"] not in (step, *standings.rated):
+            if is_rated and best and best["step"] not in (step, *standings.rated):
                 self.evaluate(best["step"])  # it was rated without its matches, and must stay in the running
                 history = _History(self._run, self._writer)
-            notes = self._measure(step, history)
-        return Evaluated([row for row in self._run.results().to_pylist() if row["step"] == step], notes)
+        return self._measure(step, history)
 
     def _measure(self, step: int, history: _History) -> list[str]:
         run, name, checkpoints = self._run, f"@{step}", self._run.checkpoints

@@ -1,7 +1,5 @@
 """Beside the learner: measures it against the pool, and says whom the workers meet next."""
 
-from functools import partial
-
 import numpy as np
 
 from cluster.runs.pool import Pool
@@ -60,9 +58,7 @@ class LeagueKeeper:
         # A learner that fell back passes a step again, with other weights.
         self._returns = {pair: each for pair, each in self._returns.items() if pair[0] != learner}
         known = set(self._returns)
-        shares = settings.share * choose_opponents(
-            settings.choose, learner, members, partial(self._measure, progress)
-        )
+        shares = settings.share * choose_opponents(settings.choose, learner, members, self._measure)
         self._table.append(
             progress.model_dump()
             | {"player": player, "opponent": opponent, "seat": seat, "mean_return": mean}
@@ -76,13 +72,11 @@ class LeagueKeeper:
             self._record_mixture(progress, members, shares)
         return Lineup(tuple(members), shares)
 
-    def _measure(self, now: Progress, player: str, opponent: str) -> np.ndarray:
+    def _measure(self, player: str, opponent: str) -> np.ndarray:
         def keep(match: Match) -> None:
             """The run's ratings are fitted to these matches too."""
-            when: Progress | None = None
-            if player.startswith("@"):
-                step = int(player[1:])
-                when = self._run.checkpoints.manifest(step) if self._settings.joins(step) else now
+            is_checkpoint = player.startswith("@") and self._settings.joins(int(player[1:]))
+            when = self._run.checkpoints.manifest(int(player[1:])) if is_checkpoint else None
             self._results.add_match(when, match.as_row(player, opponent))
 
         if (player, opponent) not in self._returns:

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import evaluation
@@ -11,11 +12,13 @@ from cluster.dashboard.charts import curve_of
 from cluster.jobs.job import Stop
 from cluster.runs.control import write_status
 from cluster.runs.reader import open_run
+from cluster.runs.results import ResultWriter
 from cluster.runs.status import Progress, Status
 from cluster.runs.tables import TableWriter
 from evaluation.exact.policy_files import mapping_of_table
 from selfplay.search import SearchPolicy, SearchSettings
 from tests.cluster.helpers import assert_refused, create_run, selfplay
+from tests.evaluation.history import simulated_match
 from tests.evaluation.policies import random_openspiel_policy, random_table, tree_of, untrained_model
 from tests.evaluation.sampled.test_positions import CLEAN, UNIFORM_RATES
 
@@ -143,15 +146,15 @@ def test_each_file_of_positions_has_its_own_metrics(workspace, in_the_job):
     assert names == ["error_rate", "error_rate/block", other, f"{other}/block", "error_rate/win"]
 
 
-def test_a_match_plays_the_games_that_were_asked_for_or_says_why_not():
-    def match(game, *options):
-        return selfplay("match", "random", "random", "--game", game, *options, "--json")
-
-    assert match("tic_tac_toe", "--games", 2).json["games"] == 2
-    assert match("tiny_hanabi", "--games", 3).json["games"] == 3
-    assert match("kuhn_poker(players=3)").json["games"] == 201
-    assert_refused(match("tic_tac_toe", "--games", 5), "each of the 2 seats", "4 or 6")
-    assert_refused(match("kuhn_poker(players=3)", "--games", 2), "each of the 3 seats", "for 3.")
+@pytest.mark.parametrize("game", ["tic_tac_toe", "kuhn_poker(players=3)", "tiny_hanabi"])
+@pytest.mark.parametrize("games", [1, 2, 5, 100])
+def test_a_match_plays_the_games_that_were_asked_for(workspace, game, games):
+    options = ["--game", game, "--games", games, "--record", "games.jsonl", "--json"]
+    report = selfplay("match", "random", "random", *options).json
+    assert report["games"] == report["wins"] + report["draws"] + report["losses"] == games
+    played = len((workspace / "games.jsonl").read_text().splitlines())
+    assert played == games * (4 if report["team_returns"] else 1)
+    assert games > 2 or report["better"] is None
 
 
 def test_a_run_is_rated_afterwards_and_best_follows(workspace):
@@ -178,6 +181,34 @@ def test_ratings_that_were_stored_without_matches_stay_and_are_rated_anew(worksp
     assert run.checkpoint("best").step == max(anew, key=lambda row: row["value"])["step"]
     assert run.status().result == anew[-1]
     assert curve_of(run, "elo", "step").y.tolist() == [row["value"] for row in anew]
+
+
+def test_a_league_s_match_does_not_replace_a_stored_rating(workspace):
+    run = stored_run("board", "connect_four")
+    store(run, "elo", 5000.0, 4000.0, 3000.0)
+    old, match = run.results().to_pylist(), simulated_match(0.7, 100, np.random.default_rng(0))
+    ResultWriter(run.folder).add_match(run.checkpoints.manifest(2), match.as_row("@2", "runs/other"))
+    assert run.results().to_pylist() == old and run.checkpoint("best").step == 1
+    assert selfplay("evaluate", "runs/board@2").code == 0
+    assert list(run.standings().rated) == [1, 2]
+    assert curve_of(run, "elo", "step").x.tolist() == [1, 2], "step 3 is deleted, and on the old scale"
+
+
+def test_a_league_s_matches_between_a_rating_s_do_not_void_them(workspace):
+    run = stored_run("board", "connect_four")
+    writer, match = ResultWriter(run.folder), simulated_match(0.7, 100, np.random.default_rng(0))
+    for progress, opponent in [(run.checkpoints.manifest(2), "random"), (None, "runs/other")] * 2:
+        writer.add_match(progress, match.as_row("@2", opponent))
+    assert len(run.matches()) == 4
+
+
+def test_raw_results_still_read_as_one_table(workspace):
+    run = stored_run("board", "tic_tac_toe", "alphazero", "evaluator.exact=false")
+    (workspace / "solved.tsv").write_text(CLEAN)
+    assert selfplay("evaluate", "runs/board", "--positions", "solved.tsv").code == 0
+    assert selfplay("evaluate", "runs/board@1").code == 0
+    raw = pq.read_table("runs/board/results")
+    assert sorted(raw["metric"].to_pylist()) == sorted(run.results()["metric"].to_pylist())
 
 
 def test_matches_of_weights_that_were_replaced_do_not_count(workspace):

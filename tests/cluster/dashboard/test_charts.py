@@ -101,7 +101,7 @@ def test_scale_changes_restarts_and_resumes_are_marked(tmp_path):
 
 
 def test_the_run_s_page_shows_who_beats_whom_and_a_cycle(tmp_path):
-    stored = StoredRun(tmp_path, "rps").train(0, 0, 0, metric="elo")
+    stored = StoredRun(tmp_path, "rps").train(0, 0, 0, metric="elo", headline=True, direction=1)
     writer, rng = ResultWriter(stored.run.folder), np.random.default_rng(0)
 
     def beat(player, opponent):

@@ -65,6 +65,6 @@ def test_a_lucky_sample_neither_stops_a_run_nor_is_its_best(monkeypatch):
     evaluator = CheckpointEvaluator(run, Job.model_validate(run.job()))
     for step in range(4):
         run.checkpoints.publish(Progress(step=step), untrained_model(run.game), {})
-        (row,) = evaluator.evaluate(step).rows
-        assert Stop(mean_return=0.9).target_met(row) is None
+        evaluator.evaluate(step)
+        assert Stop(mean_return=0.9).target_met(run.headline_results()[-1]) is None
     assert [row["value"] for row in run.headline_results()] == [0.5, 0.4, 0.3, 0.45]

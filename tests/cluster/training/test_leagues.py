@@ -52,6 +52,24 @@ def test_members_outlast_retention_and_a_resume_goes_on_with_them():
     ]
 
 
+def test_a_league_reports_the_run_s_ratings_and_its_training_does_not_depend_on_them():
+    job = [
+        "game=connect_four",
+        "algorithm={kind: dqn, warm_up: 200, batch_size: 32}",
+        "network={width: 16}",
+        "league={steps: 10, games: 10, choose: hardest}",
+        "stop={steps: 25}",
+    ]
+    run, other = (train(f"run{games}", *job, f"evaluator={{games: {games}}}") for games in (4, 10))
+    assert run.checkpoints.policy_file(25) == other.checkpoints.policy_file(25)
+    rows = selfplay("query", "SELECT * FROM league WHERE run = 'run4'", "--json").json
+    ratings = {f"@{row['step']}": row["value"] for row in run.headline_results()}
+    assert {row["player"]: row["player_rating"] for row in rows} == {
+        name: ratings[name] for name in ("@0", "@10", "@20")
+    }
+    assert all(row["opponent_rating"] == ratings[row["opponent"]] for row in rows)
+
+
 @pytest.mark.parametrize(("kind", "steps"), [("alphazero", 400), ("dqn", 1000)])
 def test_a_learner_exploits_a_policy_file_that_is_gone(kind, steps, workspace):
     tree = tree_of("tic_tac_toe")

@@ -73,6 +73,8 @@ class SimulatedRun(Run):
     def job(self):
         return {}
 
+    damage = job
+
     def table(self, name):
         return SimpleNamespace(read=lambda: pa.Table.from_pylist(self.rows[name], SCHEMAS[name]))
 
@@ -92,7 +94,7 @@ def train(players, seed):
             index.finish()
         while not index.is_evaluated:
             if index.begin_evaluation() == PLAYOFF:
-                rating.play_off(history, 1e6, seed)
+                rating.play_off(history, seed, lambda: False)
             else:
                 result = rating.results(Checkpoint(step, "greedy", seed, f"@{step}", history))[0]
                 run.rows["results"].append(result.as_row() | {"step": step, "headline": True})

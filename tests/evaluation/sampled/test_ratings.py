@@ -145,5 +145,24 @@ def test_the_time_budget_allows_one_match_and_no_more():
     for step in range(3):
         history.measure(rating, f"@{step}", Always(game, 50))
     assert [row["opponent"] for row in history.matches()] == ["random", "@0", "@1"]
-    rating.play_off(history, seconds=1e-9, seed=0)
+    rating.play_off(history, seed=0, is_over=lambda: True)
     assert len(history.matches()) == 4
+
+
+@pytest.mark.parametrize("score", [0.4, 0.1, 0])
+def test_a_clear_loss_to_a_far_earlier_checkpoint_counts(score):
+    rivals = [*ladder(8, 100), scored("@9", "@8", 0.55), scored("@9", "@7", 0.68)]
+    before, after = (Ratings(rows, "elo") for rows in (rivals, [*rivals, scored("@9", "@2", score)]))
+    assert before["@9"] > before["@8"] and after["@9"] < after["@8"]
+
+
+def test_a_player_with_only_lopsided_results_has_an_interval_about_as_wide_as_they_allow():
+    collapsed = [scored("@16", "@15", 0.1), scored("@16", "random", 0.95)]  # from 510 to 1,120
+    low, high = Ratings([*ladder(15, 100), *collapsed], "elo").interval("@16", "@15")
+    assert 100 < low < 600 and 1000 < high < 1500
+
+
+def test_a_collapse_is_rated_by_its_close_match_and_not_by_its_heavy_losses():
+    losses = [scored("@21", f"@{each}", 0.05) for each in (18, 19, 20)]
+    ratings = Ratings([*ladder(20, 100), *losses, scored("@21", "random", 0.6)], "elo")
+    assert ratings["@21"] == pytest.approx(70, abs=5)
