@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 
-from pydantic import ValidationError
-
 from cluster import machine, wording
 from cluster.errors import RunFailed
 from cluster.jobs.changes import LIVE_KEYS, RESUME_KEYS, Change, differences, refuse_others, with_settings
@@ -22,9 +20,9 @@ from cluster.runs import control, files, upgrade
 from cluster.runs.checkpoints import encode
 from cluster.runs.control import RunLease, RunsOn
 from cluster.runs.exports import encode_exports
-from cluster.runs.reader import Run, RunRecord, numbered_file, open_run
+from cluster.runs.reader import Run, RunRecord, open_run
 from cluster.runs.status import Process, Status
-from cluster.storage import DamagedFile, Folder, StorageError
+from cluster.storage import Folder, StorageError
 from learner.memory import worker_bytes
 from selfplay.errors import InputError
 
@@ -137,7 +135,7 @@ def reopen(run: Run, settings: Overrides, address: str | None, local: bool = Fal
             )
         if changes:
             control.write_job(run.folder, run.revision() + 1, job.model_dump(mode="json"))
-        lease = RunLease(run.location, run.record.created, run.attempt() + 1)
+        lease = RunLease(run.location, run.record.created, control.next_attempt(run))
         kept = status.model_dump(include={"step", "games", "seconds", "result"})
         starting = Status(phase="starting", coordinator=Process.current(), runs_on=runs_on, **kept)
         control.write_status(run.folder, lease.attempt, starting)
@@ -152,11 +150,7 @@ def _locked_edit(run: Run, edit: Callable[[Job], Job]) -> Iterator[tuple[Job, li
     """
     while True:
         revision = run.revision()
-        try:
-            old = Job.model_validate(run.job(revision))
-        except ValidationError as error:  # a file with no checksum may be damaged and still parse
-            file, key = numbered_file(revision), ".".join(map(str, error.errors()[0]["loc"]))
-            raise DamagedFile(f"jobs/{file} of {run.location} is damaged at its key {key}.") from None
+        old = run.checked_job(revision)
         job = edit(old)
         with control.exclusive(run.folder):
             if run.revision() == revision:

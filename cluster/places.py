@@ -18,7 +18,7 @@ from cluster.ray.shared import shared_ray
 from cluster.ray.submission import JobsApi
 from cluster.runs import control
 from cluster.runs.control import RunLease, RunsOn
-from cluster.runs.reader import open_run
+from cluster.runs.reader import Run, open_run
 from cluster.runs.status import Status
 from cluster.training.coordination.placement import have_room_for
 from cluster.training.ending import STOPPED, Ending, explain
@@ -27,6 +27,7 @@ from cluster.training.terminal import STOP_SIGNALS, StopSignals
 Watch = Callable[[], None]
 
 _POLL_SECONDS = 0.25
+_MISSED_HEARTBEATS = 3
 
 
 class Place(ABC):
@@ -44,8 +45,11 @@ class Place(ABC):
         """Until the run ends. Calls `watch` a few times a second."""
 
     def for_many_runs(self) -> AbstractContextManager[Self]:
-        """Around a sweep's calls of `start` and `fits`."""
+        """Around a sweep's calls of `check`, `start` and `fits`."""
         return contextlib.nullcontext(self)
+
+    def check(self) -> None:  # noqa: B027
+        """Raises if every further run would fail here."""
 
     @abstractmethod
     def start(self, lease: RunLease) -> None:
@@ -100,6 +104,9 @@ class AttachedRay(Place):
         with shared_ray(self.address) as self._ray:
             yield self
 
+    def check(self) -> None:
+        self._ray.nodes()
+
     def start(self, lease: RunLease) -> None:
         self._ray.start(lease)
 
@@ -127,8 +134,8 @@ class Submitted(Place):
     def train(self, lease: RunLease, watch: Watch) -> Status:
         if (status := self.api.submit(lease)).state != "running":
             return status
-        run = open_run(lease.location)
-        _wait(watch, lambda: run.status().state != "running")
+        run = lease.open()
+        _wait(watch, lambda: confirmed_status(run).state != "running")
         return run.status()
 
     def start(self, lease: RunLease) -> None:
@@ -145,6 +152,15 @@ def place_at(
     if address and "://" in address:
         return Submitted(address, signals)
     return (ThisProcess if local else on_ray)(address, runs_on, signals)
+
+
+def confirmed_status(run: Run) -> Status:
+    """Just after a machine wakes or the storage comes back, a sound run's heartbeat is old, and it seems lost."""
+    status = run.status()
+    if status.state == "lost" and status.coordinator and not status.coordinator.known_dead():
+        time.sleep(_MISSED_HEARTBEATS * run.folder.polling_seconds)
+        return run.status()
+    return status
 
 
 def _wait(watch: Watch, has_ended: Callable[[], bool]) -> None:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from cluster.ray.submission import JobsApi
     from cluster.runs.control import RunLease
     from cluster.runs.reader import Run
+    from cluster.runs.status import Status
 
 commands = typer.Typer()
 
@@ -43,8 +44,8 @@ def train(
     place = _place(address, local)
     with launcher.starting(job, settings or (), place) as lease:
         if isinstance(place, Submitted):  # Ctrl-C only stops following
-            _follow(operations.conclude(lease, place.api.submit(lease)))
-            _say_where(operations.conclude(lease, lease.open().status()))
+            operations.conclude(lease, place.api.submit(lease))
+            _say_where(operations.conclude(lease, _follow(lease.open())))
         else:
             _say_where(launcher.train_to_the_end(lease, place))
 
@@ -165,7 +166,7 @@ def _submit(api: JobsApi, lease: RunLease, as_json: bool) -> None:
     )
 
 
-def _follow(run: Run, once: bool = False) -> None:
+def _follow(run: Run, once: bool = False) -> Status:
     from cluster.training.progress import ProgressView
 
     printed = 0
@@ -179,10 +180,10 @@ def _follow(run: Run, once: bool = False) -> None:
             if status.state != "running":
                 ended_unheard = not events or events[-1]["message"] != status.reason
                 view.say(f"The run is {status.state}." + (f" {status.reason}" if ended_unheard else ""))
-                return
+                return status
             if once:
                 view.say(wording.progress_line(status))
-                return
+                return status
             view.show(status)
             time.sleep(_POLL_SECONDS)
 

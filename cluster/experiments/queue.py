@@ -13,7 +13,7 @@ from cluster.jobs.changes import differences, refuse_others
 from cluster.jobs.document import JobSource, Overrides
 from cluster.jobs.job import Job
 from cluster.jobs.loading import LoadedJob
-from cluster.places import Place, place_at
+from cluster.places import Place, confirmed_status, place_at
 from cluster.runs.control import RunLease, request_stop
 from cluster.runs.reader import RECORD_FILE, Run
 from cluster.storage import Folder, patiently
@@ -36,6 +36,7 @@ class Entry:
     state: str = "queued"
     reason: str | None = None
     started_here: bool = False
+    has_its_actors: bool = False
 
     def row(self) -> dict[str, str | None]:
         return {
@@ -93,7 +94,7 @@ def checked_entries(combinations: list[Combination], address: str | None, local:
 def _what_is_left(loaded: LoadedJob, run: Run) -> tuple[Job, str]:
     if not (run.record.sweep and loaded.sweep and run.record.sweep.name == loaded.sweep.name):
         raise InputError("a run of this name exists, and is not this sweep's. Give the sweep another name.")
-    old, status = Job.model_validate(run.job()), run.status()
+    old, status = run.checked_job(), run.status()
     job = operations.in_the_runs_terms(loaded, run, old)
     try:
         refuse_others(differences(old, job), _MAY_CHANGE, "in a sweep that has begun")
@@ -136,8 +137,7 @@ def _say(message: str) -> None:
 
 def _has_room(place: Place, entry: Entry, running: list[Entry], most: int | None) -> bool:
     """One that waits for its actors would train with fewer of them, so none starts behind it."""
-    statuses = (Run(each.folder).status() for each in running)
-    if not all(status.all_started and not status.waiting for status in statuses):
+    if not all(each.has_its_actors for each in running):
         return False
     together = [*running, entry]
     needed = sum(each.memory_bytes for each in together)
@@ -149,6 +149,7 @@ def _has_room(place: Place, entry: Entry, running: list[Entry], most: int | None
 
 
 def _start(entry: Entry, place: Place) -> None:
+    place.check()
     _say(f"{entry.job.name}: starting.")
     entry.state, entry.started_here = "running", True
     try:
@@ -169,7 +170,7 @@ def _claim(entry: Entry, place: Place) -> RunLease:
     if not entry.folder.exists(RECORD_FILE):
         return operations.create(entry.combination.load(), place.runs_on)
     run = Run(entry.folder)
-    changes = differences(Job.model_validate(run.job()), entry.job)
+    changes = differences(run.checked_job(), entry.job)
     settings = [f"{change.key}={json.dumps(change.new)}" for change in changes]
     return operations.reopen(run, settings, place.address, place.runs_on == "local")
 
@@ -178,8 +179,9 @@ def _follow(entry: Entry) -> bool:
     """Whether it is still running."""
     entry.state, entry.reason, result = "failed", "It was moved or deleted.", ""
     with contextlib.suppress(FileNotFoundError):
-        status = Run(entry.folder).status()
+        status = confirmed_status(Run(entry.folder))
         entry.state, entry.reason = status.state, status.reason
+        entry.has_its_actors = status.all_started and not status.waiting
         result = f" {figure(status.result)} at step {status.step:,}." if status.result else ""
     if entry.state != "running":
         _say(f"{entry.job.name}: {entry.state}. {entry.reason}{result}")

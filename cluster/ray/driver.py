@@ -3,7 +3,6 @@
 import atexit
 import gc
 import json
-import signal
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
@@ -28,15 +27,9 @@ def drive(lease: RunLease, address: str | None, signals: StopSignals) -> Status:
     atexit.register(gc.freeze)  # or Python spends most of a second on garbage as it exits
 
     def train() -> Ending:
-        try:
-            with ray_session(address, partial(journal.log, "start")) as fault:
-                signals.listen()  # Ray has put in a handler of its own
-                return coordinate(run, lease, journal, fault, signals.received)
-        except SystemExit as error:
-            if error.code != signal.SIGTERM:  # Ray's answer to that signal while it connects
-                raise
-            signals.add(signal.SIGTERM)
-            raise KeyboardInterrupt from None
+        with ray_session(address, partial(journal.log, "start")) as fault:
+            signals.listen()  # Ray has put in a handler of its own
+            return coordinate(run, lease, journal, fault, signals.received)
 
     where = "the Ray cluster" if address == "auto" else address or "an embedded Ray"
     with ProgressView() as view:

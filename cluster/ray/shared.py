@@ -83,6 +83,8 @@ def _serve(parent: Connection, signals: StopSignals) -> None:
                 try:
                     if lease:
                         threads.submit(train, lease.open(), lease)
+                    elif cause := fault():
+                        raise RunFailed(cause)
                     parent.send(None if lease else within(_ANSWER_SECONDS, live_nodes))
                 except Exception as error:
                     parent.send(error)

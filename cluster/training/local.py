@@ -28,25 +28,11 @@ from cluster.training.ending import Ending, explain
 from cluster.training.journal import Journal
 from cluster.training.progress import ProgressView
 from cluster.training.terminal import StopSignals
-from learner.training.core import Stopwatch
 from learner.training.local import Turns
 from selfplay.errors import InputError
 from selfplay.user_code import users_line
 
 _TICK_SECONDS = 0.25
-
-
-class _WorkClock(Stopwatch):
-    """Runs for one turn at a time. A stay in a debugger, or a suspension, is not training."""
-
-    def start(self) -> None:
-        if self._started is None:
-            self._used_before = time.process_time()
-        super().start()
-
-    def _counted_since(self, started: float) -> float:
-        passed, used = super()._counted_since(started), time.process_time() - self._used_before
-        return used if passed > 1 + 20 * used else passed  # no busy machine slows a process this much
 
 
 class _AtOnce(Executor):
@@ -57,7 +43,7 @@ class _AtOnce(Executor):
 
 
 class _LearnerInOneThread(RunLearner):
-    new_clock, new_executor = _WorkClock, _AtOnce
+    longest_wait, new_executor = 1.0, _AtOnce
 
 
 class _OneProcess:
@@ -123,8 +109,12 @@ class _OneProcess:
         while (task := self._books.begin_evaluation()) is not None:
             began = time.process_time()
             with _global_generators_kept():
-                answer = self._evaluator.evaluate(task)
+                answer = self._evaluator.evaluate(task, self._is_told_to_stop)
             self._books.evaluated(answer, time.process_time() - began)
+
+    def _is_told_to_stop(self) -> bool:
+        self._books.read_commands()
+        return self._books.told_to_stop()
 
 
 def _seed_global_generators(seed: int) -> None:

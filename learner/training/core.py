@@ -16,22 +16,26 @@ from selfplay.acting.experience import Experience, Lineup
 
 
 class Stopwatch:
-    def __init__(self, seconds: float = 0.0) -> None:
-        self._seconds = seconds
-        self._started: float | None = None
+    """Leaves out a suspension or a stay in a debugger: over `longest_wait` between readings, with hardly any work."""
+
+    def __init__(self, seconds: float = 0.0, longest_wait: float = 10.0) -> None:
+        self._seconds, self._longest_wait = seconds, longest_wait
+        self._read_at: tuple[float, float] | None = None
 
     def seconds(self) -> float:
-        return self._seconds + (0.0 if self._started is None else self._counted_since(self._started))
+        if before := self._read_at:
+            self._read_at = now = time.monotonic(), time.process_time()
+            passed, used = now[0] - before[0], now[1] - before[1]
+            # No busy machine slows a process this much.
+            self._seconds += used if passed > self._longest_wait + 20 * used else passed
+        return self._seconds
 
     def start(self) -> None:
-        if self._started is None:
-            self._started = time.monotonic()
+        self._read_at = self._read_at or (time.monotonic(), time.process_time())
 
     def stop(self) -> None:
-        self._seconds, self._started = self.seconds(), None
-
-    def _counted_since(self, started: float) -> float:
-        return time.monotonic() - started
+        self.seconds()
+        self._read_at = None
 
 
 class LearnerCore:

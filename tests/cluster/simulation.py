@@ -8,6 +8,7 @@ import pytest
 
 from cluster.errors import RunFailed
 from cluster.runs.reader import Run
+from cluster.runs.results import Standings
 from cluster.runs.status import LiveActor, Progress
 from cluster.runs.tables import SCHEMAS
 from cluster.training.actors.messages import LearnerReport, Location
@@ -40,8 +41,9 @@ class SimulatedRun(Run):
         super().__init__(folder)
         self.checkpoints, self.rows = MemoryCheckpoints(), []
 
-    def results(self):
-        return pa.Table.from_pylist(self.rows, SCHEMAS["results"])
+    def standings(self):
+        results = pa.Table.from_pylist(self.rows, SCHEMAS["results"]).sort_by("step")
+        return Standings(results, SCHEMAS["matches"].empty_table(), self.record.headline, False)
 
 
 class Simulation:

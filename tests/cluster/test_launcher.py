@@ -15,6 +15,7 @@ import cluster
 from cluster import operations
 from cluster.runs import control
 from cluster.runs.status import Status
+from evaluation.measures.rating import Rating
 from selfplay.errors import InputError
 from tests.cluster.helpers import create_run
 from tests.cluster.local_cluster import wait_for
@@ -66,7 +67,7 @@ def test_a_resume_that_trains_on_records_and_is_then_refused_is_not_taken_back()
     assert (run.job()["stop"]["steps"], run.status().step) == (50, 20)
 
 
-@pytest.mark.parametrize(("number", "error"), RAISED)
+@pytest.mark.parametrize(("number", "error"), [*RAISED, (signal.SIGHUP, SystemExit)])
 def test_in_this_process_a_signal_saves_and_is_then_raised(monkeypatch, number, error):
     at_step(monkeypatch, 3, lambda: signal.raise_signal(number))
     with pytest.raises(error) as raised:
@@ -120,6 +121,22 @@ def test_a_signal_that_comes_while_the_coordinators_process_starts_is_raised(mon
     with pytest.raises(SystemExit):
         cluster.train("job.yaml")
     assert cluster.open_run("runs/small").status().state == "stopped"
+
+
+def test_in_this_process_ctrl_c_ends_a_playoff_before_its_next_match(monkeypatch):
+    play_off, matches = Rating.play_off, []
+
+    def interrupted(self, history, *arguments, **named):
+        signal.raise_signal(signal.SIGINT)
+        matches.append(len(history.matches()))
+        play_off(self, history, *arguments, **named)
+
+    monkeypatch.setattr(Rating, "play_off", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train("stop.steps=4", *EVERY_OTHER_STEP, "evaluator.exact=false", "evaluator.games=2")
+    run = cluster.open_run("runs/small")
+    assert (run.status().state, run.status().result["step"]) == ("finished", 4)
+    assert run.matches().num_rows <= matches[0] + 1
 
 
 class Pruned(Exception):

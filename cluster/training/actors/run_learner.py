@@ -29,12 +29,12 @@ from learner.training.trainer import Trainer
 class RunLearner(LearnerCore):
     """Goes on from the run's latest checkpoint."""
 
-    new_clock: ClassVar[type[Stopwatch]] = Stopwatch
+    longest_wait: ClassVar[float] = 10.0  # an idle one is still asked for reports, several times a second
     new_executor: ClassVar[Callable[[], Executor]] = staticmethod(partial(ThreadPoolExecutor, 1))
 
     def __init__(self, run: Run, trainer: Trainer, stop: Stop, rank: int = 0) -> None:
         restored = Restored(Progress(), []) if rank else restore_latest(run, trainer)
-        super().__init__(trainer, self.new_clock(restored.progress.seconds), rank)
+        super().__init__(trainer, Stopwatch(restored.progress.seconds, self.longest_wait), rank)
         self.set_limits(stop.limits)
         self.notes = [f"Learner: {trainer.device_note}.", *run.record.notes, *restored.notes]
         self.counted: deque[Future[Progress]] = deque()

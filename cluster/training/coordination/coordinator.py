@@ -84,11 +84,12 @@ class Coordinator:
         return True
 
     def _evaluate_last(self) -> None:
-        """Someone who asks for a stop waits for one evaluator's allowance at most, not for its replacements'."""
+        """A stop waits for one evaluator's allowance at most: not for its replacements', nor for a playoff."""
         books, deadline = self._books, math.inf
         while not books.index.is_evaluated:
             now = self._runtime.now()
             if books.told_to_stop():
+                books.index.forgo_playoff()
                 deadline = min(deadline, now + SLOW_CALL_FACTOR * books.job.recovery.frozen_seconds)
             if now > deadline or self._supervisor.is_waiting(EVALUATOR):
                 return

@@ -22,6 +22,7 @@ class Liveness:
         self._now = now
         self._silences: Mapping[int, float] = {}
         self._learners_are_warm = False
+        self._checked_at = self._awake_since = now()
 
     def on_report(self, report: LearnerReport) -> None:
         """Workers talk only to the learners, so their report says how long each has been silent."""
@@ -36,21 +37,27 @@ class Liveness:
 
     def check(self, actor: RemoteActor, allowed: float, partners: list[RemoteActor] | None) -> None:
         """`partners` are the actors that a worker calls, or None while one of them is missing."""
-        slow = allowed * SLOW_CALL_FACTOR
+        now, slow = self._now(), allowed * SLOW_CALL_FACTOR
+        # The coordinator was suspended or held up, and the actors may have been too. Their time starts again.
+        if now - self._checked_at > allowed / 2:
+            self._awake_since = now
+        self._checked_at = now
+
+        def limit(seconds: float, most: float, what: str) -> None:
+            if min(seconds, now - self._awake_since) > most:
+                raise ActorFailure(f"{what} {seconds:.0f} s.", "timed out")
+
         if actor.live is None:
-            # By then the supervisor has seen whether it lacks room.
-            if actor.node and (seconds := self._now() - actor.headed_since) > 2 * PLACING_SECONDS + slow:
-                raise ActorFailure(f"Its process did not come up in {seconds:.0f} s.", "timed out")
+            if actor.node:  # the limit leaves the supervisor time to see whether it lacks room
+                limit(now - actor.headed_since, 2 * PLACING_SECONDS + slow, "Its process did not come up in")
             return
         for method, what in _SLOW_CALLS.items():
-            if (seconds := actor.seconds_in(method)) > slow:
-                raise ActorFailure(f"{what} did not end in {seconds:.0f} s.", "timed out")
+            limit(actor.seconds_in(method), slow, f"{what} did not end in")
         if actor.role == "worker":
             silence, compiling = self._workers_silence(actor, partners) if partners else (0.0, False)
         else:
             silence, compiling = _unanswered(actor), actor.role == "learner" and not self._learners_are_warm
-        if silence > (slow if compiling else allowed):
-            raise ActorFailure(f"It was frozen, with no sign of life for {silence:.0f} s.", "timed out")
+        limit(silence, slow if compiling else allowed, "It was frozen, with no sign of life for")
 
     def _workers_silence(self, worker: RemoteActor, partners: list[RemoteActor]) -> tuple[float, bool]:
         """For how many seconds, and whether it may still be compiling. It is heard only while they answer."""

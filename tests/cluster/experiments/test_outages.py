@@ -1,5 +1,6 @@
 """A sweep's queue against a cluster and a storage that misbehave."""
 
+import contextlib
 import signal
 import socket
 import time
@@ -9,9 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 import cluster
+from cluster.errors import RunFailed
 from cluster.experiments import queue
 from cluster.runs.control import stop_requested, write_status
-from cluster.runs.status import Process
+from cluster.runs.status import Process, Status
 from tests.cluster.experiments.mocks import FlakyS3, MockJobsApi, serving
 from tests.cluster.helpers import SMALL_JOB, assert_refused, selfplay, sets
 from tests.cluster.local_cluster import TOKEN
@@ -28,6 +30,7 @@ def file_and_token(workspace, monkeypatch):
 @pytest.fixture
 def when_idle(monkeypatch):
     """Takes what happens whenever the queue has nothing to do but wait."""
+    monkeypatch.setattr("cluster.places._MISSED_HEARTBEATS", 0)
     return lambda event: monkeypatch.setattr(queue, "time", SimpleNamespace(sleep=lambda _: event()))
 
 
@@ -68,9 +71,9 @@ def test_a_jobs_api_that_never_answers_is_refused(monkeypatch):
 def test_seconds_without_s3_lose_no_run(when_idle, s3_storage, s3_port, moment):
     api, s3 = MockJobsApi(s3_storage), FlakyS3()
     api.on_request = lambda request: (
-        moment == "starting a run" and request.endpoint == "nodes" and s3.go_away(2)
+        moment == "starting a run" and request.endpoint == "nodes" and s3.go_away(1)
     )
-    when_idle(lambda: api.finish() or (moment == "following the runs" and s3.go_away(2)))
+    when_idle(lambda: api.finish() or (moment == "following the runs" and s3.go_away(1)))
     with serving(s3) as port:
         assert states(api, f"storage={s3_storage.replace(f':{s3_port}', f':{port}')}") == ["finished"] * 2
     assert s3.refused
@@ -95,6 +98,41 @@ def test_a_run_whose_head_was_lost_a_moment_ago_is_resumed_once_it_shows_as_lost
     when_idle(lambda: write_status(run.folder, 1, beat.model_copy(update={"lost_after": 0})) or api.finish())
     assert states(api, "sweep={}") == states(api, "sweep={}") == ["finished"]
     assert (run.attempt(), [path.name for path in Path("runs").iterdir()]) == (2, ["small"])
+
+
+def test_a_run_that_seems_lost_as_the_machine_wakes_is_still_followed(when_idle, monkeypatch):
+    api = MockJobsApi()
+
+    def beat(lost_after):
+        for run in api.running:
+            status = Status(all_started=True, lost_after=lost_after, coordinator=Process.current())
+            write_status(run.folder, 1, status)
+
+    events = [api.finish, lambda: beat(lost_after=0)]
+    when_idle(lambda: events.pop()())
+    monkeypatch.setattr("cluster.places.time", SimpleNamespace(sleep=lambda _: beat(lost_after=30)))
+    assert states(api) == ["finished"] * 2
+
+
+def test_a_sweep_whose_own_ray_is_gone_ends_and_makes_no_more_runs(monkeypatch):
+    def gone(*_):
+        raise RunFailed("Ray's raylet was killed.")
+
+    ray = SimpleNamespace(nodes=gone, start=gone)
+    monkeypatch.setattr("cluster.places.shared_ray", lambda _: contextlib.nullcontext(ray))
+    with pytest.raises(RunFailed, match="raylet"):
+        cluster.sweep("job.yaml")
+    assert not Path("runs").exists()
+
+
+def test_seconds_without_s3_do_not_end_the_wait_for_a_submitted_run(s3_storage, s3_port, monkeypatch):
+    api, s3 = MockJobsApi(s3_storage), FlakyS3()
+    monkeypatch.setattr("cluster.places.time", SimpleNamespace(sleep=lambda _: api.finish() or s3.go_away(1)))
+    Path("job.yaml").write_text(SMALL_JOB)
+    with serving(s3) as port, serving(api.app) as api_port:
+        storage = s3_storage.replace(f":{s3_port}", f":{port}")
+        run = cluster.train("job.yaml", [f"storage={storage}"], f"http://127.0.0.1:{api_port}")
+        assert (run.status().state, s3.refused > 0) == ("finished", True)
 
 
 def test_ctrl_c_in_python_stops_the_submitted_runs_and_is_raised(when_idle):

@@ -121,8 +121,9 @@ def test_a_limit_counts_across_a_resume_and_halts_the_learner(run, now, key, lim
 def now(monkeypatch):
     """The learner's clock, which moves only when the test moves it."""
     clock = SimpleNamespace(seconds=1.0)
+    time = SimpleNamespace(monotonic=lambda: clock.seconds, process_time=lambda: 0.0)
     for module in ("learner.training.core", "cluster.training.actors.learner_loop"):
-        monkeypatch.setattr(f"{module}.time", SimpleNamespace(monotonic=lambda: clock.seconds))
+        monkeypatch.setattr(f"{module}.time", time)
     return clock
 
 
@@ -161,12 +162,21 @@ def test_the_clock_stands_still_with_no_workers(run, now):
             if workers:
                 await bench.loop.exchange(0, [Experience(0, 0, 0, {})], None)
             await bench.loop.report(bench.stop, workers, False)
-            now.seconds += 2 if workers else 100
+            now.seconds += 2 if workers else 9
             report = await bench.loop.report(bench.stop, workers, False)
             assert (report.progress.seconds, report.halted) == (seconds, False)
         training.cancel()
 
     asyncio.run(scenario())
+
+
+def test_the_clock_leaves_out_a_suspension_but_not_a_wait_for_experience(run, now):
+    clock = Bench(run).core.clock
+    clock.start()
+    for passed in (5, 3600, 5):
+        now.seconds += passed
+        counted = clock.seconds()
+    assert counted == 10
 
 
 def test_a_warm_up_shows_its_progress_and_survives_a_stop(run):
@@ -260,13 +270,11 @@ def test_a_second_evaluator_does_not_write_a_result_twice(run):
     bench = Bench(run)
     asyncio.run(bench.loop.save(checkpoint=True, replay=False))
     already_running = CheckpointEvaluator(run, bench.job)
-    first = CheckpointEvaluator(run, bench.job).evaluate(0)
-    assert (
-        already_running.evaluate(0)
-        == CheckpointEvaluator(run, bench.job).evaluate(0)
-        == first
-        == (run.results().to_pylist(), [])
-    )
+    CheckpointEvaluator(run, bench.job).evaluate(0)
+    first = run.results()
+    for evaluator in (already_running, CheckpointEvaluator(run, bench.job)):
+        evaluator.evaluate(0)
+    assert first.num_rows and run.results() == first
 
 
 def test_workers_replacements_and_resumes_all_play_different_games():

@@ -253,6 +253,36 @@ def test_a_stop_does_not_wait_for_an_evaluation_that_never_returns(job):
     scenario.assert_saved(status)
 
 
+def test_a_playoff_that_never_ends_is_tried_once_and_the_run_has_finished(job):
+    scenario = Scenario(job)
+    scenario.cluster.metric = "elo"
+    status = scenario.play()
+    assert (status.state, status.result["step"], scenario.cluster.playoffs) == ("finished", 100, 1)
+
+
+@pytest.mark.parametrize("how", ["stop", "signal"])
+def test_a_stop_ends_a_playoff_at_once_and_the_run_has_finished(job, how):
+    scenario, began = Scenario(job, "recovery.frozen_seconds=60"), []
+    scenario.cluster.metric = "elo"
+    for event in (getattr(scenario, how), lambda: began.append(scenario.cluster.time)):
+        scenario.when(lambda _: scenario.cluster.playoffs, event)
+    status = scenario.play()
+    assert (status.state, status.result["step"]) == ("finished", 100)
+    assert scenario.cluster.time - began[0] < 2
+
+
+@pytest.mark.parametrize("step", [0, 30, 100])
+def test_a_long_suspension_is_held_against_no_actor(job, step):
+    scenario = Scenario(job, "workers.count=2")
+
+    def suspend():
+        scenario.cluster.time += 2000
+
+    scenario.when(lambda status: status.actors and status.step >= step, suspend)
+    assert scenario.play().state == "finished"
+    assert not any("died" in line for line in scenario.said)
+
+
 def test_a_learner_that_dies_before_its_last_save_trains_to_the_limit_again(job):
     scenario = Scenario(job, "stop={steps: 1000}")
     scenario.when(stopping, partial(scenario.harm, "learner", "die"))
