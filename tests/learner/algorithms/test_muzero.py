@@ -102,8 +102,8 @@ def test_it_learns_to_catch_every_ball_bare_and_in_its_model_with_half_its_searc
 
 
 def test_the_board_can_be_read_from_a_state_that_the_model_predicts():
-    settings = {"search": {"simulations": 2}, "unroll_steps": 2, "anneal_steps": 200}
-    local = training("tic_tac_toe", "muzero", **settings)
+    settings = {"search": {"simulations": 2}, "unroll_steps": 2, "anneal_steps": 200, "batch_size": 128}
+    local = training("tic_tac_toe", "muzero", batch=128, **settings)
 
     def wrong_features():
         state = local.trainer.train_state

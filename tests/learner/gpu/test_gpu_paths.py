@@ -42,9 +42,9 @@ def recorder(spoil=lambda: None):
     return record
 
 
-@pytest.mark.parametrize("kind", ["alphazero", "dqn"])
-def test_replay_on_the_device_gives_the_same_batches_as_it_wraps_around(kind):
-    small = {"replay_size": 1500, "batch_size": 64, "reuse": 0.1}
+@pytest.mark.parametrize(("kind", "settings"), [("alphazero", {"search": {"simulations": 2}}), ("dqn", {})])
+def test_replay_on_the_device_gives_the_same_batches_as_it_wraps_around(kind, settings):
+    small = {"replay_size": 1500, "batch_size": 64, "reuse": 0.2, **settings}
     on_host, _ = weights_after(40, lambda state: None, kind, **small)
     on_device, _ = weights_after(40, lambda state: state.keep_on_device("replay"), kind, **small)
     np.testing.assert_equal(on_device, on_host)

@@ -32,7 +32,8 @@ def feed(trainer, experience):
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
-        *((kind, {}) for kind in ALGORITHMS),
+        *((kind, {}) for kind in ALGORITHMS if kind != "muzero"),
+        ("muzero", {"unroll_steps": 2, "search": {"simulations": 4}}),
         *(("alphazero", {"optimizer": name}) for name in ("muon", "muon_adam")),
     ],
 )
