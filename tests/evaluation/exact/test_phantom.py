@@ -1,5 +1,6 @@
 """The factored sequence form of phantom games, against a plain walk of pyspiel's tree."""
 
+import math
 from collections import defaultdict
 
 import numpy as np
@@ -55,7 +56,7 @@ def best_value(ends, seat, policy, depth=0):
     value, options = 0.0, defaultdict(lambda: defaultdict(list))
     for returns, moves in ends:
         if len(moves[seat]) == depth:
-            value += returns[seat] * np.prod([policy[view][cell] for view, cell in moves[1 - seat]])
+            value += returns[seat] * math.prod(policy[view][cell] for view, cell in moves[1 - seat])
         else:
             view, cell = moves[seat][depth]
             options[view][cell].append((returns, moves))
@@ -70,11 +71,11 @@ def test_random_policies_agree_with_a_plain_walk(game, monkeypatch):
     monkeypatch.setattr(phantom, "_MEMBERS_AT_ONCE", 1000)
     tree, ends = GameTree.from_game(game), histories(game)
     table, rules = random_table(tree, 0), tree.game.openspiel.rules
-    policy = {view_after(rules, tree.history(row)): table[row] for row in range(len(tree))}
+    policy = {view_after(rules, tree.history(row)): table[row].tolist() for row in range(len(tree))}
     assert len(policy) == len(tree)
     assert policy.keys() == {view for _, moves in ends for view, _ in moves[0] + moves[1]}
     first = sum(
-        returns[0] * np.prod([policy[view][cell] for view, cell in moves[0] + moves[1]])
+        returns[0] * math.prod(policy[view][cell] for view, cell in moves[0] + moves[1])
         for returns, moves in ends
     )
     assert evaluation.expected_returns(tree, table) == pytest.approx([first, -first], abs=1e-9)
