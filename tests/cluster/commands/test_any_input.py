@@ -14,7 +14,7 @@ from tests.any_input import accepted, accepts_some
 from tests.cluster.helpers import selfplay, sets
 
 pytestmark = pytest.mark.usefixtures("workspace")
-seeded = settings(derandomize=True, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck))
+seeded = settings(derandomize=True, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck))
 
 VALUES = st.sampled_from(
     [

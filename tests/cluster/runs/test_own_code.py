@@ -311,7 +311,8 @@ def test_on_ray_only_the_learner_imports_torch(workspace):
     )
     Path("game.py").write_text(game)
     settings = sets(
-        "game=./game.py:HighRoll", "algorithm.kind=./played.py:PredictsItsMove", "stop.seconds=3600"
+        *("game=./game.py:HighRoll", "algorithm.kind=./played.py:PredictsItsMove", "stop.seconds=3600"),
+        *("algorithm.warm_up=1", "workers.batch=16", "checkpoints.games=0"),
     )
     training = subprocess.Popen([BIN / "selfplay", "train", "net.yaml", *settings], stdout=subprocess.DEVNULL)
     try:
