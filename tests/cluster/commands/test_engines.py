@@ -47,12 +47,14 @@ def test_a_job_with_a_missing_engine_is_refused(workspace):
 
 def test_a_dying_engine_gives_no_result(workspace):
     engine = scripted("gtp", "dies", workspace / "pids")
-    for outcome in (
-        selfplay("match", "random", engine, "--game", "go(board_size=5)", "--json"),
-        train(GO, f"evaluator.engine={engine}"),
-    ):
-        assert outcome.code == 1 and "out of memory" in outcome.err and "Traceback" not in outcome.err
-    assert selfplay("resume", "runs/small", "--local", *sets("evaluator.engine=null")).code == 0
+    match = selfplay("match", "random", engine, "--game", "go(board_size=5)", "--json")
+    assert match.code == 1 and "out of memory" in match.err and "Traceback" not in match.err
+    training = train(GO, f"evaluator.engine={engine}")
+    assert training.code == 0 and "out of memory" in training.out
+    assert set(cluster.open_run("runs/small").results()["metric"].to_pylist()) == {"elo"}
+    assert (
+        selfplay("resume", "runs/small", "--local", *sets("evaluator.engine=null", "stop.steps=2")).code == 0
+    )
 
 
 @needs("gnubg")

@@ -164,7 +164,7 @@ def test_selfplay_gtp_plays_gnu_go_and_sgfmill_reads_the_games():
             sgf_grammar.parse_sgf_collection(Path("games.sgf").read_bytes()),
         )
     ]
-    assert [tree.get_player_name("b") for tree in trees] == [ours, GNU_GO] * 2
+    assert [tree.get_player_name("b") for tree in trees] == [ours, GNU_GO]
     winners = [tree.get_player_name(tree.get_winner()) for tree in trees if tree.get_winner()]
     assert winners.count(GNU_GO) == result["losses"] > 0
     for record in read_records([Path("games.sgf")], game):
@@ -178,9 +178,9 @@ def test_a_chess_checkpoint_finishes_games_against_stockfish():
     Path("mate.pgn").write_text(PGN)
     train(*ALPHAZERO, "game=chess", "records.files=mate.pgn", "stop.steps=1", "checkpoints.games=0")
     match = ["match", "runs/small", "uci:stockfish depth=4 Hash=1", "--games", 2]
-    assert selfplay(*match, "--record", "games.pgn", "--json").json["losses"] == 4
+    assert selfplay(*match, "--record", "games.pgn", "--json").json["losses"] == 2
     with Path("games.pgn").open() as file:
-        for colour in ("White", "Black") * 2:
+        for colour in ("White", "Black"):
             tree = chess.pgn.read_game(file)
             assert tree.end().board().is_checkmate() and tree.headers[colour].startswith("uci:")
             assert tree.headers["Result"] == tree.end().board().result()
