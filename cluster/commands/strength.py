@@ -186,11 +186,13 @@ def _evaluate_as_in_training(subjects: list[Subject], every: bool, as_json: bool
     for step in [*steps, PLAYOFF] if every else steps:
         for note in evaluator.evaluate(step):
             print(note, file=sys.stderr)
+    standings = run.standings()
     if (status := run.status()).state not in ("running", "lost"):
-        result = run.standings().rows.get(run.checkpoint().step, status.result)
+        result = standings.rows.get(run.checkpoint().step, status.result)
         if result != status.result:
             write_status(run.folder, run.attempt(), status.model_copy(update={"result": result}))
-    rows = [row for row in run.results().to_pylist() if row["step"] in steps]
+    every_row = zip(standings.results.to_pylist(), standings.is_superseded, strict=True)
+    rows = [row for row, is_superseded in every_row if row["step"] in steps and not is_superseded]
     if as_json:
         print_json(rows)
         return

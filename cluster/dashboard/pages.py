@@ -106,7 +106,7 @@ def run_page(request: Request, context: CurrentContext, name: str) -> Response:
     _, unreadable = context.readable([name])  # said here, and not left as an empty chart
     job, steps = run.job(), run.checkpoints.listed_steps()
     standings = None if unreadable else run.standings()
-    best = standings and standings.best(steps)
+    best = standings.best(steps) if standings else None
     return render(
         request,
         "run.html",

@@ -12,7 +12,6 @@ from evaluation.sampled.matches import Match, play_match
 from evaluation.sampled.ratings import RANDOM, Ratings
 from evaluation.settings import EvaluationSettings
 
-_INFORMATIVE_ELO_GAP = 200  # beyond it, a result tells more of style than of strength
 _SETTLED = 0.98  # the leader's chance of being the best
 _THREATS_PER_FIT = 3
 _PLAYOFF_MATCHES_PER_CHECKPOINT = 2
@@ -66,16 +65,16 @@ class Rating(Measure):
     def _opponents(
         self, name: str, others: list[str], history: History, rng: np.random.Generator
     ) -> list[str]:
-        """Its neighbour in the run, the best, and then any near enough to tell something, which shows up cycles."""
+        """Its neighbour in the run, the best, and then any at all.
+
+        Gains on neighbours can add up to nothing, in a cycle. Only a loss to a distant checkpoint shows that.
+        """
         if not others:
             return []
-        ratings = Ratings(history.matches(), self.name)
         neighbour = min(others, key=lambda other: abs(int(other[1:]) - int(name[1:])))
-        reach = _INFORMATIVE_ELO_GAP if self.name == "elo" else np.inf
-        shuffled = rng.permutation(others).tolist()
-        near = sorted(shuffled, key=lambda other: max(reach, abs(ratings[other] - ratings[neighbour])))
-        best = max(others, key=ratings.__getitem__)
-        return list(dict.fromkeys([neighbour, best, *near]))[: self._settings.opponents]
+        best = max(others, key=Ratings(history.matches(), self.name).__getitem__)
+        chosen = dict.fromkeys([neighbour, best, *rng.permutation(others).tolist()])
+        return list(chosen)[: self._settings.opponents]
 
     def _play(self, player: str, opponent: str, history: History, rng: np.random.Generator) -> Match:
         sides = history.policy(player), history.policy(opponent)

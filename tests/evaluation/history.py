@@ -23,9 +23,9 @@ class MemoryHistory:
     def return_to_beat(self):
         return self.to_beat
 
-    def measure(self, measure, name, policy):
+    def measure(self, measure, name, policy, seed=0):
         self.policies[name] = policy
-        results = measure.measure(Checkpoint(policy, "network", 0, name, self))
+        results = measure.measure(Checkpoint(policy, "network", seed, name, self))
         self._rated.append(name)
         return results
 

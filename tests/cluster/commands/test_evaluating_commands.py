@@ -189,7 +189,7 @@ def test_a_league_s_match_does_not_replace_a_stored_rating(workspace):
     old, match = run.results().to_pylist(), simulated_match(0.7, 100, np.random.default_rng(0))
     ResultWriter(run.folder).add_match(run.checkpoints.manifest(2), match.as_row("@2", "runs/other"))
     assert run.results().to_pylist() == old and run.checkpoint("best").step == 1
-    assert selfplay("evaluate", "runs/board@2").code == 0
+    assert selfplay("evaluate", "runs/board@2", "--json").json == [run.standings().rated[2]]
     assert list(run.standings().rated) == [1, 2]
     assert curve_of(run, "elo", "step").x.tolist() == [1, 2], "step 3 is deleted, and on the old scale"
 

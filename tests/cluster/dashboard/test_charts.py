@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from cluster.dashboard import curves
+from cluster.dashboard.head_to_head import head_to_head
 from cluster.dashboard.sql import EXAMPLES
 from cluster.runs.results import ResultWriter
 from tests.cluster.dashboard.stored import StoredRun, client
@@ -98,6 +99,14 @@ def test_scale_changes_restarts_and_resumes_are_marked(tmp_path):
         (200, "restart"),
         (300, "resume"),
     ]
+
+
+def test_a_crowded_table_of_who_beats_whom_has_the_best_and_all_that_it_met():
+    match = simulated_match(0.6, 20, np.random.default_rng(0))
+    early = [match.as_row(f"@{step}", f"@{other}") for step in range(20) for other in range(step)]
+    late = [match.as_row("@99", f"@{step}") for step in (97, 98)]
+    table = head_to_head([*early, *late], {"step": 99, "metric": "elo"})
+    assert len(table.players) == 16 and {("@99", "@97"), ("@99", "@98")} <= table.pairs.keys()
 
 
 def test_the_run_s_page_shows_who_beats_whom_and_a_cycle(tmp_path):

@@ -166,3 +166,23 @@ def test_a_collapse_is_rated_by_its_close_match_and_not_by_its_heavy_losses():
     losses = [scored("@21", f"@{each}", 0.05) for each in (18, 19, 20)]
     ratings = Ratings([*ladder(20, 100), *losses, scored("@21", "random", 0.6)], "elo")
     assert ratings["@21"] == pytest.approx(70, abs=5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slow_cycle_is_not_taken_for_progress(seed, monkeypatch):
+    """Each beats the one before it, to the end. But the last scores 10% against those from mid-run."""
+    strengths = np.interp(range(36), [0, 15, 35], [0, 400, 200])
+
+    def play(first, second, games, seed):
+        gap = strengths[first]
+        if second is not None:
+            gap += 200 * np.sin(2 * np.pi * (first - second) / 24) - strengths[second]
+        return simulated_match(winning_chance(gap), games, np.random.default_rng(seed))
+
+    monkeypatch.setattr("evaluation.measures.rating.play_match", play)
+    history, rating = MemoryHistory(None), Rating("elo", EvaluationSettings(seconds=1e6))
+    for step in range(36):
+        history.measure(rating, f"@{step}", step, seed)
+    ratings = Ratings(history.matches(), "elo")
+    fitted = [ratings[name] for name in history.rated()]
+    assert np.corrcoef(fitted, strengths)[0, 1] > 0.8 and fitted[-1] < max(fitted)
