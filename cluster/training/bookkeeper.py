@@ -51,6 +51,7 @@ class Bookkeeper:
         # In seconds of training.
         self._checkpointed_at = self._replay_saved_at = self._measured_at = journal.status.seconds
         self._evaluation_due = 0.0
+        self._evaluator_is_warm = False
 
     def learner_started(self, device: str, notes: list[str]) -> None:
         self.index.reload()
@@ -67,6 +68,7 @@ class Bookkeeper:
     def evaluator_started(self, plan: str) -> None:
         self.index.reload()
         self.index.forget_evaluation()
+        self._evaluator_is_warm = False
         self._journal.update(result=self.index.newest_result)
         self._journal.note(f"Evaluator: {plan}")
 
@@ -142,8 +144,10 @@ class Bookkeeper:
         self._journal.update(result=(result := self.index.newest_result))
         if result:
             self._set_gauges(figures(result))
-        if not self.job.evaluator.every_checkpoint:
+        # The first loads and compiles code, so resting for it would hold results back for minutes.
+        if self._evaluator_is_warm and not self.job.evaluator.every_checkpoint:
             self._evaluation_due = self._now() + _EVALUATOR_REST * shared_seconds
+        self._evaluator_is_warm = True
 
     def told_to_stop(self) -> bool:
         return self._stop_requested or self._interrupted()

@@ -54,7 +54,7 @@ class Simulation:
         self.time, self.events, self.on_wait = 0.0, [], lambda: None
         self.actors, self.learners, self.launched = [], [], 0
         self.fault, self.draining, self.gpus_work = None, set(), True
-        self.start_seconds, self.haste = 2.0, 1
+        self.start_seconds, self.compiling_seconds, self.haste = 2.0, 0, 1
         self.metric, self.playoffs = "nash_conv", 0
         """A playoff never ends."""
         self.always = {}
@@ -121,12 +121,16 @@ class SimulatedActor:
         self.handle, self.pid = self, simulation.launched
         self.place = self.death = self.up_at = self.stop = None
         self.frozen = self.halted = self.harmed = False
+        self.compiling_seconds = simulation.compiling_seconds
         self.calls, self.hung, self.leader, self.rank = [], set(), self, 0
         self.step, self.games, self.seconds, self.heard = 0, 0.0, 0.0, {}
 
     def submit(self, method, *arguments):
         longest = {"start": 3, "save": 1, "evaluate": 3}.get(method, 0.1)
-        self.calls.append([method, arguments, Future(), self.simulation.rng.uniform(0, longest)])
+        seconds = self.simulation.rng.uniform(0, longest)
+        if method == "evaluate":
+            seconds, self.compiling_seconds = seconds + self.compiling_seconds, 0
+        self.calls.append([method, arguments, Future(), seconds])
         return self.calls[-1][2]
 
     def node(self):

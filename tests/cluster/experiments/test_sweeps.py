@@ -84,9 +84,7 @@ def test_a_sweep_on_ray_that_is_killed_halfway_finishes_with_no_run_made_twice()
     first, second = (f"runs/pair-learning_rate{rate}-seed0-kuhn_poker" for rate in (0.001, 0.002))
     with subprocess.Popen([BIN / "selfplay", "sweep", "pair.yaml", "--parallel", "1", *settings]) as process:
         try:
-            wait_for(
-                lambda: list(Path(second).glob("checkpoints/*.json")) or process.poll(), "the second run"
-            )
+            wait_for(lambda: Path(second, "stops").exists() or process.poll(), "the second run")
         finally:
             kill_tree(process.pid)
     created = [cluster.open_run(each).record.created for each in (first, second)]

@@ -1,4 +1,6 @@
-"""Loaded by every Python process that has this folder on its path. In an actor, it awaits `faults.inject`."""
+"""Loaded by every Python process that has this folder on its path. In an actor, it awaits `faults.inject`,
+or slows a worker down.
+"""
 
 import asyncio
 import os
@@ -47,6 +49,14 @@ def await_order(order):
         module.CheckpointEvaluator.evaluate = fault
 
 
+def rest_between_plays(seconds):
+    player = loaded("learner.players", "WorkerPlayer").WorkerPlayer
+    play = player.play
+    player.play = lambda self: time.sleep(seconds) or play(self)
+
+
 if any(word.endswith("default_worker.py") for word in sys.orig_argv[:3]):
-    order = Path(os.environ["SELFPLAY_TEST_FAULTS"], f"order-{os.getpid()}")
-    threading.Thread(target=await_order, args=(order,), daemon=True).start()
+    if folder := os.environ.get("SELFPLAY_TEST_FAULTS"):
+        threading.Thread(target=await_order, args=[Path(folder, f"order-{os.getpid()}")], daemon=True).start()
+    if rest := os.environ.get("SELFPLAY_TEST_REST"):
+        threading.Thread(target=rest_between_plays, args=[float(rest)], daemon=True).start()

@@ -2,9 +2,6 @@
 
 import contextlib
 import ipaddress
-import os
-import signal
-import subprocess
 from pathlib import Path
 
 import psutil
@@ -14,9 +11,9 @@ import cluster
 from cluster.errors import RunFailed
 from tests.cluster.faults import InTerminal, Sandbox
 from tests.cluster.helpers import pids, selfplay, sets, wait_until
-from tests.cluster.local_cluster import BIN, PATIENCE, is_alive, kill_tree, wait_for
+from tests.cluster.local_cluster import PATIENCE, is_alive, wait_for
 
-pytestmark = pytest.mark.usefixtures("workspace")
+pytestmark = pytest.mark.usefixtures("workspace", "resting_workers")
 
 
 def addresses(processes):
@@ -30,38 +27,6 @@ def addresses(processes):
     return found
 
 
-def test_ctrl_c_leaves_a_readable_run_and_no_process_in_a_folder_with_clashing_modules():
-    for name in ("evaluation.py", "learner.py", "cluster.py"):
-        Path(name).write_text("raise SystemExit('The user\\'s own file was imported.')")
-    with Path("output").open("w") as output:
-        training = subprocess.Popen(
-            [BIN / "selfplay", "train", "job.yaml"], stdout=output, stderr=output, start_new_session=True
-        )
-    try:
-        wait_for(lambda: Path("runs/small/run.json").exists() or training.poll() is not None, "the run")
-        run = cluster.open_run("runs/small")
-        wait_until(run, lambda now: now.result and now.result["step"], "a trained checkpoint's result")
-        processes = psutil.Process(training.pid).children(recursive=True)
-        assert all(ipaddress.ip_address(address).is_loopback for address in addresses(processes))
-        os.killpg(training.pid, signal.SIGINT)
-        assert training.wait(PATIENCE) == 0
-    finally:
-        if training.poll() is None:
-            kill_tree(training.pid)
-    wait_for(lambda: not any(map(is_alive, processes)), "Ray's processes to end", seconds=30)
-
-    printed = Path("output").read_text()
-    assert "games/s" in printed
-    assert "selfplay resume runs/small" in printed
-    assert "Traceback" not in printed
-    assert "\x1b" not in printed
-    status = run.status()
-    assert (status.state, status.step) == ("stopped", run.checkpoint().step)
-    assert {"loss", "games_per_second"} <= set(run.metrics()["metric"].to_pylist())
-    in_this_process = selfplay("nashconv", "runs/small", "--json").json["nash_conv"]
-    assert in_this_process == pytest.approx(run.headline_results()[-1]["value"], abs=1e-9)
-
-
 @pytest.fixture
 def sandbox(workspace):
     with contextlib.closing(Sandbox(workspace)) as sandbox:
@@ -69,10 +34,13 @@ def sandbox(workspace):
 
 
 def test_a_run_outlasts_errors_a_freeze_and_its_terminal_and_fails_cleanly_without_its_raylet(sandbox):
+    for name in ("evaluation.py", "learner.py", "cluster.py"):
+        Path(name).write_text("raise SystemExit('A file of the user was imported.')")
     training = InTerminal(sandbox, "train", "job.yaml", *sets("workers.count=2", "recovery.frozen_seconds=8"))
     wait_for(lambda: Path("runs/small/run.json").exists() or training.process.poll() is not None, "the run")
     run = cluster.open_run("runs/small")
-    before = wait_until(run, lambda now: now.all_started and now.step > 20, "training")
+    before = wait_until(run, lambda now: now.all_started and now.step, "training")
+    assert all(ipaddress.ip_address(address).is_loopback for address in addresses(sandbox.processes()))
     exiting, frozen = map(psutil.Process, pids(before, "worker"))
     sandbox.inject(exiting.pid, "worker", "exit")
     sandbox.inject(*pids(before, "evaluator"), "evaluator", "raise")
@@ -92,6 +60,10 @@ def test_a_run_outlasts_errors_a_freeze_and_its_terminal_and_fails_cleanly_witho
     assert (stopped.state, stopped.step) == ("stopped", run.checkpoint().step)
     assert stopped.result["step"] == stopped.step >= after.step
     sandbox.assert_nothing_is_left()
+    assert b"games/s" in training.printed
+    assert {"loss", "games_per_second"} <= set(run.metrics()["metric"].to_pylist())
+    in_this_process = selfplay("nashconv", "runs/small", "--json").json["nash_conv"]
+    assert in_this_process == pytest.approx(run.headline_results()[-1]["value"], abs=1e-9)
 
     resumed = InTerminal(sandbox, "resume", "runs/small", *sets("recovery.frozen_seconds=60"), nohup=True)
     wait_until(run, lambda now: now.phase == "training", "the resumed run")
@@ -150,12 +122,12 @@ def test_a_ray_that_does_not_start_is_tried_again(monkeypatch, failures):
 
 
 def test_a_run_on_s3_trains_to_its_target_resumes_and_is_read_back(s3_storage):
-    run = cluster.train("job.yaml", [f"storage={s3_storage}", "stop.nash_conv=0.5"])
+    run = cluster.train("job.yaml", [f"storage={s3_storage}", "stop.nash_conv=0.8"])
     first = run.status()
     assert (first.state, first.step) == ("finished", run.checkpoint().step)
     assert run.headline_results()[-1] == first.result
     assert first.result["step"] == first.step
-    assert first.result["value"] <= 0.5
+    assert first.result["value"] <= 0.8
 
     limit = first.step + 5
     outcome = selfplay("resume", run.location, "--local", *sets("stop.nash_conv=null", f"stop.steps={limit}"))

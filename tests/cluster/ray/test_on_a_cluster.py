@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,8 @@ from tests.cluster.local_cluster import cluster_of, is_alive, wait_for
 pytestmark = pytest.mark.usefixtures("workspace")
 
 OWN_ENVIRONMENT = """
+import os
+
 import gymnasium
 
 class Coin(gymnasium.Env):
@@ -40,11 +43,8 @@ class Coin(gymnasium.Env):
         return self.side, float(action == self.side), True, False, {}
 
 class Cursed(Coin):
-    steps = 0
-
     def step(self, action):
-        Cursed.steps += 1
-        return self.side, float("nan" if Cursed.steps > 5000 else 0), True, False, {}
+        return self.side, float("nan" if os.path.exists(CURSE) else 0), True, False, {}
 
 gymnasium.register("Coin-v0", Coin)
 gymnasium.register("Cursed-v0", Cursed)
@@ -52,7 +52,7 @@ gymnasium.register("Cursed-v0", Cursed)
 
 
 @pytest.fixture(scope="module")
-def ray_cluster():
+def ray_cluster(resting_workers):
     with cluster_of({"cpu-1": {"cpus": 2}, "cpu-2": {"cpus": 2}, "gpu": {"cpus": 1, "gpus": 1}}) as started:
         yield started
 
@@ -88,12 +88,25 @@ def test_a_missing_or_wrong_token_is_refused_and_not_shown(ray_cluster, token):
     assert not Path("runs").exists()
 
 
-def test_two_learners_workers_meet_a_league(ray_cluster):
+def test_two_learners_train_a_rated_league_whose_results_arrive_and_a_resume_that_cannot_fit_is_undone(
+    ray_cluster,
+):
     league = "algorithm={kind: dqn}", "league={share: 1, choose: equilibrium, steps: 20}"
-    run = submit(ray_cluster, *league, "learner.count=2", "workers.count=2", "stop.steps=60")
-    wait_until(run, lambda status: status.state == "finished", "the run to finish")
+    actors = "learner={count: 2, device: cpu}", "workers.count=2", "evaluator={exact: false, games: 4}"
+    given = []
+    run = cluster.train(
+        "job.yaml", [*league, *actors, "stop.steps=60"], ray_cluster.url, on_result=given.append
+    )
+    assert (run.status().state, run.status().step) == ("finished", 60)
+    assert "restart" not in run.events()["kind"].to_pylist()
     assert set(run.league()["player"].to_pylist()) == {"@0", "@20", "@40", "@60"}
-    assert {0, 20, 40, 60} <= set(run.checkpoints.steps())
+    assert {0, 20, 40, 60} <= set(run.checkpoints.steps()) & {result.step for result in given}
+
+    job, too_large = run.job(), sets("stop.steps=80", "workers.cpus=3")
+    refused = selfplay_process("resume", run.location, "--address", "auto", *too_large)
+    assert_refused(refused, "3 CPUs", "no autoscaler")
+    assert "\x1b" not in refused.out
+    assert (run.job(), run.status().state) == (job, "finished")
 
 
 @pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs a path that differs by process")
@@ -105,26 +118,30 @@ def test_storage_that_a_node_cannot_see_is_said_plainly(ray_cluster):
     assert not Path("runs/small").exists()
 
 
-def test_the_ray_job_entry_point_runs_a_users_own_environment(ray_cluster):
-    Path("coins.py").write_text(OWN_ENVIRONMENT)
-    Path("job.yaml").write_text("name: coin\ngame: gym:coins:Coin-v0\nstop: {mean_return: 1}\n")
-    outcome = selfplay_process("sweep", "job.yaml", "--address", "auto")
-    assert outcome.code == 0, outcome
-    Path("coins.py").unlink()
-    run = cluster.open_run("runs/coin")
-    assert run.status().result["value"] == 1
-    assert run.policy().game.spec.actions == 2
-
-
-def test_a_nan_loss_fails_the_run_visibly_and_keeps_a_good_checkpoint():
-    Path("coins.py").write_text(OWN_ENVIRONMENT)
-    Path("job.yaml").write_text("name: cursed\ngame: gym:coins:Cursed-v0\n")
-    outcome = selfplay_process("train", "job.yaml", "--address", "auto")
+def test_two_own_environments_share_the_cluster_and_one_meets_its_target_as_the_others_loss_is_nan():
+    curse = Path("curse").absolute()
+    Path("coins.py").write_text(OWN_ENVIRONMENT.replace("CURSE", repr(str(curse))))
+    games = "sweep: {game: ['gym:coins:Cursed-v0', 'gym:coins:Coin-v0']}"
+    Path("job.yaml").write_text(f"stop: {{mean_return: 1}}\nlearner: {{device: cpu}}\n{games}\n")
+    with ThreadPoolExecutor(1) as thread:
+        sweep = thread.submit(
+            selfplay_process, "sweep", "job.yaml", "--address", "auto", *sets("workers.count=1")
+        )
+        try:
+            wait_for(
+                lambda: sweep.done() or list(Path("runs").glob("*coin_v0*/replay")), "the second run's end"
+            )
+        finally:
+            curse.touch()
+    outcome = sweep.result()
     assert outcome.code == 1, outcome
     assert "The loss became nan" in outcome.err
-    run = cluster.open_run("runs/cursed")
-    assert run.status().state == "failed"
-    assert all(np.isfinite(array).all() for array in run.checkpoint().model().weights.values())
+    Path("coins.py").unlink()
+    coin, cursed = map(cluster.open_run, sorted(Path("runs").iterdir()))
+    assert (coin.status().state, coin.status().result["value"]) == ("finished", 1)
+    assert coin.policy().game.spec.actions == 2
+    assert cursed.status().state == "failed"
+    assert all(np.isfinite(array).all() for array in cursed.checkpoint().model().weights.values())
 
 
 def test_a_game_file_reaches_every_node_dead_and_frozen_actors_are_replaced_and_a_superseded_run_stops(
@@ -161,7 +178,7 @@ def test_a_game_file_reaches_every_node_dead_and_frozen_actors_are_replaced_and_
     assert "failed" not in run.events()["kind"].to_pylist()
 
 
-def test_submit_share_the_cluster_scale_lose_a_node_stop_resume_and_read_with_the_cluster_gone(ray_cluster):
+def test_submit_scale_lose_a_node_stop_resume_and_read_with_the_cluster_gone(ray_cluster):
     run = submit(ray_cluster, device="auto")
     status = wait_for_training(run)
     assert ray_cluster.node_of(*pids(status, "worker")).startswith("cpu")
@@ -169,14 +186,6 @@ def test_submit_share_the_cluster_scale_lose_a_node_stop_resume_and_read_with_th
     assert status.device == "cpu"
     assert "no CUDA" in selfplay("status", "runs/small").out
     assert any("without that GPU" in note for note in status.notes)
-
-    other = cluster.train("job.yaml", ["name=other", "learner.device=cpu", "stop.steps=5"], ray_cluster.url)
-    job = other.job()
-    assert (other.status().state, other.status().step) == ("finished", 5)
-    too_large = sets("stop.steps=40", "workers.cpus=3")
-    refused = selfplay("resume", other.location, "--address", ray_cluster.url, *too_large)
-    assert_refused(refused, "3 CPUs", "no autoscaler")
-    assert (other.job(), other.status().state) == (job, "finished")
 
     Path("job.yaml").write_text(SMALL_JOB.replace("count: 1", "count: 3"))
     assert "workers.count: 1 -> 3" in selfplay("apply", "job.yaml").out
@@ -193,9 +202,6 @@ def test_submit_share_the_cluster_scale_lose_a_node_stop_resume_and_read_with_th
     wait_until(run, lambda now: len(pids(now, "worker")) == 1 and not now.waiting, "one worker")
     assert selfplay("scale", "runs/small", "--workers", 0).code == 0
     assert "workers.count is 0" in wait_for_workers(run, 0).waiting[0]
-    assert selfplay("scale", "runs/small", "--workers", 1).code == 0
-    wait_for_workers(run, 1)
-    wait_for_training(run)
 
     metrics = f"http://127.0.0.1:{ray_cluster.metrics_port}/metrics"
     names = ("ray_selfplay_games_per_second", "ray_selfplay_nash_conv")
@@ -208,9 +214,8 @@ def test_submit_share_the_cluster_scale_lose_a_node_stop_resume_and_read_with_th
     assert stopped.result["step"] == stopped.step
 
     limit = stopped.step + 5
-    assert (
-        selfplay("resume", "runs/small", "--address", ray_cluster.url, *sets(f"stop.steps={limit}")).code == 0
-    )
+    more = sets(f"stop.steps={limit}", "workers.count=1", "learner.device=cpu")
+    assert selfplay("resume", "runs/small", "--address", ray_cluster.url, *more).code == 0
     log = selfplay("logs", "runs/small").out
     assert "workers.count: 1 -> 3" in log
     assert "The run is finished" in log

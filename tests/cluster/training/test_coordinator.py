@@ -344,3 +344,10 @@ def test_the_untrained_network_is_evaluated_though_the_evaluator_starts_late(job
     assert scenario.play().state == "finished"
     steps = [row["step"] for row in scenario.run.rows]
     assert (steps[0], steps[-1]) == (0, 400)
+
+
+def test_a_first_evaluation_that_compiles_for_a_minute_does_not_hold_back_the_next(job):
+    scenario = Scenario(job, "stop={nash_conv: 0.4}", "recovery.frozen_seconds=60")
+    scenario.cluster.compiling_seconds = 60
+    assert scenario.play().state == "finished"
+    assert scenario.cluster.time < 90
