@@ -1,87 +1,80 @@
-"""The manual's commands and snippets are run. Those that need a cluster or long training are only validated."""
+"""Each page's commands and snippets run in order, in an empty folder. Training is cut short, and needs no Ray."""
 
 import io
 import re
 import shlex
-import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import typer
 
-import evaluation
 from cluster.cli import build_app
 from cluster.experiments.sweep import read_sweep
 from cluster.jobs.job import Job
 from cluster.jobs.loading import load_job
 from docs import settings_tables as tables
 from learner.algorithms import ALGORITHMS
-from tests.cluster.helpers import STORED_RUNS, selfplay
+from tests.cluster.helpers import selfplay
 from tests.evaluation.programs import is_installed
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md"))]
-# tests/cluster runs each of these for real.
-ONLY_VALIDATED = {"train", "submit", "resume", "scale", "apply", "stop", "logs", "dashboard"}
+# These need a cluster or never end, so they are only parsed. tests/cluster runs each for real.
+ONLY_PARSED = re.compile(r"^dashboard|--address|s3://|/mnt/")
 WITH_ENGINES = {"docs/engines.md"}
 SHORTER = {
+    "train": ["--local", "--set", "stop.steps=1"],
     "exploit": ["--steps", "2", "--games", "100"],
-    "match": ["--games", "2"],
+    "match": ["--games", "4"],
     "sweep": ["--local", "--set", "stop.games=500", "--set", "algorithm.warm_up=64"],
     "bench": ["--seconds", "0"],
 }
 
 
-@pytest.fixture(autouse=True)
-def what_the_pages_take_as_given(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.stdin", io.StringIO("\n" * 100))
-    shutil.copytree(STORED_RUNS / "format-1/alphazero", "runs/my-run")  # tic-tac-toe, as the README trains it
-    Path("job.yaml").write_text("game: connect_four\n")
-    Path("solved.tsv").write_text("history\tbest\n0 3 1 4\t2\n")
-    tree = evaluation.GameTree.from_game("kuhn_poker")
-    rows = (f'"{tree.name(row)}": [1, 0]' for row in range(len(tree.uniform_policy())))
-    Path("policy.json").write_text(f"{{{', '.join(rows)}}}")
-
-
-def try_command(line, page):
+def try_command(line):
     name, *words = shlex.split(line.partition(" > ")[0], comments=True)
-    if name in ONLY_VALIDATED:
+    if ONLY_PARSED.search(line):
         given = typer.main.get_command(build_app()).commands[name].make_context(name, list(words)).params
         if "job" in given:
-            run = f"runs/{load_job(given['job'], given['settings']).job.name}"
-            if name == "train" and run in (ROOT / page).read_text() and not Path(run).exists():
-                # The page goes on to use this run, so it is trained: in this process, for one update.
-                outcome = selfplay(name, *words, "--local", "--set", "stop.steps=1")
-                assert outcome.code == 0, (line, outcome)
+            load_job(given["job"], given["settings"])
     else:
-        outcome = selfplay(name, *words, *SHORTER.get(name, ()))
-        assert outcome.code == 0 and outcome.out, (line, outcome)
+        is_short = "--local" in words and re.search(r"stop\.steps=\d\d?\b", line)
+        outcome = selfplay(name, *words, *(() if is_short else SHORTER.get(name, ())))
+        assert outcome.code == 0 and outcome.out + outcome.err, (line, outcome)
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_commands_and_snippets_work(page):
+def test_commands_and_snippets_work(page, tmp_path, monkeypatch):
     if page in WITH_ENGINES and not all(map(is_installed, ("gnugo", "gnubg", "stockfish"))):
         pytest.skip("an engine is not installed")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n" * 100))
     names = {}
     parts = re.split(r"^```(\w+)\n(.*?)^```$", (ROOT / page).read_text(), flags=re.MULTILINE | re.DOTALL)
     for prose, language, code in zip(parts[::3], parts[1::3], parts[2::3], strict=False):
-        file = re.search(r"`([\w.]+)`:\s*$", prose)
+        file = re.search(r"`(\w+\.\w+)`:\s*$", prose)
         if language == "yaml":
             path = Path(file[1] if file else "job.yaml")
             path.write_text(code)
             assert read_sweep(path)[0].load().job.game in code
-        elif file:
+        elif file and language != "sh":
             Path(file[1]).write_text(code)
         elif language == "python":
             exec(code, names)
         elif language == "sh":
-            for line in re.findall(r"(?:^|-- |bin/)selfplay (.*)", code, flags=re.MULTILINE):
-                try_command(line, page)
+            for line in code.splitlines():
+                if command := re.search(r"(?:^|-- |bin/)selfplay (.*)", line):
+                    try_command(command[1])
+                elif line.startswith("echo "):
+                    subprocess.run(line, shell=True, check=True)
+                elif line.startswith("python "):
+                    subprocess.run([sys.executable, *line.split()[1:]], check=True)
     for line in re.findall(
         r"^\|.*\| `selfplay (.* job\.\w+.*)` \|$", "".join(parts[::3]), flags=re.MULTILINE
     ):
-        try_command(line, page)
+        try_command(line)
 
 
 @pytest.mark.parametrize("page", PAGES)
