@@ -54,17 +54,17 @@ class Inference(Settings):
     count: int = Field(0, ge=0, le=1024)
     """Actors that [run the workers' networks](scaling.md#shared-inference). With 0, each worker runs its own."""
     device: Literal["cpu", "cuda"] = "cuda"
-    """`cuda` takes a GPU for each, beside its CPU. Or `cpu`."""
+    """`cuda` or `cpu`. With `cuda`, each takes a GPU as well as a CPU."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`fp32` or `bf16`. `auto` is fp32."""
 
 
 class Evaluator(EvaluationSettings):
     cpus: int = Field(0, ge=0, le=1024)
-    """With 0 it shares a node's cores, and works a fifth of the time at most. The section's other keys are in
-    [evaluation](evaluation.md)."""
+    """CPUs set aside for the evaluator. With 0, it shares a node's cores, and works a fifth of the time at most.
+    The section's other keys are in [evaluation](evaluation.md)."""
     every_checkpoint: bool = False
-    """The evaluator skips none and takes no rest, and the run waits for it at the end."""
+    """Evaluate every checkpoint, without pauses. The run does not end until that is done."""
 
 
 class Stop(Settings):
@@ -77,7 +77,7 @@ class Stop(Settings):
     games: int | None = Field(None, ge=1)
     """The learner has received at least this many games."""
     nash_conv: float | None = Field(None, ge=0)
-    """A checkpoint's headline policy has at most this exact NashConv."""
+    """A checkpoint's [headline policy](algorithms/README.md) has at most this exact NashConv."""
     mean_return: float | None = None
     """A checkpoint of a one-player or cooperative game has at least this [mean return](evaluation.md). A one-player
     game small enough for NashConv also needs `evaluator.exact: false`."""
@@ -117,8 +117,8 @@ DEFAULT_STOP = Stop(seconds=600)
 
 class Checkpointing(Settings):
     seconds: float = Field(60.0, ge=0.1)
-    """The longest gap between checkpoints. Below that, the gap is a fortieth of the time trained, and at least a
-    second."""
+    """The longest gap between checkpoints. Early in a run the gap is shorter: a fortieth of the time trained, and
+    at least a second."""
     every_steps: int | None = Field(None, ge=1)
     every_games: int | None = Field(None, ge=1)
     """A checkpoint [at each multiple](experiments.md#shared-points). The clock then adds one only after
@@ -140,7 +140,7 @@ class Recovery(Settings):
     """An actor that is silent this long is replaced, and a run whose Ray is silent this long fails. See
     [timeouts](cluster.md#timeouts)."""
     deaths: int = Field(10, ge=1)
-    """The run fails when one actor dies this often in ten minutes."""
+    """The run fails when one actor dies this many times, in a row or within ten minutes."""
 
 
 class Job(Settings):
@@ -154,7 +154,7 @@ class Job(Settings):
     backend: Backend = "auto"
     """`native`, `table` or `openspiel`. `auto` takes the fastest that plays the game."""
     environment: EnvironmentSettings = EnvironmentSettings()
-    """For [Gymnasium and PettingZoo](environments.md#your-own).
+    """For [Gymnasium and PettingZoo](environments.md#settings).
     Default: by the game"""
     seed: int = Field(0, ge=0, lt=2**32)
     """Each actor, replacements included, draws its own seed from it. Timing makes two runs on Ray differ.

@@ -49,7 +49,7 @@ class NetworkSettings(Settings):
     """Hidden layers, residual blocks, or a convnet's dense layers.
     Default: by the game"""
     global_pooling: bool = False
-    """In a boardnet, every second block is told the mean and the maximum of each plane."""
+    """In a boardnet, every second block also gets the mean and the maximum of each plane."""
     inputs: Literal["plain", "lines"] = "plain"
     """`lines`, for an MLP on Connect Four, adds who holds each line, the cells that complete one, and the playable
     cells."""

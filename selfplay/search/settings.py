@@ -20,8 +20,8 @@ class SearchSettings(Settings):
     """A position whose result the tree has proved is searched no further. Used where nothing is hidden and all rewards
     come at the end."""
     look_ahead: bool = False
-    """With `proofs`: each move of a new position is tried for a win on the spot, however low its prior. It costs a step
-    of the game per legal move, and no network call. Take it where a game can end suddenly."""
+    """With `proofs`: each move of a new position is tried for an immediate win, however low its prior. It costs a step
+    of the game per legal move, and no network call. Use it where a game can end suddenly."""
     afterstates: bool = False
     """For [games with chance](algorithms/alphazero.md#chance): a move is valued before the draw."""
     prior_temperature: float = Field(1.0, ge=0.01, le=100)
