@@ -20,6 +20,7 @@ SEARCHED_SHARE = 0.1
 """Of a playout's moves, those that are searched and trained on. The network plays the others without search."""
 RANDOM_RIVAL_SHARE = 0.4
 """Of all games. They are playouts from their first move, so they cost little."""
+_HABIT_SHARE = 0.4  # of random players
 SCORE = "score"
 """The final target that says by how much a game was won."""
 _BLUNDER = 0.5  # the value that a move must throw away
@@ -40,7 +41,8 @@ class Resignation:
     def __init__(self, game: Game, threshold: float, batch: int, rng: np.random.Generator) -> None:
         self._threshold, self._rng = threshold, rng
         self._opinion, self._verdict = np.zeros((2, batch), np.float32)
-        self._random_seat = self._draw_seats(batch)
+        self._random_seat, self._habit = self._draw_rivals(batch)
+        self._favourite = np.zeros(batch, np.int64)
         self._trials = game.states(batch * (1 + _TRIED_REPLIES), int(rng.integers(2**31)))
 
     @property
@@ -66,8 +68,15 @@ class Resignation:
         rows = np.flatnonzero(copies)
         others = seen.mask[rows] & (np.arange(logits.shape[1]) != action[rows, None])
         policy[rows], action[rows] = masked_softmax(logits[rows], others), masked_argmax(logits[rows], others)
-        action[is_random] = sample_actions(seen.mask[is_random], self._rng)
+        action[is_random] = self._random_moves(np.flatnonzero(is_random), seen.mask[is_random])
         return found, copies
+
+    def _random_moves(self, rows: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """A player with a habit repeats a favourite move while it is legal, so in time one that always is: a pass."""
+        drawn = sample_actions(mask, self._rng)
+        is_legal = mask[np.arange(len(rows)), self._favourite[rows]]
+        self._favourite[rows[~is_legal]] = drawn[~is_legal]
+        return np.where(self._rng.random(len(rows)) < self._habit[rows], self._favourite[rows], drawn)
 
     def _blunders(self, states: States, found: SearchResult, checked: np.ndarray) -> np.ndarray:
         """Samples for each move that ends the game far below its value, or lets a reply do so, as a pass can."""
@@ -106,12 +115,14 @@ class Resignation:
         tested = over & (self._random_seat == _NOBODY) & (self._verdict != 0)
         errors = np.sign(returns[tested]) != self._verdict[tested]
         self._opinion[over] = self._verdict[over] = 0
-        self._random_seat[over] = self._draw_seats(over.sum())
+        self._random_seat[over], self._habit[over] = self._draw_rivals(over.sum())
         return errors.astype(float).tolist()
 
-    def _draw_seats(self, games: int) -> np.ndarray:
-        has_rival = self._rng.random(games) < RANDOM_RIVAL_SHARE
-        return np.where(has_rival, self._rng.integers(2, size=games), _NOBODY)
+    def _draw_rivals(self, games: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each game's random seat, if any, and the share of its moves that follow a habit."""
+        has_rival, has_habit = self._rng.random((2, games)) < [[RANDOM_RIVAL_SHARE], [_HABIT_SHARE]]
+        seats = np.where(has_rival, self._rng.integers(2, size=games), _NOBODY)
+        return seats, has_habit * self._rng.random(games)
 
 
 def with_score(outputs: Callable[[np.ndarray], Arrays]) -> Evaluate:

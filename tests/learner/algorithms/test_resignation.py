@@ -128,3 +128,23 @@ def test_a_win_that_the_random_player_throws_away_is_still_learned_as_a_win():
     after_the_verdict = value_targets(moves, 1.0)[2, :, 0]
     assert after_the_verdict[seat == 0] == pytest.approx(0.95)
     assert after_the_verdict[seat != 0] == pytest.approx(-0.95)  # the network's own mistake
+
+
+def test_some_random_players_keep_passing():
+    """As an untrained network or a person may. A network that never met them passed back, and lost by the komi."""
+    games, none = 2000, np.zeros(2000)
+    resignation = Resignation(load_game("go(board_size=5)"), 0.9, games, np.random.default_rng(0))
+    states, slots = load_game("go(board_size=5)").states(games), np.arange(games)
+
+    def knows_nothing(features):
+        return Prediction(np.zeros((len(features), 26), "f"), np.zeros((len(features), 2), "f"))
+
+    states.reset(slots)
+    for _ in range(300):
+        over = states.step(slots, resignation.without_search(states, knows_nothing)[0].action).player < 0
+        resignation.finish(over, none)
+        states.reset(slots[over])
+    states.reset(slots)
+    passes = [resignation.without_search(states, knows_nothing)[0].action == 25 for _ in range(5)]
+    share = np.all(passes, axis=0)[resignation._random_seat == 0].mean()
+    assert 0.02 < share < 0.2  # uniform play would pass five times in one game of 12 million
