@@ -20,7 +20,7 @@ def analyze(
         str, typer.Argument(metavar="CHECKPOINT|GAME", help="A bare game searches with a flat prior.")
     ],
     history: Annotated[str, typer.Option(help='Action ids, chance outcomes included, such as "0 3 1".')] = "",
-    simulations: Annotated[int, typer.Option(min=0, max=1_000_000, help="0 for the bare network.")] = 400,
+    simulations: Annotated[int, typer.Option(min=0, max=1_000_000, help="0 for no search.")] = 400,
     seed: Annotated[
         int, typer.Option(min=0, max=2**31 - 1, help="For the chance events inside the search.")
     ] = 0,

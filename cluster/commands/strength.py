@@ -27,7 +27,7 @@ SIDE_HELP = (
 
 SeedOption = Annotated[int, typer.Option(min=0, max=2**30, help="The same seed gives the same games.")]
 SimulationsOption = Annotated[
-    int, typer.Option(min=0, max=1_000_000, help="Search before each move. 0 is the bare network.")
+    int, typer.Option(min=0, max=1_000_000, help="Search before each move. 0 for no search.")
 ]
 
 

@@ -28,7 +28,7 @@ def play(
     checkpoint: CheckpointArgument,
     seat: Annotated[int, typer.Option(help="The player that you are, from 0.")] = 0,
     simulations: Annotated[
-        int | None, typer.Option(help="Per move; 0 for the bare network. By default 64, where it can search.")
+        int | None, typer.Option(help="Per move; 0 for no search. By default 64, where it can search.")
     ] = None,
     advice: Annotated[
         bool, typer.Option(help="Show its prior, search policy and value on your move.")

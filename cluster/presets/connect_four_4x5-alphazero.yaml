@@ -1,4 +1,4 @@
-# Trains until the evaluator proves, over all 3.9 million positions, that nothing can beat the bare network.
+# Trains until the evaluator proves, over all 3.9 million positions, that nothing can beat the network without search.
 game: connect_four(rows=4,columns=5)
 algorithm:
   kind: alphazero

@@ -1,4 +1,4 @@
-# The demo: trains until the evaluator proves that nothing can beat the bare network.
+# The demo: trains until the evaluator proves that nothing can beat the network without search.
 game: tic_tac_toe
 algorithm:
   kind: alphazero

@@ -32,7 +32,7 @@ def at_condition(stop: Stop, key: str, status: Status) -> Ending:
         why = f"only {int(100 * status.warm_up)}% of the samples that the first update needs had been played"
         advice = "lower algorithm.warm_up"
     else:
-        why, advice = "the samples had not yet paid for one", "raise algorithm.reuse"
+        why, advice = "the replay ratio allows none for so few samples", "raise algorithm.reuse"
     return Ending("failed", f"{reached} No update was made, because {why}. Raise stop.{key}, or {advice}.")
 
 
