@@ -451,6 +451,8 @@ def main():
     parser.add_argument("--learners", type=int, choices=[1, 2], default=2)
     parser.add_argument("--full-disk", type=lambda text: Path(text).resolve(), metavar="FOLDER")
     options = parser.parse_args()
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # under nohup, the run would outlive its terminal
+        signal.signal(signal.SIGHUP, lambda *_: None)
     if options.full_disk and shutil.disk_usage(options.full_disk).total > LARGEST_DISK_TO_FILL:
         parser.error(f"{options.full_disk} is on a file system of over 1 GiB, which this will not fill.")
     with (
