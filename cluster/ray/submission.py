@@ -7,6 +7,7 @@ import shlex
 import sys
 import time
 import uuid
+from unittest.mock import patch
 
 from cluster.errors import RunFailed
 from cluster.ray import driver
@@ -28,8 +29,6 @@ class JobsApi:
         """Refuses an address that does not answer, or that does not take our token."""
         address = address if "://" in address else f"http://{address}"
         check_reachable(address)
-        for overriding in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
-            os.environ.pop(overriding, None)
         from ray.exceptions import AuthenticationError
 
         from cluster.ray.jobs_client import PatientClient
@@ -37,7 +36,10 @@ class JobsApi:
         logging.getLogger("ray").setLevel(logging.ERROR)
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
         try:
-            self._client = PatientClient(address)
+            with patch.dict(os.environ):  # the caller's later `--address auto` needs them back
+                for overriding in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
+                    os.environ.pop(overriding, None)
+                self._client = PatientClient(address)
         except AuthenticationError:
             raise InputError(f"{address} refused us: the token is missing or wrong. {TOKEN_ADVICE}") from None
         except (OSError, RuntimeError, ValueError, KeyError):

@@ -67,7 +67,11 @@ def answers_or_refuses(*arguments):
 @given(data=st.data())
 def test_settings(kind, data):
     keys = [key.replace(f"[{kind}]", "") for key in JOB_KEYS if f"[{kind}]" in key or "[" not in key]
-    chosen = data.draw(st.dictionaries(st.sampled_from(keys), VALUES, min_size=1, max_size=2))
+    arbitrary = st.dictionaries(st.sampled_from(keys), VALUES, min_size=1, max_size=2)
+    counts = st.dictionaries(st.sampled_from(["seed", "stop.steps", "network.depth"]), st.integers(1, 3))
+    chosen = data.draw(
+        arbitrary if data.draw(st.integers(0, 3)) else counts
+    )  # few arbitrary values are valid
     assignments = (f"{key}={value}" for key, value in chosen.items())
     answers_or_refuses("check", "job.yaml", *sets(f"algorithm.kind={kind}", *assignments))
 

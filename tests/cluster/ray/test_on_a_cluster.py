@@ -102,6 +102,7 @@ def test_two_learners_train_a_rated_league_whose_results_arrive_and_a_resume_tha
     assert set(run.league()["player"].to_pylist()) == {"@0", "@20", "@40", "@60"}
     assert {0, 20, 40, 60} <= set(run.checkpoints.steps()) & {result.step for result in given}
 
+    assert os.environ["RAY_ADDRESS"] == ray_cluster.address
     job, too_large = run.job(), sets("stop.steps=80", "workers.cpus=3")
     refused = selfplay_process("resume", run.location, "--address", "auto", *too_large)
     assert_refused(refused, "3 CPUs", "no autoscaler")
