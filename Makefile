@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-k8s lint bench
+.PHONY: install demo test test-quick test-k8s lint bench
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-quick: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile @tests/slow.txt $(ARGS)
 
 test-k8s: install
 	SCHEMAS='$(SCHEMAS)' $(BIN)/pytest k8s/tests $(ARGS)
