@@ -77,6 +77,8 @@ def read_records(
     on_other_file: Callable[[Path], None] = lambda path: None,
 ) -> Iterator[Record]:
     """A bad game, or a file that cannot be split into games, is raised unless there is `on_bad`."""
+    if game.openspiel.sampled_chance:
+        raise InputError(f"{game.spec.name} does not say what chance drew, so its games cannot be replayed.")
 
     @contextmanager
     def naming(place: object) -> Iterator[None]:
@@ -95,8 +97,6 @@ def read_records(
                 contents.append((name, format_of(name, game), data))
                 if (room := room - len(data)) < 0:
                     raise InputError(f"The files of records hold over {MOST_BYTES // 2**20} MiB. Name fewer.")
-    if game.openspiel.sampled_chance:
-        raise InputError(f"{game.spec.name} does not say what chance drew, so its games cannot be replayed.")
     for name, kind, data in contents:
         games = []
         with naming(name):
