@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, T
 
 import numpy as np
 
+from learner.budget import USUAL_BUDGET, Budget
 from learner.replay.buffers import Buffer, Columns, length
 from learner.replay.observations import ObservationFormat
 from learner.settings import AlgorithmSettings, CommonSettings
@@ -21,6 +22,7 @@ from selfplay.errors import InputError
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from learner.recipe import Recipe
     from learner.replay.batch import Batch
     from learner.training.train_state import TrainState
     from selfplay.acting.experience import Experience, PlayerSettings
@@ -67,18 +69,18 @@ class Algorithm(ABC, Generic[S]):
 
     settings: S
     game: Game
-    most_games: int | None
-    """A new job's `stop.games`, for `defaults` to follow."""
+    budget: Budget
+    """A new job's limits and cores, for `defaults` to follow. A stored run has its settings already."""
     observations: ObservationFormat
     architectures: dict[str, Architecture]
     """Of the trained networks. They are built from the heads, before `defaults` is called."""
     usual_anneal_steps: int
     """From `defaults`, for a run with no limit."""
 
-    def __init__(self, settings: S, game: Game, most_games: int | None = None) -> None:
+    def __init__(self, settings: S, game: Game, budget: Budget = USUAL_BUDGET) -> None:
         if obstacle := self.obstacle(game):
             raise InputError(obstacle)
-        self.settings, self.game, self.most_games = settings, game, most_games
+        self.settings, self.game, self.budget = settings, game, budget
         self.observations = ObservationFormat(game, self.table())
 
     @property
@@ -95,6 +97,10 @@ class Algorithm(ABC, Generic[S]):
     def obstacle(game: Game) -> str | None:
         """Why the algorithm cannot train on this game, if it cannot."""
         return None
+
+    @classmethod
+    def design(cls, recipe: Recipe) -> None:
+        """For a new job, before anything is built: chooses the network, and settings that `defaults` then follows."""
 
     def warnings(self) -> list[str]:
         """For `check`, and for the run's status."""

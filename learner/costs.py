@@ -1,15 +1,21 @@
-"""What playing costs, for defaults to follow. It is estimated from sizes, since a timing would not repeat."""
+"""What playing costs, for defaults to follow. Only `rules_seconds` reads a clock, since a timing does not repeat."""
 
 import math
+import time
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
+from learner.budget import Budget
 from selfplay.games.base import TERMINAL, Game
 from selfplay.masks import sample_actions
 from selfplay.networks.model import Architecture
 
 _MULTIPLICATIONS_PER_SECOND = 30e9
 _SAMPLED_SLOTS, _SAMPLED_ROUNDS = 8, 128
+_TIMED_SECONDS = 0.1
+_timed: dict[tuple[str, str], float] = {}
 
 
 def is_compiled(game: Game) -> bool:
@@ -19,21 +25,52 @@ def is_compiled(game: Game) -> bool:
 
 def step_seconds(game: Game, architecture: Architecture) -> float:
     """A move, its observation and the network's answer, on one core. Right within a factor of a few."""
+    return _estimated_rules_seconds(game) + network_seconds(architecture.export.multiplications)
+
+
+def network_seconds(multiplications: float) -> float:
+    """A row's forward pass. Training on it costs about four times as much."""
+    return multiplications / _MULTIPLICATIONS_PER_SECOND
+
+
+def rules_seconds(game: Game, budget: Budget) -> float:
+    """A move and its observation. Timed once in a process, so that the seeds of a sweep share their choices."""
+    if budget.is_counted or is_compiled(game):
+        return _estimated_rules_seconds(game)
+    if (key := (game.spec.name, game.backend)) not in _timed:
+        _timed[key] = _timed_rules_seconds(game)
+    return _timed[key]
+
+
+def _estimated_rules_seconds(game: Game) -> float:
     numbers = game.spec.features + game.spec.actions
-    rules = 1e-6 + 1e-9 * numbers if is_compiled(game) else 30e-6 + 30e-9 * numbers
-    return rules + architecture.export.multiplications / _MULTIPLICATIONS_PER_SECOND
+    return 1e-6 + 1e-9 * numbers if is_compiled(game) else 30e-6 + 30e-9 * numbers
+
+
+def _timed_rules_seconds(game: Game) -> float:
+    rounds, began = 0, math.inf
+    for _ in _random_play(game):
+        began = min(began, now := time.process_time())  # the first round also makes the games
+        if now - began > _TIMED_SECONDS:
+            break
+        rounds += 1
+    return (now - began) / (rounds * _SAMPLED_SLOTS)
+
+
+def _random_play(game: Game) -> Iterator[int]:
+    """After each round of moves, how many games it ended."""
+    states, slots, rng = game.states(_SAMPLED_SLOTS), np.arange(_SAMPLED_SLOTS), np.random.default_rng(0)
+    states.reset(slots)
+    while True:
+        step = states.step(slots, sample_actions(states.observe(slots).mask, rng))
+        if len(ended := np.flatnonzero((step.player == TERMINAL) | step.truncated)):
+            states.reset(ended)
+        yield len(ended)
 
 
 def moves_per_game(game: Game) -> float:
     """In random play. A game too long for the sample counts as the sample's length."""
-    states, slots, rng = game.states(_SAMPLED_SLOTS), np.arange(_SAMPLED_SLOTS), np.random.default_rng(0)
-    states.reset(slots)
-    games = 0
-    for _ in range(_SAMPLED_ROUNDS):
-        step = states.step(slots, sample_actions(states.observe(slots).mask, rng))
-        if len(ended := np.flatnonzero((step.player == TERMINAL) | step.truncated)):
-            states.reset(ended)
-            games += len(ended)
+    games = sum(islice(_random_play(game), _SAMPLED_ROUNDS))
     return _SAMPLED_SLOTS * _SAMPLED_ROUNDS / max(games, _SAMPLED_SLOTS)
 
 

@@ -33,8 +33,10 @@ from evaluation.sampled.league import check_league
 from evaluation.sampled.positions import MAX_FILE_BYTES
 from learner.algorithm import Algorithm
 from learner.algorithms import ALGORITHMS, algorithm_class, build_algorithm, default_algorithm
+from learner.budget import Budget
 from learner.memory import replay_warning, worker_bytes
 from learner.players import WorkerPlayer
+from learner.recipe import Choice, Recipe
 from learner.replay.records import USUAL_PASSES
 from learner.training.initial_weights import InitialWeights, fitting_weights
 from selfplay.errors import InputError, did_you_mean
@@ -70,6 +72,7 @@ class LoadedJob:
     """Those of the league, as the run stores them."""
     sweep: SweepMember | None = None
     data_note: str = ""
+    choices: tuple[Choice, ...] = ()
 
     @property
     def own_code(self) -> list[trust.Code]:
@@ -214,9 +217,9 @@ def job_of(document: Document, path: Path, sweep: SweepMember | None = None) -> 
     code.load_measures()
     if code.algorithm is not None:
         validate_own_algorithm(document, algorithm_class(job.algorithm.kind, code.algorithm).settings_type)
-    algorithm = build_algorithm(
-        job.algorithm, job.network, game, code.algorithm, code.network, most_games=job.stop.games
-    )
+    budget = Budget(job.stop.limits, max(1, job.workers.count))
+    job, choices = _designed(job, algorithm_class(job.algorithm.kind, code.algorithm), game, budget)
+    algorithm = build_algorithm(job.algorithm, job.network, game, code.algorithm, code.network, budget=budget)
     worker_bytes(algorithm, job.workers)
     if job.league and not algorithm.plays_leagues:
         raise InputError(
@@ -228,10 +231,34 @@ def job_of(document: Document, path: Path, sweep: SweepMember | None = None) -> 
     job, records = _with_records(job, algorithm, path)
     opponents = _opponents(job, game, path)
     loaded = LoadedJob(
-        job, game, algorithm, code, positions, named, path, given, records, opponents, sweep, data_note
+        job,
+        game,
+        algorithm,
+        code,
+        positions,
+        named,
+        path,
+        given,
+        records,
+        opponents,
+        sweep,
+        data_note,
+        choices,
     )
     trust.grant(each.digest for each in loaded.own_code)  # it has just run, from the user's own files
     return loaded
+
+
+def _designed(
+    job: Job, algorithm: type[Algorithm], game: Game, budget: Budget
+) -> tuple[Job, tuple[Choice, ...]]:
+    given = {
+        "algorithm": job.algorithm.model_dump(exclude_unset=True, by_alias=True),
+        "network": job.network.model_dump(exclude_unset=True, exclude_none=True),
+    }
+    algorithm.design(recipe := Recipe(game, budget, given))
+    sections = {name: type(getattr(job, name)).model_validate(recipe.sections[name]) for name in given}
+    return job.model_copy(update=sections), tuple(recipe.choices)
 
 
 def _with_data_read(code: UserCode, game: str, settings: EnvironmentSettings) -> tuple[UserCode, str]:

@@ -14,6 +14,7 @@ from learner.algorithms.muzero.algorithm import MuZero
 from learner.algorithms.nfsp import NFSP
 from learner.algorithms.policy_gradient.algorithm import PolicyGradient
 from learner.algorithms.td import TD
+from learner.budget import USUAL_BUDGET, Budget
 from learner.defaults import apply_defaults
 from learner.memory import check_buffers_fit
 from learner.networks import build_architectures
@@ -86,7 +87,7 @@ def build_algorithm(
     source: str | None = None,
     network_source: str | None = None,
     stored: StoredExports | None = None,
-    most_games: int | None = None,
+    budget: Budget = USUAL_BUDGET,
 ) -> Algorithm:
     chosen = algorithm_class(settings.kind, source)
     if source is not None:
@@ -98,7 +99,7 @@ def build_algorithm(
             raise InputError(
                 f"{'.'.join(['algorithm', *map(str, problem['loc'])])}: {problem['msg']}."
             ) from None
-    algorithm = chosen(settings, game, most_games)
+    algorithm = chosen(settings, game, budget)
     algorithm.architectures = build_architectures(algorithm, network, network_source, stored)
     apply_defaults(algorithm)
     check_buffers_fit(algorithm)

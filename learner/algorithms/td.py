@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from learner.algorithms.shared.lookahead import LookaheadAlgorithm, LookaheadSettings, horizon, lambda_returns
+from learner.budget import USUAL_BUDGET, Budget
 from learner.costs import count_within, is_compiled, step_seconds
 from learner.losses import value_cross_entropy
 from learner.replay.buffers import Column, Columns
@@ -62,8 +63,8 @@ class TD(LookaheadAlgorithm[TDSettings]):
     policies = ("greedy", "search")
     window = 1 / 8
 
-    def __init__(self, settings: TDSettings, game: Game, most_games: int | None = None) -> None:
-        super().__init__(settings, game, most_games)
+    def __init__(self, settings: TDSettings, game: Game, budget: Budget = USUAL_BUDGET) -> None:
+        super().__init__(settings, game, budget)
         check_afterstates(game)
 
     @staticmethod

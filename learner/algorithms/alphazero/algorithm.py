@@ -13,6 +13,7 @@ from learner.algorithms.alphazero.resignation import resignation_obstacle
 from learner.algorithms.alphazero.settings import AlphaZeroSettings
 from learner.algorithms.shared.lookahead import LookaheadAlgorithm, horizon
 from learner.algorithms.shared.search_targets import Move, afterstate_columns, final_columns, value_targets
+from learner.budget import USUAL_BUDGET, Budget
 from learner.costs import count_within, is_compiled, step_seconds
 from learner.losses import policy_cross_entropy, value_cross_entropy
 from learner.replay.buffers import Column, Columns
@@ -42,8 +43,8 @@ class AlphaZero(LookaheadAlgorithm[AlphaZeroSettings]):
     policies = ("greedy", "network", "search")
     window = 1 / 2
 
-    def __init__(self, settings: AlphaZeroSettings, game: Game, most_games: int | None = None) -> None:
-        super().__init__(settings, game, most_games)
+    def __init__(self, settings: AlphaZeroSettings, game: Game, budget: Budget = USUAL_BUDGET) -> None:
+        super().__init__(settings, game, budget)
         if settings.resign_at and (cause := resignation_obstacle(game.spec)):
             raise InputError(f"algorithm.resign_at {cause}, which {game.spec.name} is not.")
         if settings.search.afterstates:

@@ -143,8 +143,8 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
             if self.observations.table
             else count_within(0.01, step_seconds(self.game, self.architecture), 128, 1024)
         )
-        if self.most_games:
-            budget = self.most_games * moves_per_game(self.game)
+        if self.budget.limits.games:
+            budget = self.budget.limits.games * moves_per_game(self.game)
             return max(1, min(moves, int(budget / (FEWEST_PHASES * settings.phase_steps))))
         return moves
 
