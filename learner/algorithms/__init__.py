@@ -13,7 +13,7 @@ from learner.algorithms.dqn import DQN
 from learner.algorithms.muzero.algorithm import MuZero
 from learner.algorithms.nfsp import NFSP
 from learner.algorithms.policy_gradient.algorithm import PolicyGradient
-from learner.algorithms.td import TD
+from learner.algorithms.td.algorithm import TD
 from learner.budget import USUAL_BUDGET, Budget
 from learner.defaults import apply_defaults
 from learner.memory import check_buffers_fit
