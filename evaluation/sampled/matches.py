@@ -16,7 +16,7 @@ from selfplay.games import TERMINAL, Game, GameSpec, States
 from selfplay.games.base import OpenSpielForm
 from selfplay.games.chance import length_without_chance
 from selfplay.games.enumeration import enumerate_game
-from selfplay.games.openspiel.game import OpenSpielStates
+from selfplay.games.openspiel.states import OpenSpielStates
 from selfplay.games.well_formed import MalformedGame
 from selfplay.masks import sample_actions
 from selfplay.policies.policy import Policy, UniformPolicy
@@ -294,10 +294,10 @@ def _play_rounds(
     states.copy(np.arange(games), states, sources)
     played = _Played(played.returns[sources], played.fingerprints[sources])
     seating = np.tile(seating, (len(leaders), 1))[:games]
-    starts = list(states.held) if isinstance(states, OpenSpielStates) else []
+    starts = states.openspiel_states(np.arange(games)) if isinstance(states, OpenSpielStates) else []
     _play_out(states, played, policies, seating, rng)
     if isinstance(states, OpenSpielStates) and (engines or keep):
-        for slot, state in enumerate(states.held[:games]):
+        for slot, state in enumerate(states.openspiel_states(np.arange(games))):
             verdict = engines[-1].adjudicate(state) if engines and state.is_terminal() else None
             if verdict:
                 played.returns[slot] = verdict
@@ -366,5 +366,5 @@ def _play_out(
 def _ask(policy: Policy, states: States, slots: np.ndarray) -> np.ndarray:
     """Each policy gets the states in its own back end, with its own inputs."""
     if isinstance(states, OpenSpielStates) and policy.game is not states.game:
-        states, slots = policy.game.hold([states.held[slot] for slot in slots]), np.arange(len(slots))
+        states, slots = policy.game.hold(states.openspiel_states(slots)), np.arange(len(slots))
     return policy.probabilities(states, slots)

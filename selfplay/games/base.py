@@ -132,6 +132,10 @@ class States(ABC):
     def step(self, slots: np.ndarray, actions: np.ndarray, into: np.ndarray | None = None) -> Step:
         """Play legal actions: in place, or leaving `slots` as they are and writing the results to `into`."""
 
+    def try_endings(self, slots: np.ndarray, actions: np.ndarray, spare: np.ndarray) -> Step:
+        """As `step` into `spare`, but true only of the moves that end the game with no draw of chance."""
+        return self.step(slots, actions, spare)
+
     @abstractmethod
     def observe(self, slots: np.ndarray) -> Observation:
         """Look at states that are not over."""

@@ -7,7 +7,7 @@ import numpy as np
 from selfplay.errors import InputError
 from selfplay.games.base import TERMINAL, Game, Observation, Step
 from selfplay.games.custom.game import CustomState
-from selfplay.games.openspiel.game import OpenSpielStates
+from selfplay.games.openspiel.states import OpenSpielStates
 
 PLAYED, BRANCH, SAMPLE = np.array([0]), np.array([1]), np.array([2])
 MOST_MOVES = 20_000
@@ -113,9 +113,8 @@ class _Checker:
             )
 
     def users_state(self) -> CustomState | None:
-        if isinstance(self.states, OpenSpielStates) and isinstance(state := self.states.held[0], CustomState):
-            return state
-        return None
+        state = self.states.openspiel_states(PLAYED)[0] if isinstance(self.states, OpenSpielStates) else None
+        return state if isinstance(state, CustomState) else None
 
     def check_texts(self) -> None:
         if state := self.users_state():

@@ -7,7 +7,6 @@ import numpy as np
 from cluster.dashboard.games.scenes import Scene, dice_of, scene_of
 from selfplay.games import TERMINAL, Game, States
 from selfplay.games.notation.hands import move_name
-from selfplay.games.openspiel.game import OpenSpielStates
 
 SLOT = np.arange(1)
 
@@ -51,15 +50,13 @@ class _OpenSpielPosition(Position):
     def __init__(self, game: Game, seed: int) -> None:
         self._game = game
         self._kind = game.openspiel.rules.get_type()
-        pool = game.openspiel.states(1, seed)
-        assert isinstance(pool, OpenSpielStates)
-        self._pool = pool
+        self._pool = game.openspiel.states(1, seed)
         self._pool.reset(SLOT)
         self._read_state()
         self.moves_are_public = not game.spec.hidden or self._kind.short_name in _PUBLIC_MOVES
 
     def _read_state(self) -> None:
-        self._state = self._pool.held[0]
+        self._state = self._pool.openspiel_states(SLOT)[0]
         self.player = TERMINAL if self._state.is_terminal() else int(self._state.current_player())
         self.returns = list(map(float, self._state.returns())) if self.player == TERMINAL else []
 

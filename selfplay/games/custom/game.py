@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import inspect
 import math
@@ -16,8 +17,9 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from selfplay.cache import is_self_contained
 from selfplay.errors import InputError
 from selfplay.games.base import MAX_OUTCOMES, Encoding
+from selfplay.games.custom.copying import QuicklyCopied
 from selfplay.games.encodings import OBSERVE
-from selfplay.games.openspiel.game import OpenSpielGame
+from selfplay.games.openspiel.game import Observer, OpenSpielGame
 from selfplay.games.openspiel.own_class import own_openspiel_game
 from selfplay.user_code import UserFile, load_class
 
@@ -25,6 +27,8 @@ CHANCE = "chance"
 REQUIRED_METHODS = ("to_move", "legal_actions", "play", "returns", "observe")
 OPTIONAL_METHODS = ("chance_outcomes", "describe", "action_name", "symmetries")
 _STARTS_COMPARED = 20
+_TERMINAL, _CHANCE = int(pyspiel.PlayerId.TERMINAL), int(pyspiel.PlayerId.CHANCE)
+_WHOLE_NUMBERS = (int, np.integer)
 
 T = TypeVar("T")
 
@@ -34,12 +38,18 @@ def load_custom(name: str, source: str) -> OpenSpielGame:
     file, position_class = load_class(name, source)
     if issubclass(position_class, pyspiel.Game):
         return own_openspiel_game(file, position_class)
-    game = OpenSpielGame(
-        CustomRules(file, position_class, source), f"{position_class.__name__}#{file.digest}"
-    )
+    game = _CustomGame(CustomRules(file, position_class, source), f"{position_class.__name__}#{file.digest}")
     game.encoding = Encoding(OBSERVE, "observe(player) for the player to move")
     game.is_fixed_by_name = is_self_contained(source, with_torch=False)
     return game
+
+
+class _CustomGame(OpenSpielGame):
+    @functools.cached_property
+    def _observer(self) -> Observer:
+        """Read directly: pyspiel would turn the tensor into a list."""
+        observer = self.rules.make_py_observer()
+        return Observer(observer.set_from, observer.tensor)
 
 
 class Facts(BaseModel, allow_inf_nan=False):
@@ -117,7 +127,9 @@ class CustomRules(pyspiel.Game):
             max_game_length=facts.max_moves,
         )
         super().__init__(game_type, info, {})
-        self.tensor_shape = self.new_initial_state().tensor(0).shape
+        start = self.new_initial_state()
+        start.current_player()  # which checks to_move()
+        self.tensor_shape = start.tensor(0).shape
         if not self.tensor_shape or 0 in self.tensor_shape:
             raise InputError(f"{file.name}: observe() must give a list or array of at least one number.")
         starts = {str(self.new_initial_state()) for _ in range(_STARTS_COMPARED)}
@@ -138,16 +150,25 @@ class CustomState(pyspiel.State):
 
     restored: str | None = None
     """The position, where the history is not known."""
+    moves = 0
+    returns_before_move: QuicklyCopied | None = None
 
-    def __init__(self, rules: CustomRules) -> None:
-        super().__init__(rules)
-        self.position = self.guard(rules.position_class)
-        self.moves = 0
-        self.returns_before_move = [0.0] * rules.facts.players
-        self.player = self._ask_player(())
+    # pyspiel clones a state by overwriting a new one. So the start is made only once it is needed.
+
+    @functools.cached_property
+    def _position(self) -> QuicklyCopied:
+        return QuicklyCopied(self.guard(self.get_game().position_class))
+
+    @functools.cached_property
+    def player(self) -> int:
+        return self._ask_player(())
+
+    @property
+    def position(self) -> Any:
+        return self._position.value
 
     def restore(self, position: object, moves: int) -> None:
-        self.position, self.moves = position, moves
+        self._position, self.moves = QuicklyCopied(position), moves
         self.restored = str(self)
         self.player = self._ask_player(())
 
@@ -155,16 +176,23 @@ class CustomState(pyspiel.State):
         return self.player
 
     def is_terminal(self) -> bool:
-        return self.player == pyspiel.PlayerId.TERMINAL
+        return self.player == _TERMINAL
+
+    def legal_actions(self, *player: int) -> list[int]:
+        """The usual case is answered without a round trip through pyspiel."""
+        return (
+            super().legal_actions(*player) if player or self.player < 0 else self._legal_actions(self.player)
+        )
 
     def _legal_actions(self, player: int) -> list[int]:
-        actions = self.guard(lambda: sorted(set(self.position.legal_actions())))
-        limit = self.num_distinct_actions()
-        if not actions or not all(_is_index(action, limit) for action in actions):
+        actions = self.guard(lambda: sorted(set(_listed(self.position.legal_actions()))))
+        limit, kinds = self.num_distinct_actions(), set(map(type, actions))
+        are_whole = actions and all(issubclass(kind, _WHOLE_NUMBERS) for kind in kinds)
+        if not are_whole or actions[0] < 0 or actions[-1] >= limit:
             raise self.fault(
                 f"legal_actions() gave {actions}, not one or more whole numbers from 0 to {limit - 1}"
             )
-        return actions
+        return actions if kinds == {int} else list(map(int, actions))
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
         odds = self.guard(lambda: {key: float(p) for key, p in dict(self.position.chance_outcomes()).items()})
@@ -178,7 +206,7 @@ class CustomState(pyspiel.State):
 
     def _apply_action(self, action: int) -> None:
         if self.player >= 0:
-            self.returns_before_move = self.returns()
+            self.returns_before_move = QuicklyCopied(self.returns())
             self.moves += 1
         # pyspiel adds the action to the history only after this method.
         pending = (action,)
@@ -198,7 +226,8 @@ class CustomState(pyspiel.State):
         return returns
 
     def rewards(self) -> list[float]:
-        return [now - before for now, before in zip(self.returns(), self.returns_before_move, strict=True)]
+        before = self.returns_before_move.value if self.returns_before_move else 0.0
+        return np.subtract(self.returns(), before).tolist()
 
     def _action_to_string(self, player: int, action: int) -> str:
         if player < 0 or not hasattr(self.position, "action_name"):
@@ -241,11 +270,11 @@ class CustomState(pyspiel.State):
     def _ask_player(self, pending: tuple[int, ...]) -> int:
         player = self.guard(lambda: self.position.to_move(), pending)
         if player is None:
-            return int(pyspiel.PlayerId.TERMINAL)
+            return _TERMINAL
         if isinstance(player, str) and player == CHANCE:
             if not self.get_game().has_chance:
                 raise self.fault(f"to_move() gave '{CHANCE}', but there is no chance_outcomes()", pending)
-            return int(pyspiel.PlayerId.CHANCE)
+            return _CHANCE
         if not _is_index(player, self.num_players()):
             allowed = f"a player from 0 to {self.num_players() - 1}, '{CHANCE}' or None"
             raise self.fault(f"to_move() gave {player!r}, not {allowed}", pending)
@@ -254,6 +283,8 @@ class CustomState(pyspiel.State):
     def guard(self, call: Callable[[], T], pending: tuple[int, ...] = ()) -> T:
         try:
             return call()
+        except InputError:  # from making the start
+            raise
         except (Exception, SystemExit) as error:
             raise InputError(self.get_game().file.blame(error) + self._history_line(pending)) from error
 
@@ -295,7 +326,13 @@ def picture(state: pyspiel.State) -> str:
 
 
 def _is_index(value: object, limit: int) -> bool:
-    return isinstance(value, int | np.integer) and 0 <= int(value) < limit
+    return isinstance(value, _WHOLE_NUMBERS) and 0 <= int(value) < limit
+
+
+def _listed(actions: Any) -> Any:
+    """NumPy's whole numbers are slow to take one by one."""
+    is_flat = isinstance(actions, np.ndarray) and actions.ndim == 1 and actions.dtype.kind in "iu"
+    return actions.tolist() if is_flat else actions
 
 
 def _plain(value: Any) -> Any:

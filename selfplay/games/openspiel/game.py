@@ -1,34 +1,23 @@
-"""The back end for any OpenSpiel game: pyspiel states, stepped one by one."""
+"""The back end for any OpenSpiel game."""
 
 import functools
 import random
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyspiel
 
 from selfplay.errors import InputError
-from selfplay.games.base import (
-    MOST_DEALS,
-    TERMINAL,
-    Encoding,
-    GameSpec,
-    Observation,
-    OpenSpielForm,
-    States,
-    Step,
-)
+from selfplay.games.base import Encoding, GameSpec, OpenSpielForm
 from selfplay.games.encodings import OPENSPIEL
 from selfplay.games.openspiel.game_strings import game_type, games_within, parse_game
-from selfplay.games.openspiel.names import OPENSPIEL_ERRORS, first_line, quiet_openspiel, refusing_failures
+from selfplay.games.openspiel.names import OPENSPIEL_ERRORS, quiet_openspiel, refusing_failures
+from selfplay.games.openspiel.states import OpenSpielStates
 from selfplay.games.well_formed import check_random_play
-from selfplay.user_code import UserFile, blaming_users_lines
+from selfplay.user_code import UserFile
 
-T = TypeVar("T")
-
-_CHANCE = int(pyspiel.PlayerId.CHANCE)
 _Type = pyspiel.GameType
 
 # These draw whole deals until one fits what the player has seen, which can take for ever.
@@ -39,6 +28,12 @@ MOST_FEATURES_OR_ACTIONS = 10_000_000
 
 class NoTensor(InputError):
     """Such a game cannot be trained on, though it can be evaluated."""
+
+
+class Observer(NamedTuple):
+    set_from: Callable[[pyspiel.State, int], None]
+    """Writes what a player sees of a state into `tensor`."""
+    tensor: np.ndarray  # float32 [size]
 
 
 class OpenSpielGame(OpenSpielForm):
@@ -157,38 +152,57 @@ class OpenSpielGame(OpenSpielForm):
     def openspiel(self) -> "OpenSpielGame":
         return self
 
-    def states(self, count: int, seed: int = 0) -> "OpenSpielStates":
-        return OpenSpielStates(self, [None] * count, seed)
+    def states(self, count: int, seed: int = 0) -> OpenSpielStates:
+        return OpenSpielStates(self, count, seed)
 
-    def hold(self, states: Sequence[pyspiel.State], seed: int = 0) -> "OpenSpielStates":
-        return OpenSpielStates(self, list(states), seed)
+    def hold(self, states: Sequence[pyspiel.State], seed: int = 0) -> OpenSpielStates:
+        pool = self.states(len(states), seed)
+        pool.put(np.arange(len(states)), list(states), shared=True)
+        return pool
+
+    def seeded_rules(self, rng: random.Random) -> pyspiel.Game:
+        """A game that samples its own chance would deal every worker the same hands, from a fixed seed."""
+        is_users = type(self._given_rules).__module__.startswith(UserFile.MODULE_PREFIX)
+        if not self.sampled_chance or "rng_seed" in self.spec.name or is_users:
+            return self.rules
+        parameters = parse_game(self.spec.name)
+        for game in games_within(parameters):
+            if "rng_seed" in game_type(game["name"]).parameter_specification:
+                game["rng_seed"] = rng.getrandbits(30)
+                return pyspiel.load_game_as_turn_based(parameters.pop("name"), parameters)
+        return self.rules
 
     def features_of(self, states: Sequence[pyspiel.State], players: list[int] | None = None) -> np.ndarray:
-        features = np.zeros((len(states), self._tensor_size + self.spec.players), np.float32)
+        size, width = self._tensor_size, self._tensor_size + self.spec.players
+        features = np.zeros(len(states) * width, np.float32)
+        # A memoryview copies a row in a quarter of NumPy's time.
+        rows, tensor, set_from = features.data, self._observer.tensor.data, self._observer.set_from
         players = players or [state.current_player() for state in states]
-        tensors, tensor_of = features[:, : self._tensor_size], self._tensor_of
-        for row, state in enumerate(states):
-            tensors[row] = tensor_of(state, players[row])
-        features[np.arange(len(states)), self._tensor_size + np.array(players, np.int64)] = 1
-        return features
+        for start, state, player in zip(range(0, len(features), width), states, players, strict=True):
+            set_from(state, player)
+            rows[start : start + size] = tensor
+            rows[start + size + player] = 1.0
+        return features.reshape(len(states), width)
 
     @functools.cached_property
-    def _tensor_of(self) -> Callable[[pyspiel.State, int], Any]:
-        if not self.has_tensor:
-            return lambda state, player: ()
-        if self.reads_information_state:
-            return lambda state, player: state.information_state_tensor(player)
-        if hasattr(self.rules, "make_py_observer"):
-            return lambda state, player: state.observation_tensor(player)
-        # An observer writes into one buffer, four times as fast as building a list.
-        observer = pyspiel._Observation(self.rules, self.rules.make_observer({}))
-        buffer = np.frombuffer(observer, np.float32)
+    def _observer(self) -> Observer:
+        if self.has_tensor and not self.is_in_python:
+            # OpenSpiel's own writes into a buffer, which is up to fifty times as fast as building a list.
+            kind = [pyspiel.IIGObservationType(perfect_recall=True)] * self.reads_information_state
+            observation = pyspiel._Observation(self.rules, self.rules.make_observer(*kind, {}))
+            return Observer(observation.set_from, np.frombuffer(observation, np.float32))
+        tensor = np.zeros(self._tensor_size, np.float32)
 
-        def observe(state: pyspiel.State, player: int) -> np.ndarray:
-            observer.set_from(state, player)
-            return buffer
+        def set_from(state: pyspiel.State, player: int) -> None:
+            if self.has_tensor:
+                read = (
+                    state.information_state_tensor
+                    if self.reads_information_state
+                    else state.observation_tensor
+                )
+                tensor[:] = read(player)
 
-        return observe
+        return Observer(set_from, tensor)
 
     def search_obstacle(self) -> str | None:
         if not self.spec.hidden:
@@ -207,122 +221,3 @@ class OpenSpielGame(OpenSpielForm):
         except OPENSPIEL_ERRORS:
             return obstacle
         return None
-
-
-def _reporting_failures(method: Callable[..., T]) -> Callable[..., T]:
-    """OpenSpiel finds some faults of a game's parameters, and of a wrapper around it, only in the middle of play."""
-
-    @functools.wraps(method)
-    def reporting(states: "OpenSpielStates", *arguments: Any, **keywords: Any) -> T:
-        try:
-            with blaming_users_lines():
-                return method(states, *arguments, **keywords)
-        except pyspiel.SpielError as error:
-            raise InputError(f"OpenSpiel fails in {states.game.spec.name}: {first_line(error)}") from None
-
-    return reporting
-
-
-class OpenSpielStates(States):
-    """A held state is never changed, only replaced, so copies can share it."""
-
-    game: OpenSpielGame
-
-    def __init__(self, game: OpenSpielGame, held: list[Any], seed: int) -> None:
-        self.game = game
-        self.held = held
-        self._random = random.Random(seed)
-
-    @functools.cached_property
-    def _dealer(self) -> pyspiel.Game:
-        """A game that samples its own chance would deal every worker the same hands, from a fixed seed."""
-        rules = self.game.rules
-        is_users = type(self.game._given_rules).__module__.startswith(UserFile.MODULE_PREFIX)
-        if not self.game.sampled_chance or "rng_seed" in self.game.spec.name or is_users:
-            return rules
-        parameters = parse_game(self.game.spec.name)
-        for game in games_within(parameters):
-            if "rng_seed" in game_type(game["name"]).parameter_specification:
-                game["rng_seed"] = self._random.getrandbits(30)
-                return pyspiel.load_game_as_turn_based(parameters.pop("name"), parameters)
-        return rules
-
-    @_reporting_failures
-    def reset(self, slots: np.ndarray) -> None:
-        for slot in slots.tolist():
-            self.held[slot] = self._first_decision()
-
-    def _first_decision(self) -> pyspiel.State:
-        for _ in range(MOST_DEALS):
-            state = self._dealer.new_initial_state()
-            self._play_chance(state)
-            if not state.is_terminal():
-                return state
-        raise InputError(f"{self.game.spec.name} ends before any player has a move.")
-
-    def _play_chance(self, state: pyspiel.State) -> int:
-        """Sample chance events up to the next decision, and return a key of what was drawn."""
-        drawn = []
-        while state.is_chance_node():
-            left = self._random.random()
-            for action, probability in state.chance_outcomes():  # noqa: B007 (the last one is kept)
-                if (left := left - probability) < 0:
-                    break
-            drawn.append(action)
-            state.apply_action(action)
-        return self._key(drawn)
-
-    def _key(self, actions: list[int]) -> int:
-        # A game that samples its own chance never says what it drew, so no two draws count as the same.
-        return (self._random.getrandbits(62) if self.game.sampled_chance else hash(tuple(actions))) or 1
-
-    @_reporting_failures
-    def step(self, slots: np.ndarray, actions: np.ndarray, into: np.ndarray | None = None) -> Step:
-        held, count = self.held, len(slots)
-        along_the_way = self.game.rewards_along_the_way
-        rewards = np.zeros((count, self.game.spec.players), np.float32)
-        outcomes = np.zeros(count, np.int64)
-        players = []
-        targets = slots if into is None else into
-        for row, (slot, action, target) in enumerate(
-            zip(slots.tolist(), actions.tolist(), targets.tolist(), strict=True)
-        ):
-            parent = held[slot]
-            held[target] = child = parent.child(action)
-            player = child.current_player()
-            if player == _CHANCE or self.game.sampled_chance:
-                outcomes[row] = self._play_chance(child)
-                player = child.current_player()
-            if along_the_way:
-                rewards[row] = np.subtract(child.returns(), parent.returns())
-            elif player < 0:
-                rewards[row] = child.returns()
-            players.append(player if player >= 0 else TERMINAL)
-        return Step(rewards, np.array(players, np.int64), outcomes, np.zeros(count, np.bool_))
-
-    @_reporting_failures
-    def observe(self, slots: np.ndarray) -> Observation:
-        states = self.openspiel_states(slots)
-        legal = [state.legal_actions() for state in states]
-        mask = np.zeros((len(states), self.game.spec.actions), np.bool_)
-        rows = np.repeat(np.arange(len(states)), [len(actions) for actions in legal])
-        mask[rows, [action for actions in legal for action in actions]] = True
-        features = self.game.features_of(states)
-        return Observation(features, mask, features[:, -self.game.spec.players :].argmax(axis=1))
-
-    def openspiel_states(self, slots: np.ndarray) -> list[pyspiel.State]:
-        return [self.held[slot] for slot in slots.tolist()]
-
-    def copy(self, slots: np.ndarray, source: Self, source_slots: np.ndarray) -> None:
-        for slot, source_slot in zip(slots.tolist(), source_slots.tolist(), strict=True):
-            self.held[slot] = source.held[source_slot]
-
-    @_reporting_failures
-    def resample(self, slots: np.ndarray, into: np.ndarray) -> np.ndarray:
-        keys = np.empty(len(slots), np.int64)
-        sampler = pyspiel.UniformProbabilitySampler(self._random.getrandbits(31), 0.0, 1.0)
-        for row, (slot, target) in enumerate(zip(slots.tolist(), into.tolist(), strict=True)):
-            state = self.held[slot]
-            self.held[target] = sampled = state.resample_from_infostate(state.current_player(), sampler)
-            keys[row] = self._key(sampled.history())
-        return keys

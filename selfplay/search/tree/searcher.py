@@ -129,7 +129,9 @@ class Searcher:
         rows, actions = np.divmod(np.flatnonzero(mask), mask.shape[1])
         for start in range(0, len(rows), len(spare)):
             part = slice(start, start + len(spare))
-            step = self._states.step(frontier.slot[rows[part]], actions[part], spare[: len(rows[part])])
+            step = self._states.try_endings(
+                frontier.slot[rows[part]], actions[part], spare[: len(rows[part])]
+            )
             close_won_leaves(self.trees, self.rule, frontier.tree[rows[part]], step, self.spec.utility_scale)
 
     def _play(self, slots: np.ndarray, actions: np.ndarray, into: np.ndarray) -> Step:

@@ -13,7 +13,7 @@ from evaluation import GameTree, NoExactValue
 from selfplay.cache import cached
 from selfplay.errors import InputError
 from selfplay.games import enumeration, load_game
-from selfplay.games.openspiel.game import OpenSpielGame
+from selfplay.games.openspiel.game import Observer, OpenSpielGame
 from selfplay.policies.policy import NetworkPolicy, UniformPolicy
 from tests.evaluation.policies import untrained_model
 
@@ -107,7 +107,8 @@ def test_trouble_with_the_tensor_stops_only_networks(trouble, monkeypatch):
     if trouble == "MiB":
         monkeypatch.setattr(enumeration, "MAX_ROW_BYTES", 400)
     else:
-        game._tensor_of = lambda state, player: np.full(11, sum(state.history()))
+        tensor = np.zeros(11, np.float32)
+        game._observer = Observer(lambda state, player: tensor.fill(sum(state.history())), tensor)
     for _ in ("built", "cached"):
         assert uniform_nash_conv(game) == pytest.approx(11 / 12)
     with pytest.raises(NoExactValue, match=trouble):

@@ -105,7 +105,7 @@ def test_rewards_along_the_way_add_up_to_the_returns():
         if step.player[0] == TERMINAL:
             break
     assert np.count_nonzero(rewards) > 10
-    assert sum(rewards) == states.held[0].returns()[0]
+    assert sum(rewards) == states.openspiel_states(slot)[0].returns()[0]
 
 
 def test_dice_are_rolled_fairly_and_equal_rolls_share_a_key():
