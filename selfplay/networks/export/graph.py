@@ -75,10 +75,19 @@ def simplify(model: onnx.ModelProto) -> None:
 
 def starting_after(model: onnx.ModelProto, weight: str) -> onnx.ModelProto:
     """The rest of the graph, whose input is the result of the layer that has this weight."""
+    (layer,) = (node for node in model.graph.node if WEIGHT_PREFIX + weight in node.input)
+    return _starting_from(model, layer.output[0])
+
+
+def starting_at_first_dense(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The graph without what prepares the input of its first dense layer."""
+    return _starting_from(model, next(node.input[0] for node in model.graph.node if node.op_type == "Gemm"))
+
+
+def _starting_from(model: onnx.ModelProto, value: str) -> onnx.ModelProto:
     rest = copy_of(model)
     graph = rest.graph
-    (layer,) = (node for node in graph.node if WEIGHT_PREFIX + weight in node.input)
-    _rename_inputs(graph, layer.output[0], FEATURES)
+    _rename_inputs(graph, value, FEATURES)
     prune(graph)
     _replace(graph.input, [value_info(FEATURES), *(each for each in graph.input if each.name != FEATURES)])
     return rest

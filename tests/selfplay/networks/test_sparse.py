@@ -48,6 +48,20 @@ def test_only_small_plain_mlps_are_summed(network, is_sparse):
     assert isinstance(runtime_for(model.architecture), SparseRuntime) == is_sparse
 
 
+@pytest.mark.parametrize("width", [16, 512])
+def test_inputs_that_are_not_binary_are_squashed_as_in_pytorch(width):
+    network = untrained(load_game("mancala").spec, width=width)
+    model, rng = model_of(network), np.random.default_rng(0)
+    features = rng.choice([0, 1, -1, 0.5, 1.5, -7, 1e6], (50, network.definition.spec.features)).astype("f")
+    features[:10] = features[:10].clip(-1, 1)
+    runtime, given = runtime_for(model.architecture), features.copy()
+    assert isinstance(runtime, SparseRuntime) == (width == 16)
+    found = runtime.load(model.weights)(given)
+    for name, exact in network(torch.from_numpy(features)).items():
+        np.testing.assert_allclose(found[name], exact.detach(), rtol=1e-4, atol=1e-4)
+    np.testing.assert_array_equal(given, features)
+
+
 def test_decay_is_exp_of_the_negative():
     for exponent in [0.0, *np.geomspace(1e-6, 700, 200)]:
         assert decay(exponent) == pytest.approx(math.exp(-exponent), rel=1e-9, abs=0)
