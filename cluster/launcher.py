@@ -51,7 +51,7 @@ def resume(
 @contextlib.contextmanager
 def starting(job: JobSource, settings: Overrides, place: Place) -> Iterator[RunLease]:
     with place.reporting_errors():
-        loaded = load_job(job, settings)
+        loaded = load_job(job, settings, place.runs_on)
         if place.runs_on != "local":
             operations.check_place(loaded.job, place.address)
         yield operations.create(loaded, place.runs_on)

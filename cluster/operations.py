@@ -11,12 +11,13 @@ from importlib.metadata import version
 from cluster import machine, wording
 from cluster.errors import RunFailed
 from cluster.jobs.changes import LIVE_KEYS, RESUME_KEYS, Change, differences, refuse_others, with_settings
+from cluster.jobs.design import CHOSEN_KEYS, is_within
 from cluster.jobs.document import Overrides
 from cluster.jobs.job import Job, Stop
-from cluster.jobs.loading import LoadedJob
+from cluster.jobs.loaded import LoadedJob
 from cluster.jobs.stored import algorithm_of, network_of, require_trust
 from cluster.ray.connection import check_reachable
-from cluster.runs import control, files, upgrade
+from cluster.runs import control, files
 from cluster.runs.checkpoints import encode
 from cluster.runs.control import RunLease, RunsOn
 from cluster.runs.exports import encode_exports
@@ -69,6 +70,7 @@ def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
         calibration=loaded.calibration,
         notes=loaded.notes,
         sweep=loaded.sweep,
+        given=sorted(loaded.given),
     )
     given = {files.EXPORTS_FILE: encode_exports(loaded.algorithm.architectures.values())}
     if loaded.positions is not None:
@@ -187,11 +189,16 @@ def apply(loaded: LoadedJob) -> tuple[Run, list[Change]]:
             "The job has no name, so there is no run to apply it to. Add one, or --set name=NAME."
         )
     run = open_run((Folder.open(loaded.job.storage) / loaded.job.name).location)
-    return run, _revise(run, lambda old: in_the_runs_terms(loaded, run, old))
+
+    def change(old: Job) -> Job:
+        refuse_others(changes_asked(loaded, run, old), LIVE_KEYS, "in a live run")
+        return with_choices_of(old, loaded)
+
+    return run, _revise(run, change)
 
 
-def in_the_runs_terms(loaded: LoadedJob, run: Run, old: Job) -> Job:
-    """The job, with what it leaves to a default as the run resolved it. Refuses changed code."""
+def changes_asked(loaded: LoadedJob, run: Run, old: Job) -> list[Change]:
+    """Without those of keys that both jobs left to be chosen. Refuses changed code."""
     job, code, stored = loaded.job, loaded.code, run.record.code
     for role, is_edited in {
         "game": job.game == old.game and not code.has_same_game(stored),
@@ -202,13 +209,27 @@ def in_the_runs_terms(loaded: LoadedJob, run: Run, old: Job) -> Job:
             raise InputError(
                 f"{role} cannot change in a live run, and its code or file is not what the run started with."
             )
-    if job.network in (network_of(run, old), old.network.resolved(loaded.game.spec)):
-        job = job.model_copy(update={"network": old.network})
-    follow_the_run = {"anneal_steps", "warm_up_seconds"}  # their defaults depend on `stop`
-    if job.algorithm.kind == old.algorithm.kind:
-        follow_the_run |= upgrade.changed_defaults(run.record.format, old.algorithm)
-    kept = {key: getattr(old.algorithm, key) for key in follow_the_run - loaded.given}
-    return job.model_copy(update={"algorithm": job.algorithm.model_copy(update=kept)})
+    asked = {*loaded.given, *run.record.given}
+    return [
+        change
+        for change in differences(old.model_copy(update={"network": network_of(run, old)}), job)
+        if not any(is_within(change.key, section) for section in CHOSEN_KEYS)
+        or any(is_within(key, change.key) for key in asked)
+    ]
+
+
+def with_choices_of(earlier: Job, loaded: LoadedJob) -> Job:
+    """For a job that asks for no change to the earlier one's algorithm or network."""
+    job = loaded.job
+    kept = {"algorithm": earlier.algorithm, "network": earlier.network, "records": earlier.records}
+    if "workers.count" not in loaded.given:
+        count = (
+            earlier.workers.count
+            if earlier.learner == job.learner
+            else max(earlier.workers.count, job.learner.count)
+        )
+        kept["workers"] = job.workers.model_copy(update={"count": count})
+    return job.model_copy(update=kept)
 
 
 def scale(run: Run, workers: int) -> list[Change]:

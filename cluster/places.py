@@ -1,7 +1,6 @@
 """Where runs train: in this process, on a Ray that a process of ours attaches to, or through the Jobs API."""
 
 import contextlib
-import os
 import subprocess
 import sys
 import time
@@ -113,7 +112,7 @@ class AttachedRay(Place):
     def fits(self, jobs: Sequence[Job], memory_bytes: int) -> bool:
         nodes = self._ray.nodes()
         if self.address is None:  # an embedded Ray counts more CPUs than there are
-            nodes[0].total["CPU"] = os.cpu_count() or 1
+            nodes[0].total["CPU"] = machine.free_cores()
         return have_room_for(jobs, nodes) and (bool(self.address) or memory_bytes <= machine.memory_bytes())
 
 

@@ -7,11 +7,12 @@ from learner.algorithm import Algorithm
 from learner.algorithms.alphazero.algorithm import AlphaZero
 from learner.algorithms.muzero.algorithm import MuZero
 from learner.costs import step_seconds
-from learner.defaults import with_settings
+from learner.defaults import A, with_settings
 from learner.players import WorkerPlayer
 from learner.settings import LearnerSettings
 from learner.training.trainer import Trainer
 from selfplay.acting.experience import Experience, PlayerSettings, Weights
+from selfplay.search import SearchSettings
 
 # Searches up to this long are never cut.
 _SHORT_SEARCH = 256
@@ -55,13 +56,26 @@ def rates_within(
     """`WarmPlayer.rates`, and the simulations that each search was cut to, if a few moves would take too long."""
     if not isinstance(algorithm, AlphaZero | MuZero):
         return WarmPlayer(algorithm, workers, seed).rates(seconds), None
-    games, search = algorithm.games_at_once(workers), algorithm.settings.search
-    simulation_seconds = _CALLS_SECONDS + games * step_seconds(algorithm.game, algorithm.architecture)
-    fitting = max(_SHORT_SEARCH, int(seconds / (_FEWEST_MOVES * simulation_seconds)))
-    if search.simulations <= fitting:
-        return WarmPlayer(algorithm, workers, seed).rates(seconds), None
-    shorter = with_settings(algorithm, search=search.model_copy(update={"simulations": fitting}))
+    games = algorithm.games_at_once(workers)
+    fitting = max(_SHORT_SEARCH, int(seconds / (_FEWEST_MOVES * simulation_seconds(algorithm, games))))
+    shorter, share = with_shorter_search(algorithm, fitting)
     rates = WarmPlayer(shorter, workers.model_copy(update={"batch": games}), seed).rates(seconds)
     for name in ("moves_per_cpu_second", "games_per_cpu_second"):
-        rates[name] *= fitting / search.simulations
-    return rates, fitting
+        rates[name] *= share
+    return rates, fitting if share < 1 else None
+
+
+def simulation_seconds(algorithm: Algorithm, games: int) -> float:
+    """An estimate, for one simulation in each of so many games."""
+    return _CALLS_SECONDS + games * step_seconds(algorithm.game, algorithm.architecture)
+
+
+def with_shorter_search(algorithm: A, most: int) -> tuple[A, float]:
+    """With at most so many simulations, and the share of them that is left. A quick search is cut alike."""
+    searches = {name: each for name, each in algorithm.settings if isinstance(each, SearchSettings)}
+    share = min([1.0, *(most / each.simulations for each in searches.values() if each.simulations)])
+    shorter = {
+        name: each.model_copy(update={"simulations": max(1, round(share * each.simulations))})
+        for name, each in searches.items()
+    }
+    return with_settings(algorithm, **shorter) if share < 1 else algorithm, share

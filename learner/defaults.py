@@ -5,6 +5,7 @@ import math
 from typing import Any, TypeVar
 
 from learner.algorithm import Algorithm
+from learner.costs import moves_per_game
 from learner.replay.buffers import sample_bytes
 from selfplay.errors import InputError
 
@@ -19,6 +20,8 @@ _USUAL_DEFAULTS = {
     "weight_averaging": 0.02,
     "reuse": 4.0,
 }
+_WARM_UP_SHARE = 0.05
+_FEWEST_UPDATES, _SMALLEST_BATCH, _MOST_REUSE = 100, 32, 16.0
 
 A = TypeVar("A", bound=Algorithm)
 
@@ -31,6 +34,12 @@ def apply_defaults(algorithm: Algorithm) -> None:
         )
     algorithm.usual_anneal_steps = int(defaults.pop("anneal_steps"))
     given = {name: value for name, value in algorithm.settings if value is not None}
+    if (games := algorithm.budget.limits.games) and {
+        "warm_up",
+        "batch_size",
+        "reuse",
+    } & known.keys() - given.keys():
+        defaults |= _within(games * moves_per_game(algorithm.game), defaults, given, "reuse" in known)
     algorithm.settings = algorithm.settings.model_copy(
         update={name: value for name, value in defaults.items() if name in known} | given
     )
@@ -43,6 +52,18 @@ def apply_defaults(algorithm: Algorithm) -> None:
             "never start. Lower it, or raise algorithm.replay_size."
         )
     algorithm.settings = algorithm.settings.model_copy(update={"replay_size": size, "warm_up": warm_up})
+
+
+def _within(moves: float, defaults: dict[str, Any], given: dict[str, Any], replays: bool) -> dict[str, Any]:
+    """The least change with which so few moves still teach something."""
+    batch, reuse = (given.get(name, defaults[name]) for name in ("batch_size", "reuse"))
+    if replays:
+        batch = given.get(
+            "batch_size", min(batch, max(_SMALLEST_BATCH, int(moves * reuse / _FEWEST_UPDATES)))
+        )
+        reuse = max(reuse, min(_MOST_REUSE, round(_FEWEST_UPDATES * batch / moves, 1)))
+    warm_up = min(defaults["warm_up"], math.ceil(_WARM_UP_SHARE * moves))
+    return {"batch_size": batch, "reuse": reuse, "warm_up": warm_up}
 
 
 def with_settings(algorithm: A, **changes: Any) -> A:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from learner.algorithm import Algorithm
+from learner.algorithms.shared.lookahead import LookaheadAlgorithm
 from learner.networks import published_architectures
 from selfplay.acting.experience import Experience, PlayerSettings, Weights
 from selfplay.acting.league import League
-from selfplay.acting.player import Player, Worker
+from selfplay.acting.player import NO_LIMITS, Player, PlayLimits, Worker
 from selfplay.errors import InputError
 from selfplay.networks.runtimes.worker_network import WorkerNetwork
 from selfplay.policies.policy import Policy
@@ -23,6 +24,7 @@ class WorkerPlayer(Player):
         repeatable: bool = False,
         pool: Callable[[str], Policy] | None = None,
         networks: dict[str, WorkerNetwork] | None = None,
+        limits: PlayLimits = NO_LIMITS,
     ) -> None:
         """`pool` loads the members of the job's league. `networks` are for those that run elsewhere."""
         self.networks = networks or {
@@ -33,8 +35,11 @@ class WorkerPlayer(Player):
         }
         game = algorithm.game
         self._league = League(pool, game.spec.players) if pool else None
+        usual = algorithm.games_at_once(settings) if isinstance(algorithm, LookaheadAlgorithm) else 0
+        if not settings.batch and usual > limits.games_at_once:
+            settings = settings.model_copy(update={"batch": limits.games_at_once})
         self.inner = algorithm.make_player(
-            Worker(game, settings, seed, self.networks, repeatable, self._league)
+            Worker(game, settings, seed, self.networks, repeatable, self._league, limits)
         )
         self.plays_per_load = self.inner.plays_per_load
         if self._league and not self._league.is_used:

@@ -36,6 +36,9 @@ class CommonSettings(Settings):
     """The last learning rate, as a fraction of the first."""
     anneal_steps: int | None = Field(None, ge=1)
     """The length of every schedule, in updates. By default they [span the run](algorithms/README.md#schedules)."""
+    anneal_seconds: float | None = Field(None, gt=0)
+    """The schedules span this long at first, and twice as long whenever the run outlasts them. It is 60 in a job with
+    a [target and a longer `stop.seconds`](algorithms/README.md#schedules)."""
     batch_size: ByGame[int] = by_game(ge=1, le=2**20)
     """Samples in one update."""
     replay_size: ByGame[int] = by_game(ge=1)
@@ -44,8 +47,8 @@ class CommonSettings(Settings):
     warm_up: ByGame[int] = by_game(ge=1)
     """Samples gathered before the first update."""
     warm_up_seconds: float | None = Field(None, gt=0)
-    """The warm-up also ends after this many seconds. It is 10, unless the job sets `warm_up` or limits steps or games:
-    a [local run](local.md) then repeats exactly."""
+    """The warm-up also ends after this many seconds: 10, or a tenth of `stop.seconds` if that is less. There is no
+    such limit if the job sets `warm_up`, or limits steps or games, so that a [local run](local.md) repeats exactly."""
     weight_averaging: ByGame[float] = by_game(gt=0, le=1)
     """Checkpoints hold a moving average of the weights. This is its step per update, and 1 turns it off."""
 

@@ -12,6 +12,8 @@ os.environ["SELFPLAY_CACHE"] = str(Path(__file__).parents[1] / ".pytest_cache" /
 _trust_store = tempfile.TemporaryDirectory(prefix="selfplay-tests-")
 os.environ["SELFPLAY_TRUST_STORE"] = _trust_store.name
 os.environ.pop("SELFPLAY_TRUST_CODE", None)
+# So that a job gets one worker and the same defaults on any machine.
+os.environ["SELFPLAY_CORES"] = "1"
 
 # As in every actor. Small networks gain nothing from threads, and lose much on a busy machine.
 torch.set_num_threads(1)

@@ -45,7 +45,7 @@ def sweep(
     from cluster.training.terminal import StopSignals, survive_closed_output
 
     survive_closed_output()
-    entries = checked_entries(read_sweep(job, settings), address, local)
+    entries = checked_entries(read_sweep(job, settings), address, local, parallel)
     with StopSignals() as signals:
         run_queue(entries, address, local, parallel, signals, leave_submitted=True)
     states = Counter(entry.state for entry in entries)

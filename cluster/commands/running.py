@@ -62,7 +62,7 @@ def submit(
     from cluster.jobs.loading import load_job
     from cluster.ray.submission import JobsApi
 
-    loaded = load_job(job, settings)
+    loaded = load_job(job, settings, "cluster")
     api = JobsApi(address)
     _submit(api, operations.create(loaded), as_json)
 
@@ -89,7 +89,7 @@ def apply(job: JobArgument, settings: SetOption = None) -> None:
     from cluster import operations
     from cluster.jobs.loading import load_job
 
-    _say_changes(*operations.apply(load_job(job, settings)))
+    _say_changes(*operations.apply(load_job(job, settings, "cluster")))
 
 
 @commands.command()

@@ -4,17 +4,21 @@ import contextlib
 import json
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 from cluster import machine, operations
 from cluster.errors import RunFailed
-from cluster.experiments.sweep import Combination, read_sweep
+from cluster.experiments.sweep import MOST_RUNS, Combination, experiment_of, read_sweep
 from cluster.jobs.changes import differences, refuse_others
 from cluster.jobs.document import JobSource, Overrides
 from cluster.jobs.job import Job
-from cluster.jobs.loading import LoadedJob
+from cluster.jobs.loaded import LoadedJob
+from cluster.jobs.workers import Venue
 from cluster.places import Place, confirmed_status, place_at
-from cluster.runs.control import RunLease, request_stop
+from cluster.runs.catalog import DAMAGE
+from cluster.runs.control import RunLease, RunsOn, request_stop
 from cluster.runs.reader import RECORD_FILE, Run
 from cluster.storage import Folder, patiently
 from cluster.training.terminal import StopSignals
@@ -30,6 +34,7 @@ STORAGE_PATIENCE = 60.0  # longer than a run's, so that the sweep is there to go
 @dataclass
 class Entry:
     combination: Combination
+    venue: Venue
     job: Job
     folder: Folder
     memory_bytes: int
@@ -37,6 +42,9 @@ class Entry:
     reason: str | None = None
     started_here: bool = False
     has_its_actors: bool = False
+
+    def load(self) -> LoadedJob:
+        return self.combination.load(self.venue).with_job(self.job)
 
     def row(self) -> dict[str, str | None]:
         return {
@@ -61,46 +69,89 @@ def sweep(
     """
     if parallel is not None and parallel < 1:
         raise InputError(f"parallel must be at least 1, not {parallel}.")
-    entries = checked_entries(read_sweep(job, settings), address, local)
+    entries = checked_entries(read_sweep(job, settings), address, local, parallel)
     with StopSignals() as signals:
         run_queue(entries, address, local, parallel, signals, leave_submitted=False)
     signals.raise_received()
     return [entry.row() for entry in entries]
 
 
-def checked_entries(combinations: list[Combination], address: str | None, local: bool) -> list[Entry]:
+def checked_entries(
+    combinations: list[Combination], address: str | None, local: bool, parallel: int | None = None
+) -> list[Entry]:
     """Raises for the first that cannot run, before anything is written."""
-    runs_on, entries, checked = operations.choose_place(address, local), [], set()
-    for combination in combinations:
-        loaded = combination.load()
-        job, folder = loaded.job, Folder.open(loaded.job.storage) / loaded.job.name
-        entry = Entry(
-            combination, job, replace(folder, patience=STORAGE_PATIENCE), machine.needed_bytes(loaded)
-        )
+    venue = Venue(operations.choose_place(address, local), min(parallel or MOST_RUNS, len(combinations)))
+    entries = []
+    for entry, first_seed in plan_entries(combinations, venue, venue.runs_on):
         entries.append(entry)
-        try:
-            if (alike := job.model_dump_json(exclude={"name", "seed"})) not in checked:
-                checked.add(alike)
-                if not local:
-                    operations.check_place(job, address)
-                operations.check(loaded, runs_on)
-            if folder.exists(RECORD_FILE):
-                entry.job, entry.state = _what_is_left(loaded, Run(folder))
-        except InputError as error:
-            raise InputError(f"{job.name}: {error}") from None
+        if first_seed and not local:
+            with _named(entry.job.name):
+                operations.check_place(entry.job, address)
     return entries
+
+
+def plan_entries(
+    combinations: list[Combination], venue: Venue, checked_for: RunsOn
+) -> Iterator[tuple[Entry, LoadedJob | None]]:
+    """The first seed of each experiment comes with its loaded job, and is checked for all."""
+    first_seeds: dict[str, Job] = {}
+    begun = cache(_begun_experiments)
+    for combination in combinations:
+        loaded, experiment = combination.load(venue), experiment_of(combination.member)
+        storage, state = Folder.open(loaded.job.storage), "queued"
+        folder = storage / loaded.job.name
+        with _named(loaded.job.name):
+            if folder.exists(RECORD_FILE):
+                job, state = _what_is_left(loaded, Run(folder))
+            elif experiment in first_seeds:
+                job = operations.with_choices_of(first_seeds[experiment], loaded)
+            elif other_seed := begun(storage.location, combination.member.name).get(experiment):
+                job = _as_begun(loaded, other_seed)
+            else:
+                job = loaded.job
+            loaded = loaded.with_job(job)
+            if is_first := experiment not in first_seeds:
+                first_seeds[experiment] = job
+                operations.check(loaded, checked_for)
+        folder, memory = replace(folder, patience=STORAGE_PATIENCE), machine.needed_bytes(loaded)
+        yield Entry(combination, venue, job, folder, memory, state), loaded if is_first else None
+
+
+@contextlib.contextmanager
+def _named(run: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{run}: {error}") from None
+
+
+def _begun_experiments(storage: str, sweep_name: str) -> dict[str, Run]:
+    """A stored run of each, whose choices its further seeds share."""
+    folder, found = Folder.open(storage), {}
+    for name in folder.folders():
+        with contextlib.suppress(InputError, *DAMAGE):  # not a run, or not one to follow
+            if name.startswith(sweep_name) and (member := (run := Run(folder / name)).record.sweep):
+                found[experiment_of(member)] = run
+    return found
+
+
+def _as_begun(loaded: LoadedJob, run: Run) -> Job:
+    old = run.checked_job()
+    changes = operations.changes_asked(loaded, run, old)
+    if loaded.job.name != old.name:
+        changes = [change for change in changes if change.key not in ("name", "seed")]
+    try:
+        refuse_others(changes, _MAY_CHANGE, "in a sweep that has begun")
+    except InputError as error:
+        raise InputError(f"{error} For a new experiment, give the sweep another name.") from None
+    return operations.with_choices_of(old, loaded)
 
 
 def _what_is_left(loaded: LoadedJob, run: Run) -> tuple[Job, str]:
     if not (run.record.sweep and loaded.sweep and run.record.sweep.name == loaded.sweep.name):
         raise InputError("a run of this name exists, and is not this sweep's. Give the sweep another name.")
-    old, status = run.checked_job(), run.status()
-    job = operations.in_the_runs_terms(loaded, run, old)
-    try:
-        refuse_others(differences(old, job), _MAY_CHANGE, "in a sweep that has begun")
-    except InputError as error:
-        raise InputError(f"{error} For a new experiment, give the sweep another name.") from None
-    is_done = status.state == "finished" and (job.stop == old.stop or job.stop.met(status))
+    job, status = _as_begun(loaded, run), run.status()
+    is_done = status.state == "finished" and (job.stop == run.checked_job().stop or job.stop.met(status))
     return job, "finished" if is_done else "running" if status.state == "running" else "queued"
 
 
@@ -168,7 +219,7 @@ def _stop(entries: list[Entry]) -> None:
 
 def _claim(entry: Entry, place: Place) -> RunLease:
     if not entry.folder.exists(RECORD_FILE):
-        return operations.create(entry.combination.load(), place.runs_on)
+        return operations.create(entry.load(), place.runs_on)
     run = Run(entry.folder)
     changes = differences(run.checked_job(), entry.job)
     settings = [f"{change.key}={json.dumps(change.new)}" for change in changes]

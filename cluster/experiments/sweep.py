@@ -12,7 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from cluster.jobs.document import Document, JobSource, Key, Overrides
-from cluster.jobs.loading import LoadedJob, job_of, read_document
+from cluster.jobs.loaded import LoadedJob
+from cluster.jobs.loading import job_of
+from cluster.jobs.sources import read_document
+from cluster.jobs.workers import Venue
 from cluster.runs.reader import SweepMember
 from selfplay.errors import InputError
 
@@ -27,11 +30,17 @@ class Combination:
     document: Document
     file: Path
 
-    def load(self) -> LoadedJob:
+    def load(self, venue: Venue) -> LoadedJob:
         try:
-            return job_of(copy.deepcopy(self.document), self.file, self.member)
+            return job_of(copy.deepcopy(self.document), self.file, venue, self.member)
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
+
+
+def experiment_of(member: SweepMember) -> str:
+    """Equal for the runs that differ only by seed."""
+    settings = {key: value for key, value in member.settings.items() if key != "seed"}
+    return json.dumps([member.name, settings], sort_keys=True)
 
 
 def read_sweep(source: JobSource, settings: Overrides | None = None) -> list[Combination]:

@@ -23,11 +23,13 @@ from selfplay.settings import Settings
 MOST_WORKERS = 10_000
 MOST_LEARNERS = 64
 LONGEST_NAME_BYTES = 200
+TARGET_SECONDS = 60.0
 
 
 class Workers(PlayerSettings):
     count: int = Field(1, ge=0, le=MOST_WORKERS)
-    """Self-play processes, each on one core."""
+    """Self-play processes, each on one core.
+    Default: [by the free cores](job-file.md#what-is-chosen-for-you) on an embedded Ray, else 1"""
     cpus: float = Field(1.0, ge=0.01, le=1024)
     """CPUs that Ray sets aside for each."""
     resources: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
@@ -75,7 +77,7 @@ class Stop(Settings):
     steps: int | None = Field(None, ge=1)
     """The learner has made this many updates."""
     games: int | None = Field(None, ge=1)
-    """The learner has received at least this many games."""
+    """This many games have been played and trained on."""
     nash_conv: float | None = Field(None, ge=0)
     """A checkpoint's [headline policy](algorithms/README.md) has at most this exact NashConv."""
     mean_return: float | None = None
@@ -85,6 +87,17 @@ class Stop(Settings):
     @property
     def limits(self) -> Limits:
         return Limits(self.steps, self.games, self.seconds)
+
+    @property
+    def has_target(self) -> bool:
+        return self.nash_conv is not None or self.mean_return is not None
+
+    @property
+    def planned(self) -> Limits:
+        """What defaults are sized for. Beside a target, a time limit only says when to give up."""
+        if not self.has_target or (self.seconds is None and any(self.limits)):
+            return self.limits
+        return self.limits._replace(seconds=min(self.seconds or math.inf, TARGET_SECONDS))
 
     def met(self, status: Status) -> str | None:
         """The key of a condition that is met, here and below."""
@@ -200,7 +213,7 @@ class Job(Settings):
 
     @model_validator(mode="after")
     def _has_enough_workers(self) -> Self:
-        if 0 < self.workers.count < self.learner.count:
+        if "count" in self.workers.model_fields_set and 0 < self.workers.count < self.learner.count:
             raise ValueError(
                 f"each learner needs a worker of its own, so raise workers.count to {self.learner.count}, "
                 "or lower learner.count"

@@ -17,8 +17,10 @@ from cluster.runs.reader import Run
 from cluster.storage import DamagedFile
 from learner.algorithm import Algorithm
 from learner.algorithms import build_algorithm
+from learner.budget import Budget
 from learner.players import WorkerPlayer
-from selfplay.acting.player import Player
+from learner.training.play_limits import play_limits
+from selfplay.acting.player import Player, PlayLimits
 from selfplay.errors import InputError
 from selfplay.networks.runtimes.worker_network import WorkerNetwork
 from selfplay.networks.settings import NetworkSettings
@@ -33,9 +35,15 @@ def network_of(run: Run, job: Job) -> NetworkSettings:
 
 
 def algorithm_of(run: Run, job: Job) -> Algorithm:
-    code = run.code
+    code, budget = run.code, Budget(job.stop.planned, max(1, job.workers.count))
     return build_algorithm(
-        job.algorithm, network_of(run, job), run.game, code.algorithm, code.network, run.checkpoints.exports
+        job.algorithm,
+        network_of(run, job),
+        run.game,
+        code.algorithm,
+        code.network,
+        run.checkpoints.exports,
+        budget,
     )
 
 
@@ -61,9 +69,14 @@ def new_player(
     repeatable: bool = False,
     networks: dict[str, WorkerNetwork] | None = None,
 ) -> Player:
-    return WorkerPlayer(
-        algorithm, job.workers, seed, repeatable, Pool(run).policy if job.league else None, networks
-    )
+    """A `repeatable` one is that of `--local`."""
+    pool, limits = Pool(run).policy if job.league else None, play_limits_of(job, algorithm, repeatable)
+    return WorkerPlayer(algorithm, job.workers, seed, repeatable, pool, networks, limits)
+
+
+def play_limits_of(job: Job, algorithm: Algorithm, is_local: bool) -> PlayLimits:
+    actors = (1, 1) if is_local else (job.workers.count, job.learner.count)
+    return play_limits(algorithm, job.stop.limits, job.checkpoints.every_games, *actors)
 
 
 def new_trainer(run: Run, job: Job, seed: int, learners: int = 1) -> Trainer:

@@ -61,6 +61,8 @@ class RunRecord(BaseModel):
     notes: list[str] = []
     """On where the network runs, and on `start_from`."""
     sweep: SweepMember | None = None
+    given: list[str] = []
+    """The dotted keys that its job set, of those that are otherwise chosen."""
 
 
 def numbered_file(number: int) -> str:

@@ -62,13 +62,6 @@ def status(content: bytes) -> Status:
     return stored if stored.state == "running" else stored.with_mean_speed()
 
 
-def changed_defaults(stored_format: int, algorithm: Any) -> set[str]:
-    """The algorithm's settings for which the run may have had other defaults than today's."""
-    if stored_format == 1:
-        return {key for key, field in type(algorithm).model_fields.items() if field.default is None}
-    return {"moves_per_update", "moves_per_batch", "window"} if algorithm.kind == "policy_gradient" else set()
-
-
 def encoding(stored_format: int, game: str) -> str | None:
     """For a record that names none."""
     from selfplay.games import encodings

@@ -28,12 +28,7 @@ def at_condition(stop: Stop, key: str, status: Status) -> Ending:
         return Ending("finished", reached)
     if key not in ("seconds", "games"):
         return Ending("finished", f"{reached} The untrained network meets it, so set a harder stop.{key}.")
-    if status.warm_up < 1:
-        why = f"only {int(100 * status.warm_up)}% of the samples that the first update needs had been played"
-        advice = "lower algorithm.warm_up"
-    else:
-        why, advice = "the replay ratio allows none for so few samples", "raise algorithm.reuse"
-    return Ending("failed", f"{reached} No update was made, because {why}. Raise stop.{key}, or {advice}.")
+    return Ending("failed", f"{reached} No update was made, because no sample had arrived. Raise stop.{key}.")
 
 
 def explain(error: BaseException) -> str:

@@ -5,6 +5,7 @@ Of several learners, the first leads. It alone meets limits, and at each `advanc
 """
 
 import json
+import math
 import time
 from concurrent.futures import Future
 
@@ -13,6 +14,9 @@ import numpy as np
 from learner.training.schedule import Limits
 from learner.training.trainer import Trainer
 from selfplay.acting.experience import Experience, Lineup
+
+# How far past its limit a run may play for a first sample to train on.
+_OVERTIME = Limits(games=200, seconds=30.0)
 
 
 class Stopwatch:
@@ -46,6 +50,10 @@ class LearnerCore:
         self.idle_seconds = 0.0
         self.measuring: Future[Lineup] | None = None
         """A league's next lineup. Training waits for it, so that each stretch of training has one lineup."""
+        self.every_games: int | None = None
+        """At each multiple, as at the limit of games, it takes no more until it has trained on all that it has."""
+        self._games_at_mark = self._games_trained = self._games_pooled = trainer.games
+        self._owes_an_update = self._lacks_samples = self._has_updated = False
 
     def set_limits(self, limits: Limits) -> None:
         """The learner halts at the first that it meets, and its schedules span them."""
@@ -54,44 +62,85 @@ class LearnerCore:
 
     def may_add(self) -> bool:
         self._check_limits()
-        return not (self.halted or self._takes_no_more) and self.trainer.has_room
+        is_open = not (self.halted or self._takes_no_more) and self.trainer.has_room
+        # The leader hears of the others' games only at an `advance`.
+        most_unpooled = self.limits.games_per_check(self.every_games) / self.trainer.learners
+        return is_open and self.trainer.games - self._games_pooled < most_unpooled
 
     def add(self, experience: Experience) -> None:
         self.clock.start()
         self.trainer.add(experience)
+        self._lacks_samples = False
 
     def advance(self) -> bool:
         """Makes an update if one is due, and says whether it did."""
         self._check_limits()
         trainer, measuring = self.trainer, self.measuring
-        signals = [self.halted, self._takes_no_more, bool(measuring), bool(measuring and measuring.done())]
-        self.halted, self._takes_no_more, waits, has_measured = trainer.synchronize(signals)
+        signals = [self.halted, self._takes_no_more, self._owes_an_update]
+        signals += [bool(measuring), bool(measuring and measuring.done())]
+        self.halted, self._takes_no_more, owes, waits, has_measured = trainer.synchronize(signals)
+        self._games_pooled = trainer.games
         if has_measured:
             trainer.lineup, self.measuring = measuring.result() if measuring else None, None
             self._share_lineup()
         elif waits:
             return False
-        if self.halted or not trainer.can_update:
+        if self.halted or not (trainer.can_update or (owes and self._all_have_samples())):
             return False
-        self.clock.start()  # updates on records come before any game
-        trainer.update()
+        self._update()
         return True
+
+    def passes_mark(self) -> bool:
+        """After an update: true once for each multiple of `every_games`, when its games have had their updates."""
+        if passes := self._is_at_mark and not self.trainer.can_update:
+            self._games_at_mark = self.trainer.games
+        return passes
 
     def halt(self) -> None:
         self.halted = True
         self.clock.stop()
 
+    @property
+    def _is_at_mark(self) -> bool:
+        every = self.every_games or math.inf
+        return self.trainer.games // every > self._games_at_mark // every
+
+    def _all_have_samples(self) -> bool:
+        lacks, peers = self.trainer.warm_up == 0, self.trainer.train_state.peers
+        self._lacks_samples = bool(peers.sum([lacks])[0] if peers else lacks)
+        return not self._lacks_samples
+
+    def _update(self) -> None:
+        if self._has_updated:
+            self.clock.start()  # updates on records come before any game
+        else:
+            self.clock.stop()  # the first loads and compiles code, which could use up a short limit
+        self.trainer.update()
+        self.clock.start()
+        self._has_updated, self._games_trained = True, self.trainer.games
+
     def _check_limits(self) -> None:
         if self.rank:
             return
-        counters = self.trainer.step, self.trainer.games, self.clock.seconds()
-        steps, games, seconds = (
-            limit is not None and done >= limit for limit, done in zip(self.limits, counters, strict=True)
+        trainer = self.trainer
+        steps, games, seconds = self._limits_passed()
+        pauses = games or self._is_at_mark
+        self._owes_an_update = (pauses and trainer.games > self._games_trained) or (
+            seconds and not trainer.step
         )
-        self._takes_no_more = games
+        self._takes_no_more = (pauses or seconds) and not self._lacks_samples
+        gives_up = self._lacks_samples and any(self._limits_passed(_OVERTIME))
         # The last games still get the updates that they have earned.
-        if steps or seconds or (games and not self.trainer.can_update):
+        is_spent = seconds or (games and not trainer.can_update)
+        if steps or gives_up or (is_spent and not self._owes_an_update):
             self.halt()
+
+    def _limits_passed(self, by: Limits | None = None) -> list[bool]:
+        counters = self.trainer.step, self.trainer.games, self.clock.seconds()
+        return [
+            limit is not None and done >= limit + (margin or 0)
+            for limit, margin, done in zip(self.limits, by or Limits(), counters, strict=True)
+        ]
 
     def _share_lineup(self) -> None:
         if peers := self.trainer.train_state.peers:

@@ -33,6 +33,8 @@ class Turns:
         learner, published = self.learner, self._published
         if learner.advance() or not learner.may_add():
             return
+        if self._loaded is None:
+            learner.clock.stop()  # time counts from the first play's end, as on Ray, since that one compiles code
         began = learner.clock.seconds()
         is_unchanged = published and published[-1].version == self.trainer.step
         published.append(published[-1] if is_unchanged else self.trainer.weights())

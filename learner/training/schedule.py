@@ -1,5 +1,6 @@
 """How far a run has got, as the share from 0 to 1 that learning rates and exploration follow."""
 
+import math
 from typing import NamedTuple
 
 
@@ -10,6 +11,10 @@ class Limits(NamedTuple):
     games: int | None = None
     seconds: float | None = None
 
+    def games_per_check(self, every_games: int | None) -> float:
+        """A learner that looks at its count this often passes the limit by 4% at most, and a mark by a tenth."""
+        return min((self.games or math.inf) / 50, (every_games or math.inf) / 20)
+
 
 class Counters(NamedTuple):
     step: int = 0
@@ -18,10 +23,13 @@ class Counters(NamedTuple):
 
 
 class Schedule:
-    def __init__(self, anneal_steps: int | None, usual_steps: int) -> None:
+    def __init__(
+        self, anneal_steps: int | None, usual_steps: int, anneal_seconds: float | None = None
+    ) -> None:
         """`usual_steps` is for a run with neither `anneal_steps` nor a limit."""
         self.progress = 0.0
         self._anneal_steps, self._usual_steps = anneal_steps, usual_steps
+        self._anneal_seconds = anneal_seconds
         self._limits, self._last = Limits(), Counters()
 
     def span(self, limits: Limits, now: Counters) -> None:
@@ -31,6 +39,11 @@ class Schedule:
     def advance(self, now: Counters) -> None:
         if self._anneal_steps:
             self.progress = min(1.0, now.step / self._anneal_steps)
+            return
+        if first := self._anneal_seconds:
+            # Nobody knows when a target will be met. Doubling anneals fully by about any such time.
+            span = first * 2 ** math.ceil(math.log2(max(1.0, now.seconds / first)))
+            self.progress = min(1.0, now.seconds / min(span, self._limits.seconds or math.inf))
             return
         spans = (
             (limit, *counts) for limit, *counts in zip(self._limits, self._last, now, strict=True) if limit

@@ -1,5 +1,6 @@
 """A player that chooses a move in each of a batch of games at once, as a search does."""
 
+import time
 from abc import abstractmethod
 
 import numpy as np
@@ -13,13 +14,14 @@ from selfplay.networks.definition import Arrays
 
 class LockstepPlayer(Player):
     rounds: int
-    """Moves of each game in one `play`."""
+    """Moves of each game in one `play`, unless the worker's limits end it sooner."""
 
     def __init__(self, worker: Worker, network: str, games: int) -> None:
         """The evaluations of the `network` of this name are counted. `start_games` comes next."""
         super().__init__(worker)
         self.network, self.spec = self.networks[network], worker.game.spec
         self.rng, self.slots = np.random.default_rng(worker.seed), np.arange(games)
+        self._limits = worker.limits
         self.returns = np.zeros(games)
         """The first player's, so far in each game."""
         self.simulations = 0
@@ -51,14 +53,15 @@ class LockstepPlayer(Player):
     def play(self) -> Experience:
         games, returns, evaluated = 0, 0.0, self.network.evaluations
         self.simulations, self.metrics = 0, {}
+        moves, deadline = 0, time.monotonic() + self._limits.seconds
         for _ in range(self.rounds):
-            step = self.move()
+            step, moves = self.move(), moves + len(self.slots)
             ended = self.slots[(step.player == TERMINAL) | step.truncated]
             games, returns = games + len(ended), returns + float(self.returns[ended].sum())
             self.returns[ended] = 0
             self._opponents.start(ended, self._opening_moves)
+            if games >= self._limits.games or time.monotonic() >= deadline:
+                break
         work = {"simulations": self.simulations, "evaluations": self.network.evaluations - evaluated}
         samples = {"replay": settled} if (settled := self.settled_samples()) else {}
-        return Experience(
-            self.version, games, self.rounds * len(self.slots), samples, returns, work, self.metrics
-        )
+        return Experience(self.version, games, moves, samples, returns, work, self.metrics)

@@ -3,17 +3,30 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from selfplay.acting.episodes import Rollout
 from selfplay.acting.experience import Experience, PlayerSettings, Weights
 from selfplay.acting.league import League
-from selfplay.acting.rollouts import LockstepRollout, TableRollout, bytes_per_move, tabulated
+from selfplay.acting.rollouts import UNLIMITED, LockstepRollout, TableRollout, bytes_per_move, tabulated
 from selfplay.games.base import Game
 from selfplay.games.table import TableGame
 from selfplay.networks.runtimes.worker_network import WorkerNetwork
 
 # A batch is cut short after this long. Bridge, for one, runs a solver at the end of every game.
 LONGEST_PLAY_SECONDS = 5.0
+
+
+class PlayLimits(NamedTuple):
+    """They keep a player's batches small beside the run's limits, which the learner can meet only between two plays."""
+
+    games_at_once: int = UNLIMITED
+    games: int = UNLIMITED
+    """A play ends once it has finished this many."""
+    seconds: float = math.inf
+
+
+NO_LIMITS = PlayLimits()
 
 
 @dataclass(frozen=True)
@@ -28,18 +41,26 @@ class Worker:
     repeatable: bool = False
     """No timing may change what is played."""
     league: League | None = None
+    limits: PlayLimits = NO_LIMITS
 
     def rollout(self, moves: int, opening_moves: int = 0) -> Rollout:
-        """Plays about `moves` moves at each call, if they fit in memory, after up to `opening_moves` random ones."""
-        game = self.game
+        """Plays about `moves` moves at each call, after up to `opening_moves` random ones.
+
+        It plays fewer where memory or the run's limits call for that.
+        """
+        game, limits = self.game, self.limits
         if isinstance(game, TableGame) and tabulated(game) and not opening_moves:
-            return TableRollout(game, moves, self.seed, self.league)
+            return TableRollout(game, moves, self.seed, self.league, limits.games)
         room = self.settings.memory_mb * 2**20 // bytes_per_move(game)
-        usual = {"native": 512, "table": 512, "openspiel": 32}.get(game.backend, 16)
+        usual = min(
+            limits.games_at_once, {"native": 512, "table": 512, "openspiel": 32}.get(game.backend, 16)
+        )
         batch = self.settings.batch or max(1, min(usual, moves, room // (game.spec.players + 4)))
         rounds = max(1, min(moves, room) // batch)
-        seconds = math.inf if self.repeatable else LONGEST_PLAY_SECONDS
-        return LockstepRollout(game, batch, rounds, opening_moves, self.seed, seconds, self.league)
+        seconds = min(limits.seconds, math.inf if self.repeatable else LONGEST_PLAY_SECONDS)
+        return LockstepRollout(
+            game, batch, rounds, opening_moves, self.seed, seconds, self.league, limits.games
+        )
 
 
 class Player(ABC):

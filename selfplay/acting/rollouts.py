@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 # Up to this many information states, running the network on all of them is cheaper than on each move.
 MOST_TABULATED_ROWS = 50_000
 NOBODY = -1
+UNLIMITED = 2**62
 # A round cannot be cut short, so one that takes more than this share of a batch's time makes the next one smaller.
 LONGEST_ROUND_SHARE = 0.2
 # Where all seats explore, this share of the turns at most is open to it, so that some are left to learn from.
@@ -56,9 +57,16 @@ def bytes_per_move(game: Game) -> int:
 
 
 class TableRollout:
-    def __init__(self, game: TableGame, moves: int, seed: int, league: League | None = None) -> None:
+    def __init__(
+        self,
+        game: TableGame,
+        moves: int,
+        seed: int,
+        league: League | None = None,
+        most_games: int = UNLIMITED,
+    ) -> None:
         self.spec, self.table, self.moves = game.spec, game.table, moves
-        self._game, self._league = game, league
+        self._game, self._league, self._most_games = game, league, most_games
         self._tables = weakref.WeakKeyDictionary["Policy", np.ndarray]()
         if league:
             league.is_used = True
@@ -77,7 +85,7 @@ class TableRollout:
             np.empty(self.spec.players, np.int64),
         )
         moves, games, returns = _play_table(
-            table, policies, pairs, self.moves, decisions, last_turns, self._random
+            table, policies, pairs, self.moves, self._most_games, decisions, last_turns, self._random
         )
         decisions.reward[:] /= self.spec.utility_scale
         return Episodes(decisions.take(slice(moves)), table.features, table.mask, games, moves, returns)
@@ -127,13 +135,14 @@ def _play_table(
     policies: np.ndarray,
     pairs: PairingArrays,
     wanted: int,
+    most_games: int,
     decisions: Decisions,
     last_turns: np.ndarray,
     random: np.ndarray,
 ) -> tuple[int, int, float]:
     """Play whole games by `policies` [behaviours, rows, actions]. Returns the moves, games and first returns."""
     players, moves, games, returns = len(last_turns), 0, 0, 0.0
-    while moves < wanted:
+    while moves < wanted and (games < most_games or not moves):
         pairing = pick(pairs.share, uniform(random, 0))
         hero, node, previous = int(uniform(random, 0) * players), 0, NOBODY
         hero = hero if pairs.seat[pairing] == ANY_SEAT else pairs.seat[pairing]
@@ -243,9 +252,10 @@ class LockstepRollout:
         seed: int,
         most_seconds: float = math.inf,
         league: League | None = None,
+        most_games: int = UNLIMITED,
     ) -> None:
         self.spec, self.rounds, self.opening_moves = game.spec, rounds, opening_moves
-        self._most_seconds = most_seconds
+        self._most_seconds, self._most_games = most_seconds, most_games
         self._active = batch if math.isinf(most_seconds) else 1
         """How many of the games move in a round. The others wait."""
         self._rng = np.random.default_rng(seed)
@@ -272,7 +282,8 @@ class LockstepRollout:
             column[:count] = carried
         observations, games, returns = [self._open_seen], 0, 0.0
         moves, deadline = 0, time.monotonic() + self._most_seconds
-        while (left := batch * self.rounds - moves) and (began := time.monotonic()) < deadline:
+        while left := batch * self.rounds - moves:
+            began = time.monotonic()
             slots = self._slots[: min(self._active, left)]
             moves += len(slots)
             seen = self._states.observe(slots)
@@ -303,6 +314,8 @@ class LockstepRollout:
                 self._opponents.start(ended, self.opening_moves)
             was_slow = time.monotonic() - began > LONGEST_ROUND_SHARE * self._most_seconds
             self._active = max(1, self._active // 2) if was_slow else min(batch, self._active + 1)
+            if games >= self._most_games or time.monotonic() >= deadline:
+                break
 
         decisions = decisions.take(slice(count))._replace(row=np.arange(count))
         seen = Observation(*map(np.concatenate, zip(*observations, strict=True)))

@@ -12,7 +12,7 @@ from typing import ClassVar, Self
 import safetensors.numpy
 import torch
 
-from cluster.jobs.job import Checkpointing, Job, Stop
+from cluster.jobs.job import Job, Stop
 from cluster.jobs.stored import new_trainer
 from cluster.runs.checkpoints import encode
 from cluster.runs.reader import Run
@@ -40,8 +40,7 @@ class RunLearner(LearnerCore):
         self.counted: deque[Future[Progress]] = deque()
         """Checkpoints at fixed counts that are not yet reported. Only a learner can stop at an exact count."""
         self._run = run
-        self._checkpointing = Checkpointing()
-        self._marks: list[int] = []
+        self._every_steps: int | None = None
         self._league: LeagueKeeper | None = None
         # One thread writes, so that two saves of one step never meet.
         self._writer, self._referee = type(self).new_executor(), type(self).new_executor()
@@ -51,9 +50,10 @@ class RunLearner(LearnerCore):
         """With a checkpoint of where it starts, and its league's first lineup."""
         torch.set_num_threads(job.learner.cpus)
         learner = cls(run, trainer := new_trainer(run, job, seed, learners), job.stop, rank)
+        learner.every_games = job.checkpoints.every_games
         if not rank:
             progress = learner.save(checkpoint=True, replay=False).result()
-            learner._checkpointing, learner._marks = job.checkpoints, _marks_passed(job.checkpoints, trainer)
+            learner._every_steps = job.checkpoints.every_steps
             if job.league:
                 learner._league = LeagueKeeper(run, job.league, seed)
                 trainer.lineup = learner._league.start(progress, trainer.model(), trainer.state())
@@ -73,8 +73,8 @@ class RunLearner(LearnerCore):
         if not super().advance():
             return False
         trainer = self.trainer
-        before, self._marks = self._marks, _marks_passed(self._checkpointing, trainer)
-        if self._marks != before:
+        at_games_mark = not self.rank and self.passes_mark()
+        if at_games_mark or (self._every_steps and trainer.step % self._every_steps == 0):
             wait(self.counted)  # or slow storage would let copies pile up
             self.counted.append(self.save(checkpoint=True, replay=False))
         if self._league and self._league.is_due(trainer.step):
@@ -112,9 +112,3 @@ class RunLearner(LearnerCore):
             return progress
 
         return self._writer.submit(write)
-
-
-def _marks_passed(settings: Checkpointing, trainer: Trainer) -> list[int]:
-    """How many multiples of `every_steps` and of `every_games` lie behind it. Each gets a checkpoint."""
-    counts = (trainer.step, settings.every_steps), (trainer.games, settings.every_games)
-    return [done // every for done, every in counts if every]

@@ -100,10 +100,15 @@ def test_a_sweep_on_ray_that_is_killed_halfway_finishes_with_no_run_made_twice()
 
 
 def test_one_failure_does_not_end_the_rest():
-    settings = sets("sweep={algorithm.warm_up: [100000, 64]}", "stop={games: 2000}")
-    outcome = selfplay("sweep", "pair.yaml", "--local", *settings)
+    Path("algo.py").write_text(
+        "from learner import DQN\n\nclass Diverges(DQN):\n"
+        "    def td_loss(self, q, target):\n        return q * float('nan')\n"
+    )
+    outcome = selfplay(
+        "sweep", "pair.yaml", "--local", *sets("sweep={algorithm.kind: [./algo.py:Diverges, dqn]}")
+    )
     assert (outcome.code, "1 run failed" in outcome.err) == (1, True)
-    assert [row["state"] for row in selfplay("runs", "--json").json] == ["failed", "finished"]
+    assert sorted(row["state"] for row in selfplay("runs", "--json").json) == ["failed", "finished"]
 
 
 @pytest.mark.parametrize(

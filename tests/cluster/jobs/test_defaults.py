@@ -59,7 +59,7 @@ def test_a_convolutional_network_still_gets_batches_that_run_well():
 
 @pytest.mark.parametrize(
     ("settings", "plays"),
-    [([], 2), (["algorithm.warm_up=1024"], 5), (["stop.steps=9"], 5), (["stop.games=9"], 5)],
+    [([], 2), (["algorithm.warm_up=1024"], 5), (["stop.steps=9"], 5), (["stop.games=9000"], 5)],
 )
 def test_the_clock_ends_only_a_default_warm_up_in_a_run_that_need_not_repeat(settings, plays):
     job = loaded("gym:CartPole-v1", "algorithm.moves_per_batch=256", *settings)

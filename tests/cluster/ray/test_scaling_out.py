@@ -115,6 +115,8 @@ def test_an_actor_that_has_been_replaced_can_write_no_more():
 
 
 def test_a_learner_with_no_worker_is_refused():
-    assert_refused(selfplay("check", "job.yaml", *sets("learner.count=2")), "raise workers.count to 2")
+    assert_refused(
+        selfplay("check", "job.yaml", *sets("learner.count=2", "workers.count=1")), "raise workers.count to 2"
+    )
     run = create_run("learner.count=2", "workers.count=2").open()
     assert_refused(selfplay("scale", run.location, "--workers", 1), "raise workers.count to 2")

@@ -175,10 +175,3 @@ def test_check_notes_a_job_that_does_not_fit_this_machine(monkeypatch):
     monkeypatch.setattr(machine, "memory_bytes", lambda: 2**20)
     outcome = selfplay("check", "job.yaml")
     assert outcome.code == 0 and "this machine has 0.0 GiB" in " ".join(outcome.out.split())
-
-
-def test_resume_takes_the_lower_warm_up_that_a_run_without_updates_is_advised():
-    settings = sets("algorithm={kind: dqn, warm_up: 100000, replay_size: 100000}", "stop={games: 1}")
-    assert "lower algorithm.warm_up" in selfplay("train", "job.yaml", "--local", *settings).err
-    settings = sets("algorithm.warm_up=8", "stop={steps: 1}")
-    assert selfplay("resume", "runs/small", "--local", *settings).code == 0

@@ -9,6 +9,8 @@ import pytest
 
 import cluster
 from cluster import operations
+from cluster.jobs.changes import with_settings
+from cluster.jobs.design import dotted
 from cluster.jobs.job import Job
 from cluster.jobs.loading import load_job
 from cluster.jobs.stored import algorithm_of, new_trainer
@@ -123,8 +125,20 @@ def test_a_run_stores_its_encoding_network_and_settings():
     job = run.job()
     assert (run.record.encoding, job["network"]["kind"], job["network"]["width"]) == ("stones-1", "mlp", 256)
     unset = {key for key, value in job["algorithm"].items() if value is None}
-    assert unset == {"anneal_steps", "warm_up_seconds"}  # both follow `stop`
+    assert unset == {"anneal_steps", "anneal_seconds", "warm_up_seconds"}  # these follow `stop`
     assert create_run("name=other", "stop={nash_conv: 0}").open().job()["algorithm"]["anneal_steps"] == 5000
+
+
+@pytest.mark.parametrize("name", EVERY_RUN)
+def test_it_resumes_with_the_settings_that_it_began_with_whatever_its_new_limit(name):
+    stored, built = copy_of(name), []
+    began_with = dict(dotted(stored.job()["algorithm"]))
+    for stop in ("{games: 50}", "{seconds: 1e5}"):
+        algorithm = algorithm_of(stored, with_settings(stored.checked_job(), [f"stop={stop}"]))
+        built.append((dict(dotted(algorithm.settings.model_dump(mode="json"))), algorithm.architecture))
+    assert built[0] == built[1]
+    assert built[0][0] | {"kind": began_with["kind"]} == built[0][0] | began_with
+    assert built[0][1] == stored.checkpoint().model().architecture
 
 
 def test_the_job_file_of_a_format_1_run_can_still_be_applied_to_it():

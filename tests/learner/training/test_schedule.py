@@ -41,3 +41,13 @@ def test_a_resume_with_a_longer_limit_stretches_what_is_left():
     assert resumed.train_state.optimizers["policy"].param_groups[0]["lr"] == pytest.approx(0.001)
     assert local.train(8).weights().progress == pytest.approx(0.75)
     assert local.train(12).weights().progress == 1
+
+
+@pytest.mark.parametrize(
+    ("seconds", "progress"), [(30, 0.5), (60, 1), (90, 0.75), (120, 1), (180, 0.75), (270, 0.9), (300, 1)]
+)
+def test_towards_a_target_the_schedule_doubles_its_span_up_to_the_limit(seconds, progress):
+    schedule = Schedule(None, usual_steps=1000, anneal_seconds=60)
+    schedule.span(Limits(seconds=300), Counters())
+    schedule.advance(Counters(step=1, seconds=seconds))
+    assert schedule.progress == pytest.approx(progress)

@@ -1,0 +1,80 @@
+"""The cores that a new job gets, and its workers where it leaves `workers.count` out."""
+
+import math
+from typing import NamedTuple
+
+from cluster import machine
+from cluster.jobs.job import Job
+from cluster.runs.control import RunsOn
+from cluster.wording import counted
+from learner.algorithm import Algorithm
+from learner.algorithms.shared.lookahead import LookaheadAlgorithm
+from learner.budget import Budget
+from learner.costs import is_compiled
+from learner.memory import PROCESS_BYTES, TORCH_BYTES
+from learner.recipe import Choice
+from selfplay.games import Game
+
+# More would wait for the learner, and their games would go stale meanwhile.
+_MOST_FOR_A_LEARNER, _MOST_WITHOUT_SEARCH = 16, 4
+_GAMES_A_WORKER, _STEPS_A_WORKER = 100, 100
+
+
+class Venue(NamedTuple):
+    """Where a job is to run."""
+
+    runs_on: RunsOn = "local"
+    runs: int = 1
+    """That share the machine, as those of a sweep do."""
+
+    @property
+    def cores(self) -> int:
+        """Its share of this machine. Less than a core each for a worker and the learner would be of no use."""
+        free = machine.free_cores()
+        return min(free, max(2, free // self.runs))
+
+    def budget(self, job: Job) -> Budget:
+        cores = max(1, job.workers.count) + _learners_cores(job)
+        most = {"local": 1, "embedded": machine.free_cores(), "cluster": cores}[self.runs_on]
+        return Budget(job.stop.planned, min(cores, most))
+
+    def with_workers(self, job: Job, algorithm: type[Algorithm], game: Game) -> tuple[Job, list[Choice]]:
+        if "count" in job.workers.model_fields_set:
+            return job, []
+        count, why = self._workers(job, issubclass(algorithm, LookaheadAlgorithm), game)
+        if count < job.learner.count:
+            count, why = job.learner.count, "Each learner needs a worker."
+        workers = job.workers.model_copy(update={"count": count})
+        return job.model_copy(update={"workers": workers}), [Choice({"workers.count": count}, why)]
+
+    def _workers(self, job: Job, looks_ahead: bool, game: Game) -> tuple[int, str]:
+        workers, limits = job.workers, job.stop.limits
+        if self.runs_on == "local":
+            return 1, "With --local, one player takes turns with the learner."
+        if self.runs_on == "cluster":
+            return 1, "Others may share the cluster. Raise it to use more of it."
+        if workers.resources or workers.device == "cuda":
+            return 1, "Each needs more than a core, so set the number yourself."
+        whose = "This machine has" if self.runs == 1 else "Each run of the sweep gets"
+        has = f"{whose} {counted(self.cores, 'core')}"
+        by_cores = self.cores - _learners_cores(job) - job.evaluator.cpus - job.inference.count
+        use = f"{has}, and the learner needs its share." if self.cores > 1 else f"{has}."
+        if looks_ahead and machine.free_cores() == 2:
+            by_cores, use = 2, f"{has}, and looking ahead takes longer than learning from it."
+        most = _MOST_WITHOUT_SEARCH if is_compiled(game) and not looks_ahead else _MOST_FOR_A_LEARNER
+        worker_bytes = PROCESS_BYTES + TORCH_BYTES + workers.memory_mb * 2**20
+        memory = machine.memory_bytes() * self.cores / machine.free_cores()
+        by_limits = min(
+            (limits.games or math.inf) / _GAMES_A_WORKER, (limits.steps or math.inf) / _STEPS_A_WORKER
+        )
+        bounds = [
+            (by_cores / max(1.0, workers.cpus), use),
+            (most * job.learner.count, f"{has}, but the learner could not keep up with more workers."),
+            (memory / 2 / worker_bytes, f"{has}, but more workers might take over half of the memory."),
+            (by_limits, f"{has}, but the run is too short for more workers."),
+        ]
+        return min(((max(1, int(min(count, 1e9))), why) for count, why in bounds), key=lambda bound: bound[0])
+
+
+def _learners_cores(job: Job) -> int:
+    return job.learner.count * job.learner.cpus

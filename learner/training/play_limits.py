@@ -1,0 +1,47 @@
+"""How little a worker plays at a time, so that a run keeps to its limits and marks, and learns within them."""
+
+import math
+
+from learner.algorithm import Algorithm
+from learner.costs import step_seconds
+from learner.training.schedule import Limits
+from selfplay.acting.player import PlayLimits
+from selfplay.acting.rollouts import UNLIMITED
+
+# Games in flight are trained on, but not yet counted. More workers than this share the allowance for them.
+_FEW_WORKERS = 4
+_PLAYS_IN_A_TIME_LIMIT = 50
+# Each of the games played at once is to be followed by a few more, or only openings would be learnt.
+_GAMES_IN_TURN = 4
+_LONG_GAME = 128
+# Where steps or seconds are short, smaller batches would only play less.
+_SMALLEST_EFFICIENT_BATCH = 8
+
+
+def play_limits(
+    algorithm: Algorithm, limits: Limits, every_games: int | None = None, workers: int = 1, learners: int = 1
+) -> PlayLimits:
+    games = _whole(limits.games_per_check(every_games) / max(learners, workers / _FEW_WORKERS))
+    moves = min(_moves_in_steps(algorithm, limits) / max(1, workers), _moves_in_seconds(algorithm, limits))
+    in_turn = _whole(moves / (_GAMES_IN_TURN * min(algorithm.game.spec.max_length, _LONG_GAME)))
+    # A run that counts steps or games can be repeated exactly, so no clock may decide anything in it.
+    seconds = math.inf if limits.steps or limits.games else (limits.seconds or math.inf)
+    return PlayLimits(
+        min(games, max(in_turn, _SMALLEST_EFFICIENT_BATCH)), games, seconds / _PLAYS_IN_A_TIME_LIMIT
+    )
+
+
+def _moves_in_steps(algorithm: Algorithm, limits: Limits) -> float:
+    settings = algorithm.settings
+    usual = settings.batch_size / (getattr(settings, "reuse", None) or 1)
+    return (limits.steps or math.inf) * (getattr(settings, "moves_per_update", None) or usual)
+
+
+def _moves_in_seconds(algorithm: Algorithm, limits: Limits) -> float:
+    simulations = getattr(getattr(algorithm.settings, "search", None), "simulations", 0)
+    move_seconds = (1 + simulations) * step_seconds(algorithm.game, algorithm.architecture)
+    return (limits.seconds or math.inf) / move_seconds
+
+
+def _whole(count: float) -> int:
+    return int(max(1, min(count, UNLIMITED)))
