@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from learner.training.train_state import TrainState
+    from selfplay.acting.experience import PlayerSettings
 
 LONGEST_HORIZON = 200
 
@@ -32,6 +34,10 @@ class LookaheadAlgorithm(Algorithm[L]):
     smallest_replay = 10_000
     window: ClassVar[float]
     """A target is as old as the network that gave it, so batches come from this newest share of all samples."""
+
+    @abstractmethod
+    def games_at_once(self, workers: PlayerSettings) -> int:
+        """`workers.batch`, or else what suits the game. A small budget may lower it."""
 
     def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
         from learner.training.optimizers import AdamW, Muon
