@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,18 +12,28 @@ from selfplay.kernels import kernel
 from selfplay.networks.definition import Arrays
 
 if TYPE_CHECKING:
-    from selfplay.games.base import Game
+    from selfplay.games.base import Game, Symmetries
     from selfplay.games.table import Table
 
 
 class ObservationFormat:
     """With a table, a sample holds only a row's number, and the network runs once per distinct row of a batch."""
 
-    def __init__(self, game: Game, table: Table | None = None) -> None:
+    def __init__(self, game: Game, table: Table | None = None, find_symmetries: bool = False) -> None:
         self.table = table
-        self._spec = game.spec
-        self.symmetries = None if table else game.symmetries
+        self._game, self._spec, self._finds_symmetries = game, game.spec, find_symmetries
         self._dtype = np.uint8 if game.spec.binary_features or game.spec.byte_features else np.float32
+
+    @cached_property
+    def symmetries(self) -> Symmetries | None:
+        """Looked for only when asked, so workers never pay for it."""
+        if self.table:
+            return None
+        if not self._finds_symmetries:
+            return self._game.symmetries
+        from selfplay.games.symmetries import symmetries_of  # the learner's benchmark runs without OpenSpiel
+
+        return symmetries_of(self._game)
 
     def columns(self, prefix: str = "") -> Columns:
         """A sample may hold several observations, each under a prefix."""
