@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -221,6 +222,10 @@ class OpenSpielForm(Game):
     @property
     @abstractmethod
     def has_information_strings(self) -> bool: ...
+
+    @abstractmethod
+    def seeded_rules(self, rng: random.Random) -> pyspiel.Game:
+        """`rules`, with a new seed if they draw their own chance events."""
 
     @abstractmethod
     def features_of(self, states: Sequence[pyspiel.State], players: list[int] | None = None) -> np.ndarray:

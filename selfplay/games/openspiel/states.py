@@ -6,18 +6,15 @@ import array
 import functools
 import random
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyspiel
 
 from selfplay.errors import InputError
-from selfplay.games.base import MOST_DEALS, TERMINAL, Observation, States, Step
+from selfplay.games.base import MOST_DEALS, TERMINAL, Observation, OpenSpielForm, States, Step
 from selfplay.games.openspiel.names import first_line
 from selfplay.user_code import blaming_users_lines
-
-if TYPE_CHECKING:
-    from selfplay.games.openspiel.game import OpenSpielGame
 
 T = TypeVar("T")
 
@@ -44,9 +41,9 @@ def _reporting_failures(method: Callable[..., T]) -> Callable[..., T]:
 class OpenSpielStates(States):
     """Copying a state can cost ten moves. So slots and callers share states, and only an unshared one is changed."""
 
-    game: OpenSpielGame
+    game: OpenSpielForm
 
-    def __init__(self, game: OpenSpielGame, count: int, seed: int) -> None:
+    def __init__(self, game: OpenSpielForm, count: int, seed: int) -> None:
         self.game = game
         self._held: list[Any] = [None] * count
         self._players = np.zeros(count, np.int64)

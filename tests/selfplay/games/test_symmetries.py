@@ -167,7 +167,7 @@ def test_an_asymmetry_in_the_last_moves_leaves_none(change):
 
 @pytest.mark.usefixtures("short_trials")
 def test_an_asymmetry_leaves_the_symmetries_that_keep_it():
-    game = changed_lines("def play(self, action):\n    super().play(action)\n    self.prize += action == 0")
+    game = changed_lines("def legal_actions(self): return super().legal_actions()[len(self.moves) < 3 :]")
     orders = symmetries_of(game).actions
     assert np.arange(16).reshape(4, 4).T.ravel().tolist() in orders.tolist()
     assert not orders[:, 0].any()
