@@ -71,8 +71,12 @@ class OpenSpielStates(States):
         self._store(slots, source.openspiel_states(source_slots), source._players[source_slots], shared=True)
 
     @functools.cached_property
-    def _dealer(self) -> pyspiel.Game:
-        return self.game.seeded_rules(self._random)
+    def _new_game(self) -> Callable[[], pyspiel.State]:
+        """Some games take forty times as long to make a state as to clone one. In Python it is the other way round."""
+        rules = self.game.seeded_rules(self._random)
+        if self.game.sampled_chance or self.game.is_in_python:
+            return rules.new_initial_state
+        return rules.new_initial_state().clone
 
     @_reporting_failures
     def reset(self, slots: np.ndarray) -> None:
@@ -80,7 +84,7 @@ class OpenSpielStates(States):
 
     def _first_decision(self) -> pyspiel.State:
         for _ in range(MOST_DEALS):
-            state = self._dealer.new_initial_state()
+            state = self._new_game()
             if self._play_chance(state, state.current_player())[0] >= 0:
                 return state
         raise InputError(f"{self.game.spec.name} ends before any player has a move.")

@@ -25,8 +25,8 @@ from selfplay.networks.definition import Arrays
 from selfplay.networks.export.graph import FEATURES, WEIGHT_PREFIX, Graph
 
 # Larger weights leave the fastest caches, and then a dense product wins.
-MOST_WEIGHTS = 40_000
-MOST_FIRST_WEIGHTS = 160_000
+MOST_HIDDEN_WEIGHTS = 40_000
+MOST_FIRST_OR_LAST_WEIGHTS = 160_000
 _ROWS_AT_ONCE = 128
 # One sum would wait for its own last step. Without AVX-512 it takes enough registers not to.
 _TWO_SUMS = cpu_has("avx512f")
@@ -63,7 +63,8 @@ def layers_of(graph: Graph) -> tuple[Layer, ...]:
 
 def suits(layers: Sequence[Layer], weights: Arrays) -> bool:
     return bool(layers) and all(
-        weights[layer.weight].size <= (MOST_WEIGHTS if index else MOST_FIRST_WEIGHTS)
+        weights[layer.weight].size
+        <= (MOST_HIDDEN_WEIGHTS if 0 < index < len(layers) - 1 else MOST_FIRST_OR_LAST_WEIGHTS)
         and weights[layer.bias].shape == weights[layer.weight].shape[:1]
         for index, layer in enumerate(layers)
     )
