@@ -194,13 +194,10 @@ class OpenSpielGame(OpenSpielForm):
         tensor = np.zeros(self._tensor_size, np.float32)
 
         def set_from(state: pyspiel.State, player: int) -> None:
-            if self.has_tensor:
-                read = (
-                    state.information_state_tensor
-                    if self.reads_information_state
-                    else state.observation_tensor
-                )
-                tensor[:] = read(player)
+            read = (
+                state.information_state_tensor if self.reads_information_state else state.observation_tensor
+            )
+            tensor[:] = read(player) if self.has_tensor else ()
 
         return Observer(set_from, tensor)
 

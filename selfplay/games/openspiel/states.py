@@ -110,7 +110,9 @@ class OpenSpielStates(States):
     def step(self, slots: np.ndarray, actions: np.ndarray, into: np.ndarray | None = None) -> Step:
         game, states, step = self.game, self._states(slots), self._blank_step(len(slots))
         before = [state.returns() for state in states] if game.rewards_along_the_way else []
-        must_copy = self._is_shared[slots].tolist() if into is None else [True] * len(slots)
+        # A state in Python may refer to a constant of its file, which a move in place would change for good.
+        in_place = into is None and not game.is_in_python
+        must_copy = self._is_shared[slots].tolist() if in_place else [True] * len(slots)
         players = []
         for row, action in enumerate(actions.tolist()):
             if must_copy[row]:
@@ -170,7 +172,5 @@ class OpenSpielStates(States):
         sampler = pyspiel.UniformProbabilitySampler(self._random.getrandbits(31), 0.0, 1.0)
         seats = zip(self._states(slots), self._players[slots].tolist(), strict=True)
         sampled = [state.resample_from_infostate(player, sampler) for state, player in seats]
-        # A game in Python may give back the state itself.
-        self.put(into, sampled, shared=True)
-        self._is_shared[slots] = True
+        self.put(into, sampled, shared=False)
         return np.array([self._key(state.history()) for state in sampled], np.int64)

@@ -153,6 +153,8 @@ class Trials:
 
 
 def _require_only_gaps(is_seen: np.ndarray) -> None:
-    """Ids that stand for nothing, such as moves off the board, are many. A few that never showed may just be rare."""
-    if 1 < np.count_nonzero(~is_seen) < max(_FEWEST_GAPS, _LEAST_GAP_SHARE * len(is_seen)):
+    """Ids that stand for nothing, such as moves off the board, are many and scattered. Others may just be rare."""
+    unseen = np.count_nonzero(~is_seen)
+    longest_run = np.diff(np.flatnonzero([True, *is_seen, True])).max() - 1
+    if 1 < unseen < max(_FEWEST_GAPS, _LEAST_GAP_SHARE * len(is_seen), 2 * longest_run):
         raise Undecided

@@ -63,12 +63,9 @@ def test_features_masks_rewards_and_draws_are_pyspiel_s(name):
         live = (live if into is None else into)[step.player != TERMINAL]
 
 
-@pytest.mark.parametrize(
-    "name", ["checkers", f"{EXAMPLES}/five_in_a_row.py:FiveInARow"], ids=["C++", "Python"]
-)
 @pytest.mark.parametrize("sharing", ["copied from", "copied to", "handed out", "held"])
-def test_a_move_changes_no_state_that_is_shared(name, sharing):
-    game = load_game(name, "openspiel")
+def test_a_move_changes_no_state_that_is_shared(sharing):
+    game = load_game("checkers")
     moving, other, start = game.states(3), game.states(3), str(game.rules.new_initial_state())
     moving.reset(SLOTS)
     other.reset(SLOTS)
@@ -85,3 +82,16 @@ def test_a_move_changes_no_state_that_is_shared(name, sharing):
         moving.step(SLOTS, moving.masks(SLOTS).argmax(axis=1))
     assert [len(state.history()) for state in moving.openspiel_states(SLOTS)] == [2] * 3
     assert list(map(str, kept or other.openspiel_states(SLOTS))) == [start] * 3
+
+
+def test_a_move_changes_no_constant_that_a_position_refers_to():
+    source = (EXAMPLES / "five_in_a_row.py").read_text() + (
+        "\nBOARD = np.full((SIZE, SIZE), EMPTY)"
+        "\nclass Sharing(FiveInARow):"
+        "\n    compiled = False"
+        "\n    def __init__(self): self.board, self.stones, self.winner = BOARD, 0, NOBODY"
+    )
+    states = load_game("sharing.py:Sharing", "openspiel", source).states(3)
+    states.reset(SLOTS)
+    states.step(SLOTS, SLOTS)
+    assert states.masks(SLOTS).sum(axis=1).tolist() == [63] * 3

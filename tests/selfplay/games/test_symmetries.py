@@ -174,9 +174,12 @@ def test_an_asymmetry_leaves_the_symmetries_that_keep_it():
 
 
 @pytest.mark.usefixtures("short_trials")
-def test_a_few_actions_that_random_play_never_meets_leave_none():
-    rare = "super().legal_actions() + [16, 17] * (self.moves == list(range(0, 16, 2)))"
-    assert symmetries_of(changed_lines(f"actions = 18\ndef legal_actions(self): return {rare}")) is None
+@pytest.mark.parametrize("actions", [18, 32])
+def test_actions_that_random_play_never_meets_leave_none(actions):
+    rare = f"super().legal_actions() + list(range(16, {actions})) * (self.moves == list(range(0, 16, 2)))"
+    assert (
+        symmetries_of(changed_lines(f"actions = {actions}\ndef legal_actions(self): return {rare}")) is None
+    )
 
 
 def test_a_class_that_states_only_the_identity_gets_no_others():
