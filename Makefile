@@ -31,4 +31,4 @@ lint: install
 bench: install
 	$(BIN)/python benchmarks/self_play.py
 	$(BIN)/python benchmarks/dqn.py
-	$(BIN)/python -m benchmarks.learning
+	$(BIN)/python benchmarks/learning.py

@@ -26,7 +26,7 @@ COMMAND_MODULES = [
 # Every other command takes --trust-game-code. The dashboard has its own, which is not remembered.
 WITHOUT_TRUST_OPTION = {
     *("presets", "schema", "games", "runs", "status", "results", "logs", "stop"),
-    *("plot", "tensorboard", "query", "code", "dashboard"),
+    *("plot", "tensorboard", "query", "code", "dashboard", "doctor"),
 }
 
 
@@ -38,8 +38,8 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for module in COMMAND_MODULES:
-        for command in importlib.import_module(f"cluster.commands.{module}").commands.registered_commands:
+    for module in [*(f"cluster.commands.{name}" for name in COMMAND_MODULES), "cluster.doctor.command"]:
+        for command in importlib.import_module(module).commands.registered_commands:
             name, function = command.name or command.callback.__name__, command.callback
             app.command(name)(function if name in WITHOUT_TRUST_OPTION else with_trust_option(function))
     return app

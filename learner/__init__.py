@@ -24,7 +24,7 @@ __all__ = sorted(name for names in _MODULES.values() for name in names)
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, so that the learner's benchmark needs only PyTorch, NumPy and Numba."""
+    """Imports on first use, so that a module of this package loads without all the algorithms."""
     for module, names in _MODULES.items():
         if name in names:
             return getattr(importlib.import_module(module), name)

@@ -98,9 +98,13 @@ class WorkerActor(_Actor):
     @_errors_as_text()
     def start(self, given: Assignment) -> None:
         from cluster.jobs.stored import algorithm_of, new_player
+        from learner.gpu.sharing import gains_from_a_gpu
 
         self._given, self._run = given, _open_run(given)
         self._algorithm, self._seeds = algorithm_of(self._run, given.job), itertools.count(given.seed)
+        self._wants_gpu = not given.job.inference.count and gains_from_a_gpu(
+            self._algorithm, given.job.workers
+        )
         if not given.job.inference.count:
             self._player = new_player(self._run, given.job, self._algorithm, given.seed)
         self._starting.close()
@@ -112,12 +116,27 @@ class WorkerActor(_Actor):
 
         number = self._given.number
         with contextlib.suppress(*_PARTNER_LOST):
+            if self._wants_gpu:
+                self._borrow_gpu(learner)
             run_worker(
                 # New ones, because a lost call has left the old ones halfway through a move.
                 self._overlapped_players(inference) if inference else self._player,
                 send=lambda batch, version: learner.exchange.remote(number, batch, version).future(),
                 fetch=ray.get,
             )
+
+    def _borrow_gpu(self, learner: Any) -> None:
+        """Ray knows nothing of the loan, so no worker ever waits for a GPU."""
+        from cluster.jobs.stored import new_player
+
+        job, node = self._given.job, ray.get_runtime_context().get_node_id()
+        if (gpu := ray.get(learner.lend_gpu.remote(node, self._given.rank // job.learner.count))) is None:
+            return
+        self._wants_gpu, os.environ["CUDA_VISIBLE_DEVICES"] = False, gpu
+        from selfplay.gpu.devices import cuda_obstacle
+
+        if not cuda_obstacle():
+            self._player = new_player(self._run, job.with_workers_on_gpu(), self._algorithm, self._given.seed)
 
     def _overlapped_players(self, inference: Any) -> Player:
         from cluster.jobs.stored import new_player
@@ -157,14 +176,16 @@ class InferenceActor(_Actor):
 
         run, settings = _open_run(given), given.job.inference
         if settings.device == "cuda":
-            from learner.gpu.devices import cuda_obstacle
+            from selfplay.gpu.devices import cuda_obstacle
 
             if obstacle := cuda_obstacle():
                 raise InputError(f"inference.device is cuda, but an inference actor {obstacle}.")
-        architectures = published_architectures(algorithm_of(run, given.job))
+        architectures = published_architectures(algorithm := algorithm_of(run, given.job))
+        # On a CPU, bf16 would have to be timed in self-play.
+        game = algorithm.game if settings.device == "cuda" else None
         self._loop = InferenceLoop(
             {
-                name: WorkerNetwork(each, settings.precision, settings.device)
+                name: WorkerNetwork(each, settings.precision, settings.device, game=game)
                 for name, each in architectures.items()
             }
         )
@@ -201,6 +222,12 @@ class LearnerActor(_Actor):
         self._loop = LearnerLoop(core, ray.put, shared_inference=job.inference.count > 0)
         self._starting.close()
         return core.trainer.device, core.notes
+
+    async def lend_gpu(self, node: str, place: int) -> str | None:
+        """Its GPU's id, if the worker on this node, at this place among its own, may use it too."""
+        is_near = node == ray.get_runtime_context().get_node_id()
+        may_use = is_near and place < self._loop.core.workers_on_its_gpu
+        return ",".join(map(str, ray.get_gpu_ids())) if may_use else None
 
     async def join(self, group: str) -> None:
         from cluster.ray.rendezvous import meet_peers

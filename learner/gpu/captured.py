@@ -1,100 +1,167 @@
-"""A gradient step as one CUDA graph. Launched one by one, its operations take far longer than their arithmetic."""
-
-from __future__ import annotations
+"""A gradient step as one CUDA graph, recorded once: samples, rates and the schedule reach it through tensors."""
 
 import pickle
 import random
+from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from learner.replay.batch import Batch
-
-Metrics = dict[str, Tensor]
-Step = Callable[["Batch"], Metrics]
-Recorder = Callable[[Callable[[], Metrics]], tuple[Callable[[], None], Metrics]]
-"""Records work without doing it. Gives what does it, and the tensors that then hold its results."""
+from learner.replay.batch import Batch, pinned
+from learner.training.optimizers import Optimizer
+from learner.training.train_state import Metrics, Step, TrainState
+from selfplay.gpu.devices import first_line
+from selfplay.gpu.graphs import Recorder
+from selfplay.user_code import users_line
 
 EAGER_STEPS = 3  # which make the optimiser's state, and let the libraries choose their kernels
-# A graph holds the rates of the time when it was recorded, so it is recorded again this far along the schedule.
-_PROGRESS_PER_GRAPH = 0.02
+_MOST_GRAPHS = 2  # for batches from records and from replay; each holds the memory of a step
 _MOST_ERROR = 0.05  # of the length of a step; sums on a GPU come in any order
 
 
-def record_cuda_graph(work: Callable[[], Metrics]) -> tuple[Callable[[], None], Metrics]:
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-        results = work()
-    return graph.replay, results
-
-
 class CapturedStep:
-    """The first graph is checked against the eager step. Whatever goes wrong, steps fall back to that."""
+    """A graph is checked against the eager step before it is used. Whatever goes wrong, steps fall back to that."""
 
-    def __init__(
-        self, changed: Callable[[], list[list[Tensor]]], record: Recorder, obstacle: Callable[[], str | None]
-    ) -> None:
-        """`changed` lists the tensors that a step writes: the weights, and then all others.
-
-        `obstacle` is asked before each step, and names state in Python that a graph would freeze.
-        """
+    def __init__(self, state: TrainState, record: Recorder, obstacle: Callable[[], str | None]) -> None:
+        """`obstacle` is asked before each step, and names what rules a graph out."""
         self.note: str | None = None
         """Why steps stay eager, if they do."""
-        self._changed, self._record, self._obstacle = changed, record, obstacle
-        self._steps, self._size, self._recorded_at = 0, 0, 0.0
+        self.replays = 0
+        self._state, self._record, self._obstacle = state, record, obstacle
+        self._graphs: dict[object, _Graph] = {}
+        self._steps: Counter[object] = Counter()
 
-    def __call__(self, step: Step, batch: Batch, progress: float) -> Metrics:
-        self._steps, self.note = self._steps + 1, self.note or self._obstacle()
-        if self.note or self._steps <= EAGER_STEPS:
-            return step(batch)
-        if self._steps == EAGER_STEPS + 1:
-            return self._check(step, batch, progress)
-        if len(batch) == self._size and abs(progress - self._recorded_at) >= _PROGRESS_PER_GRAPH:
-            self._capture(step, batch, progress)
-        return step(batch) if self.note or len(batch) != self._size else self._replay(batch)
+    def __call__(self, step: Step, batch: Batch) -> Metrics:
+        self.note = self.note or self._obstacle()
+        if self.note:
+            return step(batch, self._state)
+        layout = len(batch), *batch.inputs
+        if (graph := self._graphs.get(layout)) and _are_routine(graph.optimizers):
+            self.replays += 1
+            return graph.replay(batch)
+        self._steps[layout] += 1
+        is_due = not graph and self._steps[layout] > EAGER_STEPS and len(self._graphs) < _MOST_GRAPHS
+        if is_due and _are_routine(self._state.optimizers):
+            return self._record_and_check(step, batch, layout)
+        return step(batch, self._state)
 
-    def _capture(self, step: Step, batch: Batch, progress: float) -> None:
-        self._inputs = {name: torch.zeros_like(column) for name, column in batch.columns().items()}
-        self._recorded_at, self._size = progress, len(batch)
-        try:
-            self._run, self._results = self._record(lambda: step(batch.with_columns(self._inputs)))
-        except Exception as error:  # if the step itself is at fault, the eager one raises it again
-            cause, _, _ = str(error).strip().partition("\n")
-            self.note = f"it cannot be recorded as a CUDA graph: {cause}"
-
-    def _replay(self, batch: Batch) -> Metrics:
-        for name, column in batch.columns().items():
-            self._inputs[name].copy_(column)
-        self._run()
-        return self._results
-
-    def _check(self, step: Step, batch: Batch, progress: float) -> Metrics:
+    def _record_and_check(self, step: Step, batch: Batch, layout: object) -> Metrics:
         """Takes the same step both ways, and leaves the eager one's result."""
-        weights, others = self._changed()
-        tensors = [tensor.detach() for tensor in (*weights, *others)]
-        before, undrawn = [tensor.clone() for tensor in tensors], _random_state()
-        metrics = step(batch)
-        if _random_state() != undrawn:
-            self.note = "its losses draw random numbers in Python, which a CUDA graph would repeat"
-            return metrics
-        expected = [tensor.clone() for tensor in tensors]
+        state = self._state
+        weights = [weight.detach() for network in state.networks.values() for weight in network.parameters()]
+        tensors = [*weights, *_other_tensors(state)]
+        before, undrawn = [tensor.clone() for tensor in tensors], _host_generators(state.device)
+        try:
+            with _same_dropout(state.device):
+                graph = _Graph(step, batch, state, self._record)
+                if _host_generators(state.device) != undrawn:
+                    raise RuntimeError(
+                        "its losses draw random numbers on the CPU, which a graph would repeat"
+                    )
+            _assign(tensors, before)
+            with _same_dropout(state.device):
+                graph.compute(batch)
+            found = [weight.clone() for weight in weights]
+        except Exception as error:  # if the step itself is at fault, the eager one raises it again
+            cause = ": ".join(filter(None, [users_line(error), first_line(error)]))
+            self.note = f"it cannot be recorded as a CUDA graph: {cause}"
         _assign(tensors, before)
-        self._capture(step, batch, progress)
-        if not self.note:
-            self._replay(batch)
-            wanted = expected[: len(weights)]
-            if not _distance(tensors, wanted) <= _MOST_ERROR * _distance(before, wanted):
-                self.note = "its CUDA graph gave other weights, as it does with dropout"
-        _assign(tensors, expected)
+        metrics = step(batch, state)
+        if self.note:
+            return metrics
+        if _distance(weights, found) <= _MOST_ERROR * _distance(weights, before):
+            self._graphs[layout] = graph
+        else:
+            self.note = "its CUDA graph gave other weights"
         return metrics
 
 
-def _random_state() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))
+class _Graph:
+    def __init__(self, step: Step, batch: Batch, state: TrainState, record: Recorder) -> None:
+        self._state, self._seen = state, _RecordedState(state)
+        self._inputs = {
+            name: pinned(each, state.device).to(state.device, copy=True)
+            for name, each in batch.inputs.items()
+        }
+        self._metrics: Metrics = {}
+        self._run = record(
+            lambda: self._metrics.update(step(batch.with_inputs(self._inputs), cast(TrainState, self._seen)))
+        )
+        self.optimizers = self._seen.stepped
+
+    def compute(self, batch: Batch) -> None:
+        device = self._state.device
+        for name, array in batch.inputs.items():
+            self._inputs[name].copy_(pinned(array, device), non_blocking=True)
+        self._seen.count_step()
+        self._run()
+
+    def replay(self, batch: Batch) -> Metrics:
+        """The result is valid until the next call."""
+        self.compute(batch)
+        if self._seen.priorities is not None:
+            self._state.prioritize(batch, self._seen.priorities)
+        return dict(self._metrics)
+
+
+class _RecordedState:
+    """As much of the state as a graph can follow. Its numbers are views of one tensor, filled for each step."""
+
+    def __init__(self, state: TrainState) -> None:
+        self._state, self.networks, self.device = state, state.networks, state.device
+        groups = sum(len(optimizer.param_groups) for optimizer in state.optimizers.values())
+        self._numbers = torch.zeros(1 + groups, device=state.device)
+        self.progress, *self._unused_rates = self._numbers.unbind()
+        self.stepped: dict[str, Optimizer] = {}
+        self.priorities: Tensor | None = None
+
+    def optimize(self, name: str, loss: Tensor) -> None:
+        if not isinstance(optimizer := self._state.optimizers[name], Optimizer):
+            raise RuntimeError(f"its optimiser, {type(optimizer).__name__}, keeps numbers on the CPU")
+        if name in self.stepped:
+            raise RuntimeError(f"it optimises '{name}' twice")
+        self.stepped[name] = optimizer
+        self._state.compute_gradients(name, loss)
+        optimizer.apply([self._unused_rates.pop(0) for _ in optimizer.param_groups])
+
+    def prioritize(self, batch: Batch, priorities: Tensor) -> None:
+        self.priorities = priorities
+
+    def count_step(self) -> None:
+        numbers = [self._state.progress]
+        for name, optimizer in self.stepped.items():
+            self._state.set_rates(name)
+            numbers += optimizer.count_step()
+        self._numbers[: len(numbers)].copy_(
+            pinned(np.array(numbers, np.float32), self.device), non_blocking=True
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        raise RuntimeError(f"its losses use state.{name}, which a graph would not follow")
+
+
+def _are_routine(optimizers: dict[str, Any]) -> bool:
+    return all(each.is_routine() for each in optimizers.values() if isinstance(each, Optimizer))
+
+
+def _other_tensors(state: TrainState) -> list[Tensor]:
+    """Those that a step writes, besides the weights."""
+    moments = [each.values() for optimizer in state.optimizers.values() for each in optimizer.state.values()]
+    buffers = [network.buffers() for network in state.networks.values()]
+    return [each for group in (*moments, *buffers) for each in group if isinstance(each, Tensor)]
+
+
+def _same_dropout(device: torch.device) -> AbstractContextManager[None]:
+    return torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])
+
+
+def _host_generators(device: torch.device) -> bytes:
+    of_torch = None if device.type == "cpu" else torch.get_rng_state().numpy()
+    return pickle.dumps((random.getstate(), np.random.get_state(), of_torch))
 
 
 def _assign(tensors: list[Tensor], values: list[Tensor]) -> None:
@@ -103,4 +170,4 @@ def _assign(tensors: list[Tensor], values: list[Tensor]) -> None:
 
 
 def _distance(tensors: list[Tensor], weights: list[Tensor]) -> float:
-    return sum(float((a - b).square().sum()) for a, b in zip(tensors, weights, strict=False)) ** 0.5
+    return float(sum((a - b).square().sum() for a, b in zip(tensors, weights, strict=False))) ** 0.5

@@ -1,38 +1,46 @@
-"""A copy of a replay buffer on the learner's device, so that an update sends it nothing but places."""
+"""A copy of a replay buffer on the learner's device, so that an update sends it nothing but indices."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from learner.replay.batch import to_device
+from learner.replay.batch import Batch, to_device
 from learner.replay.buffers import Buffer
+from learner.replay.observations import ObservationFormat
 
 
 class DeviceReplay:
     """The buffer itself stays the one that is added to and saved. Its samples must not be changed in place."""
 
-    def __init__(
-        self, buffer: Buffer, symmetries: tuple[np.ndarray, np.ndarray] | None, device: torch.device
-    ) -> None:
-        self._buffer, self._device, self._copied = buffer, device, 0
+    def __init__(self, buffer: Buffer, observations: ObservationFormat, device: torch.device) -> None:
+        self._buffer, self._observations, self._device, self._copied = buffer, observations, device, 0
         self._columns = {
             name: torch.empty_like(torch.from_numpy(column), device=device)
             for name, column in buffer.arrays.items()
         }
         self._orders: dict[str, Tensor] = {}
-        if symmetries is not None:
-            features, actions = symmetries
+        if observations.symmetries is not None:
+            features, actions = observations.symmetries
             orders = {"per_feature": features, "per_action": actions, "action": actions.argsort(axis=1)}
-            self._orders = {kind: torch.tensor(order, device=device).long() for kind, order in orders.items()}
+            self._orders = {kind: to_device(order, device).long() for kind, order in orders.items()}
 
-    def take(self, places: np.ndarray, augment: bool, rng: np.random.Generator) -> dict[str, Tensor]:
+    def take(self, places: np.ndarray, augment: bool, rng: np.random.Generator) -> Batch:
         """What `Buffer.take` and `ObservationFormat.augment` would give."""
         self._copy_new_samples()
-        chosen = to_device(places, self._device)
-        samples = {name: column.index_select(0, chosen) for name, column in self._columns.items()}
-        if not (augment and self._orders):
+        inputs = {"place": np.asarray(places, np.int64)}
+        if augment and self._orders:
+            inputs["symmetry"] = rng.integers(len(self._orders["action"]), size=len(places))
+        return Batch(inputs, self._observations, self._device, places, self._gather)
+
+    def _gather(self, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
+        places = to_device(inputs["place"], self._device)
+        samples = {name: column.index_select(0, places) for name, column in self._columns.items()}
+        if "symmetry" not in inputs:
             return samples
-        which = to_device(rng.integers(len(self._orders["action"]), size=len(places)), self._device)
+        which = to_device(inputs["symmetry"], self._device)
         orders = {kind: order.index_select(0, which) for kind, order in self._orders.items()}
         for name, column in self._buffer.columns.items():
             if column.symmetry == "action":

@@ -1,6 +1,7 @@
 """Samples as tensors on the learner's device."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ import torch
 from torch import Tensor
 
 from learner.replay.observations import ObservationFormat, distinct
+from selfplay.games.table import Table
+from selfplay.networks.definition import Arrays
 from selfplay.networks.modules.network import Network
 
 
@@ -36,38 +39,45 @@ class Batch:
 
     def __init__(
         self,
-        samples: Mapping[str, Any],
+        inputs: Mapping[str, Any],
         observations: ObservationFormat,
         device: torch.device,
         places: np.ndarray | None = None,
+        gather: Callable[[Mapping[str, Any]], Mapping[str, Any]] = dict,
     ) -> None:
+        """`inputs` are the columns, or what `gather` makes them from. That waits until one is read."""
+        self.inputs = inputs
         self.places = places
         """Where the samples lie in their buffer, if they come from one."""
         self._unpacked: dict[str, ObservationBatch] = {}
-        self._samples, self._observations, self._device = samples, observations, device
+        self._observations, self._device, self._gather = observations, device, gather
+
+    @cached_property
+    def _columns(self) -> Mapping[str, Any]:
+        return self._gather(self.inputs)
 
     def __getitem__(self, name: str) -> Tensor:
-        return to_device(self._samples[name], self._device)
+        return to_device(self._columns[name], self._device)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
 
     def __len__(self) -> int:
-        return len(next(iter(self._samples.values())))
+        return len(next(iter(self.inputs.values())))
 
-    def columns(self) -> dict[str, Tensor]:
-        return {name: self[name] for name in self._samples}
-
-    def with_columns(self, columns: Mapping[str, Tensor]) -> "Batch":
-        return Batch(columns, self._observations, self._device)
+    def with_inputs(self, inputs: Mapping[str, Tensor]) -> "Batch":
+        return Batch(inputs, self._observations, self._device, gather=self._gather)
 
     def observations(self, prefix: str = "") -> ObservationBatch:
         if prefix not in self._unpacked:
-            if table := self._observations.table:
-                rows, index = distinct(self._samples[f"{prefix}row"], len(table.mask))
-                arrays = table.features[rows], table.mask[rows], index
-                features, mask, row = (to_device(array, self._device) for array in arrays)
-            else:
-                features, mask = self[f"{prefix}features"], self[f"{prefix}mask"]
-                row = torch.arange(len(mask), device=self._device)
-            self._unpacked[prefix] = ObservationBatch(features.float(), mask, row)
+            columns, table = self._columns, self._observations.table
+            if table and f"{prefix}index" not in columns:
+                columns = _from_table(table, prefix, *distinct(columns[f"{prefix}row"], len(table.mask)))
+            features, mask = (
+                to_device(columns[prefix + name], self._device) for name in ("features", "mask")
+            )
+            row = columns[f"{prefix}index"] if table else torch.arange(len(mask), device=self._device)
+            self._unpacked[prefix] = ObservationBatch(features.float(), mask, to_device(row, self._device))
         return self._unpacked[prefix]
 
     def outputs(self, network: Network, prefix: str = "") -> dict[str, Tensor]:
@@ -79,10 +89,31 @@ class Batch:
         return {name: output.index_select(0, observations.row) for name, output in outputs.items()}
 
 
-def to_device(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
-    if isinstance(array, Tensor):
-        return array
+def with_table_rows(samples: Arrays, table: Table | None) -> Arrays:
+    """With the features and masks of their distinct rows, repeated to a number that only the batch's size decides."""
+    found = dict(samples)
+    for name, column in samples.items():
+        if table and name.rpartition("_")[2] == "row":
+            rows, index = distinct(column, len(table.mask))
+            rows = np.resize(rows, min(len(index), len(table.mask)))
+            found |= _from_table(table, name.removesuffix("row"), rows, index)
+    return found
+
+
+def _from_table(table: Table, prefix: str, rows: np.ndarray, index: np.ndarray) -> Arrays:
+    return {
+        f"{prefix}features": table.features[rows],
+        f"{prefix}mask": table.mask[rows],
+        f"{prefix}index": index,
+    }
+
+
+def pinned(array: np.ndarray, device: torch.device) -> Tensor:
+    """A copy from pinned memory is only queued, so the host draws the next batch while the GPU trains on this one."""
     # Arrays that came through Ray are read-only, which PyTorch warns of.
     tensor = torch.from_numpy(np.require(array, requirements="W"))
-    # A copy from pinned memory is only queued, so the host draws the next batch while the GPU trains on this one.
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return tensor.pin_memory() if device.type == "cuda" else tensor
+
+
+def to_device(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    return array if isinstance(array, Tensor) else pinned(array, device).to(device, non_blocking=True)

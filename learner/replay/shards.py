@@ -6,7 +6,8 @@ import numpy as np
 
 from learner.defaults import shard
 from learner.replay.buffers import Buffer, Reservoir
-from learner.training.trainer import Trainer, empty_buffers
+from learner.training.initial_state import empty_buffers
+from learner.training.trainer import Trainer
 from selfplay.networks.definition import Arrays
 
 # Shards are merged this many stretches of time at once, so that newer samples stay newer.

@@ -4,8 +4,10 @@ PyTorch's `Optimizer` imports its compiler, which would double the time that PyT
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,10 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from selfplay.gpu.graphs import side_by_side
 from selfplay.networks.definition import Arrays, nested, within
+
+Rate = float | Tensor
 
 _MOMENTUM = 0.9
 # Rounds of x → ax + bx³ + cx⁵ on the singular values take all but the smallest to about 1.
@@ -25,10 +30,26 @@ _STEP_SIZE = 0.2
 _ADAM_SHARE = 0.3
 
 
-class Optimizer:
+class Optimizer(ABC):
+    """A step has a part on the host and a part on the weights' device, so that a CUDA graph can repeat the latter."""
+
     def __init__(self, parameters: Iterable[Tensor], rate: float, **options: Any) -> None:
         self.param_groups: list[dict[str, Any]] = [{"params": list(parameters), "lr": rate, **options}]
         self.state: dict[Tensor, dict[str, Tensor]] = defaultdict(dict)
+
+    def step(self) -> None:
+        self.apply(self.count_step())
+
+    def count_step(self) -> list[float]:
+        """The host's part. Gives each group's rate for this step."""
+        return [group["lr"] for group in self.param_groups]
+
+    @abstractmethod
+    def apply(self, rates: Sequence[Rate]) -> None: ...
+
+    def is_routine(self) -> bool:
+        """Whether the next `apply` does what most do."""
+        return True
 
     def zero_grad(self) -> None:
         for group in self.param_groups:
@@ -84,7 +105,7 @@ class AdamW(Optimizer):
         super().__init__(parameters, rate, weight_decay=weight_decay, betas=betas, fused=True)
 
     @torch.no_grad()
-    def step(self) -> None:
+    def apply(self, rates: Sequence[Rate]) -> None:
         (group,), weights = self.param_groups, self._with_gradients()
         for weight in weights:
             if not (state := self.state[weight]):
@@ -104,7 +125,7 @@ class AdamW(Optimizer):
             amsgrad=False,
             beta1=group["betas"][0],
             beta2=group["betas"][1],
-            lr=group["lr"],
+            lr=rates[0],
             weight_decay=group["weight_decay"],
             eps=1e-8,
             maximize=False,
@@ -125,17 +146,17 @@ class Muon(Optimizer):
         self._block = block
 
     @torch.no_grad()
-    def step(self) -> None:
-        (group,) = self.param_groups
+    def apply(self, rates: Sequence[Rate]) -> None:
+        (group,), (rate,) = self.param_groups, rates
         by_shape = defaultdict(list)
         for weight in self._with_gradients():
             if not self.state[weight]:
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
             by_shape[weight.shape].append(weight)
-        for weights in by_shape.values():
-            self._step_together(weights, group["lr"], group["weight_decay"])
+        kept = 1 - rate * group["weight_decay"]
+        side_by_side([partial(self._step_together, weights, rate, kept) for weights in by_shape.values()])
 
-    def _step_together(self, weights: list[Any], rate: float, decay: float) -> None:
+    def _step_together(self, weights: list[Any], rate: Rate, kept: Rate) -> None:
         """Layers of one shape are one batch of matrices, so the work in Python does not grow with the depth."""
         gradients, momenta = (
             [each.grad for each in weights],
@@ -146,9 +167,9 @@ class Muon(Optimizer):
         units = len(first) if first.ndim else 1
         rows = self._block if self._block and first.ndim > 1 and units % self._block == 0 else units
         directions = orthogonalized(ahead.reshape(-1, rows, first.numel() // units))
-        size = rate * _STEP_SIZE * math.sqrt(max(directions.shape[1:]))
-        torch._foreach_mul_(weights, 1 - rate * decay)
-        torch._foreach_add_(weights, directions.reshape(ahead.shape).unbind(), alpha=-size)
+        directions *= rate * (_STEP_SIZE * math.sqrt(max(directions.shape[1:])))
+        torch._foreach_mul_(weights, kept)
+        torch._foreach_sub_(weights, directions.reshape(ahead.shape).unbind())
 
 
 class MuonAndAdam(Optimizer):
@@ -172,9 +193,9 @@ class MuonAndAdam(Optimizer):
         self.param_groups = [part.param_groups[0] for part in self._parts]
         self.state = self._parts[1].state = self._parts[0].state
 
-    def step(self) -> None:
-        for part in self._parts:
-            part.step()
+    def apply(self, rates: Sequence[Rate]) -> None:
+        for part, rate in zip(self._parts, rates, strict=True):
+            part.apply([rate])
 
 
 def orthogonalized(matrices: Tensor) -> Tensor:
@@ -195,41 +216,72 @@ class Soap(Optimizer):
     def __init__(self, parameters: Iterable[Tensor], rate: float, betas: tuple[float, float]) -> None:
         super().__init__(parameters, rate, betas=betas)
 
-    @torch.no_grad()
     def step(self) -> None:
-        (group,) = self.param_groups
-        short, long = group["betas"]
+        step = self._next_step()
+        self.apply(self.count_step(), step)
+
+    def _next_step(self) -> int:
+        """Each weight's state holds the count, on the host."""
+        return 1 + next((int(state["step"]) for state in self.state.values() if state), 0)
+
+    def count_step(self) -> list[float]:
+        (group,), step = self.param_groups, self._next_step()
         for weight in self._with_gradients():
-            state = self.state[weight]
-            gradient = weight.grad.reshape(len(weight) if weight.ndim > 1 else 1, -1)
-            if not state:
-                state |= _first_soap_state(gradient)
-            step = int(state["step"].add_(1))
-            for side, rows in enumerate((gradient, gradient.T)):
-                if (products := state.get(f"products{side}")) is not None:
-                    products.addmm_(rows, rows.T, beta=long, alpha=1 - long)
-                    if step % max(_STEPS_PER_BASIS, len(products) // 2) == 1:  # large ones are slow
-                        state[f"basis{side}"] = _eigenvectors(products)
-            mean = state["exp_avg"].lerp_(gradient, 1 - short)
-            squares = state["exp_avg_sq"].lerp_(_rotated(gradient, state).square(), 1 - long)
-            direction = _rotated(_rotated(mean, state) / (squares.sqrt() + 1e-10), state, back=True)
-            size = group["lr"] * math.sqrt(1 - long**step) / (1 - short**step)
-            weight.sub_(direction.reshape(weight.shape), alpha=size)
+            if not self.state[weight]:
+                self.state[weight] = _first_soap_state(_as_matrix(weight))
+        for state in filter(None, self.state.values()):
+            state["step"].fill_(step)
+        short, long = group["betas"]
+        return [group["lr"] * math.sqrt(1 - long**step) / (1 - short**step)]
+
+    def is_routine(self) -> bool:
+        step = self._next_step()
+        bases = (
+            each for state in self.state.values() for key, each in state.items() if key.startswith("basis")
+        )
+        return not any(_renews_basis(step, len(basis)) for basis in bases)
+
+    @torch.no_grad()
+    def apply(self, rates: Sequence[Rate], step: int = 0) -> None:
+        """Without its `step`, it is a routine one."""
+        side_by_side([partial(self._move, weight, rates[0], step) for weight in self._with_gradients()])
+
+    def _move(self, weight: Any, rate: Rate, step: int) -> None:
+        state, gradient = self.state[weight], _as_matrix(weight.grad)
+        short, long = self.param_groups[0]["betas"]
+        for side, rows in enumerate((gradient, gradient.T)):
+            if (products := state.get(f"products{side}")) is not None:
+                products.addmm_(rows, rows.T, beta=long, alpha=1 - long)
+                if _renews_basis(step, len(products)):
+                    state[f"basis{side}"].copy_(_eigenvectors(products))
+        mean = state["exp_avg"].lerp_(gradient, 1 - short)
+        squares = state["exp_avg_sq"].lerp_(_rotated(gradient, state).square(), 1 - long)
+        direction = _rotated(_rotated(mean, state) / (squares.sqrt() + 1e-10), state, back=True)
+        weight.sub_(direction.mul_(rate).reshape(weight.shape))
 
 
 _STEPS_PER_BASIS = 16
 _LONGEST_ROTATED_SIDE = 1024
 
 
-def _first_soap_state(gradient: Tensor) -> dict[str, Tensor]:
+def _as_matrix(weight: Tensor) -> Tensor:
+    return weight.reshape(len(weight) if weight.ndim > 1 else 1, -1)
+
+
+def _renews_basis(step: int, size: int) -> bool:
+    return step % max(_STEPS_PER_BASIS, size // 2) == 1  # large ones are slow
+
+
+def _first_soap_state(matrix: Tensor) -> dict[str, Tensor]:
     state = {
         "step": torch.zeros(()),
-        "exp_avg": torch.zeros_like(gradient),
-        "exp_avg_sq": torch.zeros_like(gradient),
+        "exp_avg": torch.zeros_like(matrix),
+        "exp_avg_sq": torch.zeros_like(matrix),
     }
-    for side, size in enumerate(gradient.shape):
-        if min(gradient.shape) > 1 and size <= _LONGEST_ROTATED_SIDE:
-            state[f"products{side}"] = gradient.new_zeros(size, size)
+    for side, size in enumerate(matrix.shape):
+        if min(matrix.shape) > 1 and size <= _LONGEST_ROTATED_SIDE:
+            state[f"products{side}"] = matrix.new_zeros(size, size)
+            state[f"basis{side}"] = torch.eye(size, device=matrix.device)
     return state
 
 

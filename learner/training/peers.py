@@ -5,23 +5,30 @@ Every method is collective. It returns once all learners have called it, so all 
 
 import contextlib
 import datetime
+import hmac
 import ipaddress
 import os
+import secrets
+import socket
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 from torch import Tensor, distributed
 
-from learner.errors import PeerLost
+from learner.errors import PeerLost, TrainingError
 
 # Whoever supervises the learners notices one that is silent, and knows how long that may take.
 _TIMEOUT = datetime.timedelta(days=1)
 
 
 class Peers:
-    """The learners find each other through `store`, and listen only on their own `host` address."""
+    """The learners find each other through `store`, and listen only on their own `host` address.
+
+    Only one that can read the store can join: it holds a token for gloo, and NCCL's own random id.
+    """
 
     def __init__(self, store: distributed.Store, rank: int, count: int, host: str, device: str) -> None:
         self.rank, self.count = rank, count
@@ -31,14 +38,32 @@ class Peers:
         options._devices, options._timeout = [gloo.create_device(hostname=host)], _TIMEOUT
         with _as_peer_lost():
             self._on_hosts = gloo(distributed.PrefixStore("gloo", store), rank, count, options)
+            self._exchange_proofs()
         self._on_gpus: Any = None
         if self.sum([device == "cuda"])[0] == count:
-            if ipaddress.ip_address(host).is_loopback:
-                os.environ["NCCL_SOCKET_IFNAME"] = "lo"
+            os.environ.update(nccl_binding(host))
             nccl: Any = distributed.ProcessGroupNCCL
             options = nccl.Options()
             options._timeout = _TIMEOUT
             self._on_gpus = nccl(distributed.PrefixStore("nccl", store), rank, count, options)
+
+    def _exchange_proofs(self) -> None:
+        """Gloo takes whoever connects first for the peer. So each connection carries a proof that suits no other."""
+        if not self.rank:
+            self._store.set("token", secrets.token_bytes(32))  # type: ignore[arg-type]
+        token = self._store.get("token")
+
+        def proof(sender: int, receiver: int) -> Tensor:
+            return torch.tensor(list(hmac.digest(token, b"%d to %d" % (sender, receiver), "sha256")))
+
+        others = [rank for rank in range(self.count) if rank != self.rank]
+        sent = [self._on_hosts.send([proof(self.rank, other)], other, 0) for other in others]
+        received = {other: torch.zeros_like(proof(other, self.rank)) for other in others}
+        for work in [self._on_hosts.recv([given], other, 0) for other, given in received.items()] + sent:
+            work.wait()
+        for other, given in received.items():
+            if not given.equal(proof(other, self.rank)):
+                raise PeerLost(f"What connected as learner {other} does not have the run's token.")
 
     def sum(self, values: Sequence[float]) -> list[float]:
         total = torch.tensor(values, dtype=torch.float64)
@@ -65,6 +90,20 @@ class Peers:
         means = total.to(joined.device).div_(self.count).split([weight.numel() for weight in weights])
         for weight, part, mean in zip(weights, parts, means, strict=True):
             weight.grad = part.copy_(mean.view(weight.shape))
+
+
+def nccl_binding(host: str) -> dict[str, str]:
+    """Left alone, NCCL listens on an interface of its own choice. On a cluster, one that the user has named stays."""
+    address = ipaddress.ip_address(host)
+    if "NCCL_SOCKET_IFNAME" in os.environ and not address.is_loopback:
+        return {}
+    family = socket.AF_INET if address.version == 4 else socket.AF_INET6
+    for name, addresses in psutil.net_if_addrs().items():
+        if any(each.family == family and each.address == str(address) for each in addresses):
+            return {"NCCL_SOCKET_IFNAME": f"={name}", "NCCL_SOCKET_FAMILY": family.name}
+    raise TrainingError(
+        f"No network interface has this node's address, {host}. Name one in NCCL_SOCKET_IFNAME."
+    )
 
 
 @contextlib.contextmanager

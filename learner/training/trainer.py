@@ -11,11 +11,12 @@ from learner.algorithm import EXPORTED, Algorithm, check_metrics
 from learner.defaults import shard
 from learner.errors import TrainingError
 from learner.gpu.devices import choose_device
-from learner.gpu.fast_path import take_fast_path
+from learner.gpu.gpu_state import GpuState
 from learner.networks import originals
 from learner.replay.buffers import Buffer
 from learner.replay.records import RecordSettings, RecordSource
 from learner.settings import LearnerSettings
+from learner.training.initial_state import fill_state
 from learner.training.initial_weights import parts
 from learner.training.optimizers import load_moments, moments_of
 from learner.training.pacing import Pacing
@@ -25,10 +26,11 @@ from learner.training.train_state import TrainState
 from selfplay.acting.experience import Experience, Lineup, Weights
 from selfplay.acting.openings import sample_features
 from selfplay.errors import InputError
+from selfplay.gpu.devices import exact_fp32
 from selfplay.networks.definition import Arrays, nested, within
-from selfplay.networks.model import Model
+from selfplay.networks.model import IMITATOR, Model
 from selfplay.networks.modules.conformance import check_export
-from selfplay.networks.modules.network import Network, has_bf16
+from selfplay.networks.modules.network import has_bf16
 from selfplay.user_code import blaming_users_lines
 
 # Reading a loss makes the host wait for the GPU, so there it is checked only this often, and before any export.
@@ -36,16 +38,31 @@ _GPU_CHECK_STEPS = 64
 # In a smaller network, converting to bf16 costs more than it saves.
 _CHEAPEST_MIXED = 100_000
 
+NewState = Callable[[Algorithm, torch.device, np.random.Generator], TrainState]
+
+
+def plain_state(algorithm: Algorithm, device: torch.device, rng: np.random.Generator) -> TrainState:
+    return TrainState(algorithm.observations, device, rng)
+
 
 class Trainer:
     @blaming_users_lines()
-    def __init__(self, algorithm: Algorithm, settings: LearnerSettings, seed: int, learners: int = 1) -> None:
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        settings: LearnerSettings,
+        seed: int,
+        learners: int = 1,
+        new_state: NewState | None = None,
+    ) -> None:
         """Seeds PyTorch's own generator, which dropout draws from. With several `learners`, `join` comes next."""
         self.whole_algorithm, self.learners = algorithm, learners
         self.algorithm = algorithm = shard(algorithm, learners)
-        self.device, self.device_note = choose_device(settings.device)
+        self.device, self.device_note = choose_device(settings.device, algorithm)
         torch.manual_seed(seed)
-        self.train_state = _initial_state(algorithm, torch.device(self.device), np.random.default_rng(seed))
+        new_state = new_state or (GpuState if self.device == "cuda" else plain_state)
+        empty = new_state(algorithm, torch.device(self.device), np.random.default_rng(seed))
+        self.train_state = fill_state(empty, algorithm)
         self._check_exports()
         large = algorithm.architecture.export.multiplications >= _CHEAPEST_MIXED
         mixed = settings.precision == "bf16" or (
@@ -54,14 +71,11 @@ class Trainer:
         for network in self.train_state.networks.values():
             network.mixed_precision = mixed
         self._pacing = Pacing(learners)
-        self._captured = None
-        if self.device == "cuda":
-            self._captured = take_fast_path(
-                algorithm, self.train_state, torch.cuda.mem_get_info()[0], learners
-            )
         self.lineup: Lineup | None = None
         """Goes to the workers with the weights."""
-        self._schedule = Schedule(algorithm.settings.anneal_steps, algorithm.usual_anneal_steps)
+        self._schedule = Schedule(
+            algorithm.settings.anneal_steps, algorithm.usual_anneal_steps, algorithm.settings.anneal_seconds
+        )
         self._seconds: Callable[[], float] = lambda: 0.0
         self._first_arrival: float | None = None
         self._copies = algorithm.copies()
@@ -85,9 +99,7 @@ class Trainer:
 
     @property
     def notes(self) -> list[str]:
-        """Of what has turned out since the start."""
-        cause = self._captured and self._captured.note
-        return [f"Learner: the update runs one operation at a time, because {cause}."] if cause else []
+        return self.train_state.notes
 
     @property
     def warm_up(self) -> float:
@@ -156,6 +168,7 @@ class Trainer:
         return list(map(bool, agreed))
 
     @blaming_users_lines()
+    @exact_fp32()
     def update(self) -> None:
         state = self.train_state
         if self._records and self._records.is_due(state.step):
@@ -202,7 +215,9 @@ class Trainer:
 
     def model(self) -> Model:
         """The exported policy, as a snapshot."""
-        return Model(self.algorithm.architecture, self._arrays(EXPORTED))
+        architecture = self.algorithm.architectures.get(IMITATOR)
+        imitator = Model(architecture, self._arrays(IMITATOR)) if architecture else None
+        return Model(self.algorithm.architecture, self._arrays(EXPORTED), imitator)
 
     def start_from(self, weights: Arrays) -> None:
         """Replace those weights that are given, as `NETWORK/PART`, in each trained network and its copies."""
@@ -284,20 +299,3 @@ class Trainer:
                 f"Weights became NaN by step {self.step}. Try a lower algorithm.learning_rate."
             )
         return arrays
-
-
-def empty_buffers(algorithm: Algorithm, rng: np.random.Generator) -> dict[str, Buffer]:
-    return {name: plan.kind(plan.capacity, plan.columns, rng) for name, plan in algorithm.buffers().items()}
-
-
-def _initial_state(algorithm: Algorithm, device: torch.device, rng: np.random.Generator) -> TrainState:
-    state = TrainState(algorithm.observations, device, rng)
-    for name, original in originals(algorithm).items():
-        if name != original:
-            state.add_copy(name, original)
-            continue
-        architecture = algorithm.architectures[name]
-        state.add_network(name, network := Network(architecture.definition))
-        state.add_optimizer(name, algorithm.optimizer(name, list(network.parameters())))
-    state.buffers = empty_buffers(algorithm, rng)
-    return state

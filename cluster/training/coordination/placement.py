@@ -62,26 +62,36 @@ def actor_counts(job: Job) -> dict[Role, int]:
     }
 
 
-def request_for(role: Role, job: Job, auto_takes_gpu: bool = False) -> Resources:
+def request_for(role: Role, job: Job, nodes: Sequence[Node] = (), auto_takes_gpu: bool = False) -> Resources:
     if role == "worker":
         gpu = {"GPU": _WORKER_GPU_SHARE} if job.workers.device == "cuda" else {}
         return {"CPU": job.workers.cpus, **gpu, **job.workers.resources}
     if role == "evaluator":
         return {"CPU": job.evaluator.cpus}
     if role == "inference":
-        return {"CPU": 1, "GPU": 1} if job.inference.device == "cuda" else {"CPU": 1}
+        return {"CPU": 1, "GPU": _gpu_share(job, nodes)} if job.inference.device == "cuda" else {"CPU": 1}
     if job.learner.device == "cuda" or (job.learner.device == "auto" and auto_takes_gpu):
         # With one GPU in all, workers that want it too must find room beside the learner.
         shares = job.workers.device == "cuda" and job.learner.count == 1
-        return {"CPU": job.learner.cpus, "GPU": 0.5 if shares else 1}
+        return {"CPU": job.learner.cpus, "GPU": 0.5 if shares else _gpu_share(job, nodes)}
     return {"CPU": job.learner.cpus}
+
+
+def _gpu_share(job: Job, nodes: Sequence[Node]) -> float:
+    """Of the learner and of each inference actor. They share a GPU only where there can be no second."""
+    is_the_only = sum(node.total.get("GPU", 0) for node in nodes) == 1 and not any(
+        node.autoscaled for node in nodes
+    )
+    if not (is_the_only and job.learner.count == 1 and job.inference.device == "cuda"):
+        return 1
+    return 1 / 2 ** job.inference.count.bit_length()  # Ray adds up a power of two without rounding
 
 
 def has_gpus_for_learners(job: Job, nodes: Sequence[Node]) -> bool:
     """For all of them, beside those that the inference actors need."""
-    request = request_for("learner", job, auto_takes_gpu=True)
+    request = request_for("learner", job, nodes, auto_takes_gpu=True)
     free = sum(node.free.get("GPU", 0) for node in nodes if node.suits(request) and not node.draining)
-    for_inference = job.inference.count * request_for("inference", job).get("GPU", 0)
+    for_inference = job.inference.count * request_for("inference", job, nodes).get("GPU", 0)
     return free >= job.learner.count * request.get("GPU", 0) + for_inference
 
 
@@ -118,7 +128,7 @@ def have_room_for(jobs: Sequence[Job], nodes: Sequence[Node]) -> bool:
     for job, with_gpus in [(job, has_gpus_for_learners(job, empty)) for job in jobs]:
         vacancies = Vacancies(empty, Counter())
         for role, count in actor_counts(job).items():
-            if not all(vacancies.take(role, request_for(role, job, with_gpus)) for _ in range(count)):
+            if not all(vacancies.take(role, request_for(role, job, nodes, with_gpus)) for _ in range(count)):
                 return any(node.autoscaled for node in nodes)
     return True
 
@@ -163,7 +173,7 @@ def refuse_what_cannot_fit(job: Job, nodes: Sequence[Node]) -> None:
     if any(node.autoscaled for node in nodes):
         return
     for role, count in actor_counts(job).items():
-        request = request_for(role, job)
+        request = request_for(role, job, nodes)
         candidates = _open_to(role, request, nodes)
         if (count or role == "worker") and not any(node.suits(request) for node in candidates):
             most = {
@@ -188,7 +198,7 @@ def refuse_what_cannot_fit_together(job: Job, nodes: Sequence[Node]) -> None:
         key=lambda node: (node.suits(request_for("worker", job)), node.total.get("CPU", 0)),
     )
     for role, count in counts.items():
-        request = request_for(role, job)
+        request = request_for(role, job, nodes)
         for placed in range(count):
             node = next((node for node in _open_to(role, request, empty) if node.has_room(request)), None)
             if node is None:

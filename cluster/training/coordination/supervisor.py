@@ -170,13 +170,13 @@ class Supervisor:
 
     def _request(self, role: Role) -> Resources:
         if role != "learner":
-            return request_for(role, self.job)
+            return request_for(role, self.job, self._nodes)
         if others := self._with_role(role):
             return others[0].request
         wants_gpu = (
             has_gpus_for_learners(self.job, self._nodes) if self._gpus_work is None else self._gpus_work
         )
-        return request_for(role, self.job, wants_gpu)
+        return request_for(role, self.job, self._nodes, wants_gpu)
 
     def _fill(self, slots: list[Slot]) -> None:
         vacancies = Vacancies(self._nodes, Counter(worker.node for worker in self.workers() if worker.node))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from selfplay.networks.definition import Heads, NetworkSpec
-from selfplay.networks.modules.built_in import Residual, as_fp32, channels_last, squashed
+from selfplay.networks.modules.built_in import Residual, as_fp32, channels_last, in_bf16, squashed
 
 _SUMMARY_UNITS = 64
 
@@ -32,7 +32,7 @@ class BoardNet(nn.Module):
     def forward(self, observation: Tensor, player: Tensor) -> dict[str, Tensor]:
         planes = channels_last(squashed(observation) if self.squash else observation)
         hidden = self.blocks(functional.relu(self.stem(planes) + self.mover(player)[:, :, None, None]))
-        with torch.autocast(hidden.device.type, enabled=False):  # bf16 is too coarse for values
+        with in_bf16(hidden, False):  # bf16 is too coarse for values
             hidden = as_fp32(hidden)
             summary = functional.relu(self.summary(_pooled(hidden)))
             return {name: head(hidden, summary) for name, head in zip(self.names, self.heads, strict=True)}

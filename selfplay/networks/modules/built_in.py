@@ -30,7 +30,7 @@ class TrunkAndHead(nn.Module):
 
     def forward(self, observation: Tensor, player: Tensor) -> dict[str, Tensor]:
         hidden = self.hidden(observation, player)
-        with torch.autocast(hidden.device.type, enabled=False):  # bf16 is too coarse for values
+        with in_bf16(hidden, False):  # bf16 is too coarse for values
             outputs = self.head(as_fp32(hidden))
         return dict(zip(self.heads, outputs.split(list(self.heads.values()), dim=1), strict=True))
 
@@ -98,6 +98,11 @@ def is_exporting() -> bool:
 def channels_last(planes: Tensor) -> Tensor:
     """Convolutions are faster so. ONNX has no memory formats."""
     return planes if is_exporting() else planes.contiguous(memory_format=torch.channels_last)
+
+
+def in_bf16(like: Tensor, enabled: bool) -> torch.autocast:
+    """Mixed precision on that tensor's device. The meta device has none."""
+    return torch.autocast("cuda" if like.is_cuda else "cpu", torch.bfloat16, enabled)
 
 
 def as_fp32(tensor: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from selfplay.networks import latent
 from selfplay.networks.definition import Arrays, Definition
 from selfplay.networks.modules import lines
 from selfplay.networks.modules.board import BoardNet
-from selfplay.networks.modules.built_in import MLP, ConvNet, ResNet, as_fp32
+from selfplay.networks.modules.built_in import MLP, ConvNet, ResNet, as_fp32, in_bf16
 from selfplay.networks.modules.latent_module import Dynamics, LatentModel
 from selfplay.networks.modules.lines.module import LineMLP
 from selfplay.user_code import blaming_users_lines, load_class
@@ -32,7 +32,9 @@ _BUILT_IN: dict[str, type] = {
 
 
 def has_bf16(device: str) -> bool:
-    return torch.cuda.is_bf16_supported(including_emulation=False) if device == "cuda" else cpu_has_bf16()
+    if device == "cuda":
+        return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    return cpu_has_bf16()
 
 
 def build_module(definition: Definition) -> nn.Module:
@@ -85,7 +87,7 @@ class Network(nn.Module):
     def heads(self, features: Tensor) -> Mapping[str, Tensor]:
         """What the module itself returns."""
         inputs = self.inputs(features)
-        with torch.autocast(features.device.type, torch.bfloat16, self.mixed_precision):
+        with in_bf16(features, self.mixed_precision):
             return self.module(*inputs)
 
     def inputs(self, features: Tensor) -> tuple[Tensor, Tensor]:
@@ -107,9 +109,9 @@ class Network(nn.Module):
         return observation, player
 
     @torch.no_grad()
-    def predict(self, features: np.ndarray, device: str = "cpu") -> Arrays:
-        outputs = self(torch.tensor(features, device=device))
-        return {name: output.contiguous().cpu().numpy() for name, output in outputs.items()}
+    def predict(self, features: np.ndarray) -> Arrays:
+        outputs = self(torch.tensor(features))
+        return {name: output.contiguous().numpy() for name, output in outputs.items()}
 
     @classmethod
     def for_loading(cls, definition: Definition) -> "Network":

@@ -1,6 +1,7 @@
 """The one place that decides how a network runs."""
 
 from selfplay.networks.model import Architecture
+from selfplay.networks.runtimes.cuda_runtime import CudaRuntime
 from selfplay.networks.runtimes.int8 import Int8Runtime
 from selfplay.networks.runtimes.onnx_runtime import OnnxRuntime
 from selfplay.networks.runtimes.remote import RemoteRuntime
@@ -8,7 +9,14 @@ from selfplay.networks.runtimes.runtime import Forward, Runtime
 from selfplay.networks.runtimes.sparse_runtime import SparseRuntime
 from selfplay.networks.runtimes.torch_runtime import TorchRuntime
 
-RUNTIMES: list[type[Runtime]] = [RemoteRuntime, TorchRuntime, Int8Runtime, SparseRuntime, OnnxRuntime]
+RUNTIMES: list[type[Runtime]] = [
+    RemoteRuntime,
+    CudaRuntime,
+    TorchRuntime,
+    Int8Runtime,
+    SparseRuntime,
+    OnnxRuntime,
+]
 """The first that serves is taken."""
 
 

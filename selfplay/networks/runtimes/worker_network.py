@@ -49,12 +49,19 @@ class WorkerNetwork:
             lambda name: runtime_for(architecture, name, device, repeatable, server)
         )
         self._usual, self._candidates = "fp32" if precision == "auto" else precision, []
-        can_be_timed = device == "cpu" and not repeatable
-        if precision == "auto" and can_be_timed and game and can_be_checked(architecture):
-            in_torch = self._runtime("fp32").needs_torch
-            is_large = in_torch or architecture.export.multiplications >= CHEAPEST_BF16
-            self._candidates = ["int8"] * (not in_torch) + ["bf16"] * (is_large and cpu_has_bf16())
         self._verdicts: dict[str, bool] = {}
+        if precision == "auto" and game and can_be_checked(architecture):
+            is_large = architecture.export.multiplications >= CHEAPEST_BF16
+            if device == "cuda":
+                from selfplay.networks.modules.network import has_bf16
+
+                # Others share the GPU, so a timing would say little.
+                self._candidates, self._verdicts = ["bf16"] * (is_large and has_bf16(device)), {"bf16": True}
+            elif not repeatable:
+                in_torch = self._runtime("fp32").needs_torch
+                self._candidates = ["int8"] * (not in_torch) + ["bf16"] * (
+                    (in_torch or is_large) and cpu_has_bf16()
+                )
         self._loads, self._stopwatch = 0, Stopwatch()
         self._inference: Inference | None = None
         self.evaluations = 0

@@ -181,6 +181,17 @@ def test_workers_on_cuda_share_the_only_gpu_with_the_learner():
     assert (cluster.places("learner"), cluster.places("worker")) == (["gpu"], ["gpu"] * 3)
 
 
+@pytest.mark.parametrize(("gpus", "actors", "share"), [(1, 1, 0.5), (1, 2, 0.25), (2, 1, 1)])
+def test_inference_shares_the_learners_gpu_only_if_there_is_no_other(gpus, actors, share):
+    node = {"CPU": 8, "GPU": gpus}
+    cluster = Supervised(f"inference.count={actors}", gpu=node)
+    refuse_what_cannot_fit_together(cluster.supervisor.job, [Node("gpu", node, node)])
+    assert [each.request.get("GPU") for each in cluster.of("learner") + cluster.of("inference")] == [
+        share
+    ] * (1 + actors)
+    assert cluster.supervisor.waiting() == []
+
+
 def test_a_cluster_with_no_room_for_a_worker_beside_the_learner_is_refused():
     job, one = load_job("job.yaml").job, {"CPU": 1}
     refuse_what_cannot_fit_together(job, [Node("a", one, {}), Node("b", one, {})])

@@ -1,15 +1,13 @@
-import subprocess
-import sys
-
 import pytest
 import torch
 
+from learner.gpu.sharing import gains_from_a_gpu
 from learner.settings import LearnerSettings
 from learner.training.local import LocalTraining
 from learner.training.trainer import Trainer
+from selfplay.acting.experience import PlayerSettings
+from tests.gpu_stand_ins import needs_cuda
 from tests.learner.helpers import algorithm_for
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
 
 
 def type_of_first_layer(trainer):
@@ -46,7 +44,17 @@ def test_other_devices_and_precisions_train_as_fp32_on_the_cpu_does(kind, device
     assert precision == "fp32" or losses[1] != losses[0]
 
 
-def test_the_learners_benchmark_needs_only_torch_numpy_and_numba():
-    hidden = "dict.fromkeys(['ray', 'pydantic', 'pyspiel', 'onnx', 'onnxruntime', 'pyarrow', 'yaml'])"
-    code = f"import sys; sys.modules.update({hidden}); import benchmarks.learning"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_an_update_turns_tf32_off_and_on_again():
+    training, seen = LocalTraining(algorithm_for("kuhn_poker", "dqn", warm_up=1)), set()
+    conv = torch.backends.cudnn.conv
+    training.trainer.train_state.networks["q"].register_forward_hook(lambda *_: seen.add(conv.fp32_precision))
+    training.train(1)
+    assert (seen, conv.fp32_precision) == ({"ieee"}, "tf32")
+
+
+def test_by_default_only_a_large_network_plays_on_the_learners_gpu():
+    small, large = (algorithm_for("tic_tac_toe", "dqn", network={"width": width}) for width in (64, 1500))
+    assert [gains_from_a_gpu(each, PlayerSettings()) for each in (small, large)] == [False, True]
+    assert not any(
+        gains_from_a_gpu(large, PlayerSettings(**own)) for own in ({"device": "cpu"}, {"precision": "int8"})
+    )

@@ -1,103 +1,163 @@
-"""What serves a GPU. Its logic runs on the CPU too, where a stand-in records the work."""
+"""The fast path, on the CPU with a stand-in for CUDA graphs, and on a GPU if there is one."""
 
 import numpy as np
 import pytest
 import torch
 
+from cluster.doctor.gpu import play_until_warm
 from learner.algorithms import OwnAlgorithmSettings, build_algorithm
 from learner.gpu.captured import EAGER_STEPS
-from learner.gpu.fast_path import take_fast_path
-from learner.players import WorkerPlayer
+from learner.gpu.gpu_state import GpuState
+from learner.gpu.trial import LikeAGpu
 from learner.settings import LearnerSettings
-from learner.training.local import LocalTraining
-from learner.training.trainer import Trainer
-from selfplay.acting.experience import PlayerSettings
+from learner.training.initial_state import fill_state
+from learner.training.optimizers import load_moments, moments_of
+from learner.training.trainer import Trainer, plain_state
 from selfplay.games import load_game
+from selfplay.gpu.graphs import waits_refused
 from selfplay.networks.settings import NetworkSettings
-from tests.learner.helpers import algorithm_for, training
+from tests.gpu_stand_ins import needs_cuda, record, taped_state
+from tests.learner.helpers import algorithm_for
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
-
-
-def weights_after(steps, prepare, kind="alphazero", **settings):
-    local = training("tic_tac_toe", kind, batch=64, **settings)
-    prepared = prepare(local.trainer.train_state)
-    return local.train(steps).model().weights, prepared
-
-
-def recorder(spoil=lambda: None):
-    """Like a graph, it does nothing while recording, and later reads only the tensors that it was given."""
-
-    def record(work):
-        results = {}
-
-        def replay():
-            results.update(work())
-            record.replays += 1
-            spoil()
-
-        return replay, results
-
-    record.replays = 0
-    return record
+STEPS = 12
+SMALL = {"batch_size": 32, "warm_up": 64, "replay_size": 2000, "anneal_steps": STEPS, "final_rate": 0.05}
+SEARCH = {"search": {"simulations": 2}}
+GO = {
+    "final_targets": {"ownership": 1.0, "score": 0.5},
+    "resign_at": 0.95,
+    "optimizer": "muon_adam",
+    "muon_block": 4,
+}
+CASES = {
+    "alphazero": ("tic_tac_toe", "alphazero", SEARCH),
+    "go": ("go(board_size=4)", "alphazero", SEARCH | GO | {"network": {"kind": "boardnet", "width": 8}}),
+    "dqn": ("tic_tac_toe", "dqn", {"target_period": 5}),
+    "prioritized": ("kuhn_poker", "dqn", {"prioritized": True}),
+    "muzero": ("tic_tac_toe", "muzero", SEARCH),
+    "nfsp": ("kuhn_poker", "nfsp", {}),
+    "policy_gradient": ("leduc_poker", "policy_gradient", {"moves_per_update": 64, "optimizer": "adam"}),
+    "td": ("pig(winscore=10)", "td", {"optimizer": "muon", "imitation": 1}),
+}
+every_case = pytest.mark.parametrize("case", CASES)
+every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 
 
-@pytest.mark.parametrize(("kind", "settings"), [("alphazero", {"search": {"simulations": 2}}), ("dqn", {})])
-def test_replay_on_the_device_gives_the_same_batches_as_it_wraps_around(kind, settings):
-    small = {"replay_size": 1500, "batch_size": 64, "reuse": 0.2, **settings}
-    on_host, _ = weights_after(40, lambda state: None, kind, **small)
-    on_device, _ = weights_after(40, lambda state: state.keep_on_device("replay"), kind, **small)
-    np.testing.assert_equal(on_device, on_host)
+def algorithm_of(case, **changes):
+    game, kind, settings = CASES[case]
+    return algorithm_for(game, kind, **SMALL | settings | changes)
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "muon", "muon_adam"])
-def test_a_recorded_step_is_checked_and_then_replayed(optimizer):
-    record = recorder()
-    eager, _ = weights_after(10, lambda state: None, optimizer=optimizer)
-    replayed, captured = weights_after(
-        10, lambda state: state.capture("trained", record), optimizer=optimizer
+def both_ways(build, device="cpu", steps=STEPS, record=record):
+    """An eager trainer and one on the fast path, after the same updates."""
+    settings, trainers = LearnerSettings(device=device, precision="fp32"), []
+    played = play_until_warm(Trainer(build(), settings, 0))
+    for new_state in (plain_state, GpuState if device == "cuda" else taped_state(record)):
+        trainers.append(trainer := Trainer(build(), settings, 0, new_state=new_state))
+        for experience in played:
+            trainer.add(experience)
+        for _ in range(steps):
+            trainer.add(played[-1])
+            trainer.update()
+    return trainers
+
+
+def assert_alike(eager, fast):
+    start = Trainer(eager.algorithm, LearnerSettings(device="cpu"), 0).state()
+    first, found, expected = (
+        np.concatenate([state[key].ravel() for key in start if key.startswith("network/")])
+        for state in (start, fast.state(), eager.state())
     )
-    np.testing.assert_equal(replayed, eager)
-    assert (captured.note, record.replays >= 10 - EAGER_STEPS) == (None, True)
+    assert np.linalg.norm(found - expected) < 0.01 * np.linalg.norm(expected - first)
+    assert fast.take_metrics() == pytest.approx(eager.take_metrics(), rel=0.01, abs=1e-4)
+
+
+def replays(trainer):
+    return {name: step.replays for name, step in trainer.train_state.captured.items()}
+
+
+@every_case
+def test_each_step_is_recorded_once_and_follows_the_schedule(case):
+    algorithm, recorded = algorithm_of(case), []
+    eager, fast = both_ways(lambda: algorithm, record=lambda work: recorded.append(work) or record(work))
+    assert fast.notes == []
+    assert_alike(eager, fast)
+    assert set(replays(fast).values()) == {STEPS - EAGER_STEPS - 1}
+    assert len(recorded) == 1 + (case in ("nfsp", "policy_gradient", "td"))
+    assert bool(fast.train_state.on_device) == (not algorithm.observations.table)
+
+
+@every_device
+def test_soap_leaves_the_graph_to_renew_its_bases(device):
+    """In the null space of a gradient, rounding decides SOAP's steps. So only the losses are alike."""
+    algorithm = algorithm_of("policy_gradient", optimizer="soap", network={"width": 8})
+    eager, fast = both_ways(lambda: algorithm, device, steps=20)
+    assert replays(fast) == {"policy": 15, "average": 15}  # all but the first four, and the 17th
+    assert fast.take_metrics() == pytest.approx(eager.take_metrics(), rel=0.05)
+    assert fast.state()["optimizer/critic/0/step"] == 20
+
+
+@pytest.mark.parametrize(
+    ("case", "changes"), [*((case, {}) for case in CASES), ("policy_gradient", {"optimizer": "soap"})]
+)
+def test_no_update_mixes_devices_or_waits_for_one_even_after_a_resume(case, changes):
+    """A tensor on the meta device has no value to read."""
+    algorithm = algorithm_of(case, **changes)
+    play_until_warm(trainer := Trainer(algorithm, LearnerSettings(device="cpu"), 0))
+    trainer.update()
+    state = fill_state(taped_state()(algorithm, torch.device("meta"), np.random.default_rng(0)), algorithm)
+    state.buffers, state.step = trainer.train_state.buffers, trainer.step
+    for name, optimizer in state.optimizers.items():
+        load_moments(optimizer, moments_of(trainer.train_state.optimizers[name]))
+    with LikeAGpu() as mode:
+        assert algorithm.update(state)["loss"].is_meta
+    assert mode.copies_to_the_cpu == (case == "prioritized")  # which a GPU only queues
 
 
 def cannot_record(work):
-    raise RuntimeError("not while capturing")
+    work()
+    raise RuntimeError("out of memory.\nSome advice.")
 
 
-@pytest.mark.parametrize("words", ["other weights", "not while capturing"])
-def test_a_graph_that_fails_leaves_no_trace_but_a_note(words):
-    def prepare(state):
-        def spoil():
-            next(state.networks["trained"].parameters()).data += 1
+def records_wrongly(work):
+    replay = record(work)
+    return lambda: (replay(), replay())
 
-        return state.capture("trained", recorder(spoil) if words == "other weights" else cannot_record)
 
-    (eager, _), (fallen_back, captured) = weights_after(10, lambda state: None), weights_after(10, prepare)
-    np.testing.assert_equal(fallen_back, eager)
-    assert words in captured.note
+@pytest.mark.parametrize(
+    ("recorder", "words"), [(cannot_record, "graph: out of memory."), (records_wrongly, "other weights.")]
+)
+def test_a_graph_that_fails_leaves_no_trace_but_a_note(recorder, words):
+    eager, fast = both_ways(lambda: algorithm_of("alphazero"), record=recorder)
+    np.testing.assert_equal(fast.state(), eager.state())
+    assert fast.notes[0].endswith(words)
 
 
 OWN = """
 import numpy as np
 import torch
 
-from learner import DQN, AlphaZero
+from learner import AlphaZero, anneal
 
 
-class Loss(AlphaZero):
+class Annealing(AlphaZero):
+    def losses(self, outputs, batch, state):
+        pull = anneal(0, 5, state.progress) * outputs["value"].sub(1).square().mean()
+        return {"loss": super().losses(outputs, batch, state)["loss"] + pull}
+
+
+class Dropping(AlphaZero):
     def value_loss(self, logits, target):
-        return (logits.tanh() - target).square().mean()
-
-
-class QLoss(DQN):
-    def td_loss(self, q, target):
-        return (q - target).abs()
+        return super().value_loss(torch.nn.functional.dropout(logits), target)
 
 
 class Growing(AlphaZero):
     def draw(self, state):
-        return super().draw(state)[: 8 + state.step // 7]
+        return super().draw(state)[: 8 + state.step // 6]
+
+
+class Branching(AlphaZero):
+    def losses(self, outputs, batch, state):
+        return {"loss": super().losses(outputs, batch, state)["loss"] * (2 if state.progress > 0.5 else 1)}
 
 
 class ByStep(AlphaZero):
@@ -127,66 +187,57 @@ class Store(AlphaZero):
     def store(self, state, experience):
         state.buffers["replay"].arrays["value"] *= 0.5
         return super().store(state, experience)
+
+
+class Waiting(AlphaZero):
+    def value_loss(self, logits, target):
+        torch.cuda.synchronize()
+        return super().value_loss(torch.nn.functional.dropout(logits), target)
 """
 
 
+def own(name):
+    settings = OwnAlgorithmSettings(kind=f"./own.py:{name}", **SMALL, **SEARCH)
+    return lambda: build_algorithm(settings, NetworkSettings(width=64), load_game("tic_tac_toe"), OWN)
+
+
+@every_device
 @pytest.mark.parametrize(
-    ("name", "on_device", "replays"),
+    ("name", "count", "cause"),
     [
-        ("Loss", True, 7),
-        ("QLoss", True, 7),
-        ("Growing", True, 4),
-        ("ByStep", True, 0),
-        ("Counting", True, 0),
-        ("Drawing", True, 0),
-        ("Optimizer", True, 0),
-        ("Store", False, 0),
+        ("Annealing", 8, None),
+        ("Dropping", 8, None),
+        ("Growing", 4, None),
+        ("Branching", 0, "own.py, line 26: called a synchronizing"),
+        ("ByStep", 0, "state.step"),
+        ("Counting", 0, "self.calls"),
+        ("Drawing", 0, "random numbers"),
+        ("Optimizer", 0, "Adagrad"),
+        ("Store", 0, "overrides store"),
     ],
 )
-def test_a_subclass_keeps_as_much_of_the_fast_path_as_gives_the_same_weights(name, on_device, replays):
-    settings = OwnAlgorithmSettings(kind=f"./own.py:{name}", batch_size=16, warm_up=16)
-    given = settings, NetworkSettings(width=64), load_game("tic_tac_toe"), OWN
-    plain, fast = (Trainer(build_algorithm(*given), LearnerSettings(device="cpu"), 0) for _ in range(2))
-    algorithm = fast.algorithm
-    captured = take_fast_path(algorithm, fast.train_state, 2**40, 1, record := recorder())
-    player = WorkerPlayer(algorithm, PlayerSettings(batch=8, precision="fp32"), 0)
-    player.load(plain.weights())
-    experience = player.play()
-    for trainer in (plain, fast):
-        for _ in range(10):
-            trainer.add(experience)
-            trainer.update()
-    np.testing.assert_equal(fast.state(), plain.state())
-    assert (bool(fast.train_state._on_device), record.replays) == (on_device, replays)
-    cause = {"ByStep": "state.step", "Counting": "self.calls", "Drawing": "random numbers"}.get(name, "None")
-    assert cause in str(captured and captured.note)
-
-
-@pytest.mark.parametrize(
-    ("game", "kind", "settings"),
-    [("pig(winscore=10)", "td", {}), ("tic_tac_toe", "muzero", {"search": {"simulations": 2}})],
-)
-def test_the_fast_path_also_serves(game, kind, settings):
-    plain, fast = (training(game, kind, batch=8, batch_size=16, warm_up=16, **settings) for _ in range(2))
-    take_fast_path(fast.trainer.algorithm, fast.trainer.train_state, 2**40, 1, record := recorder())
-    np.testing.assert_equal(fast.train(10).state(), plain.train(10).state())
-    assert record.replays == fast.trainer.step - EAGER_STEPS
+def test_a_subclass_keeps_as_much_of_the_fast_path_as_gives_the_same_weights(name, count, cause, device):
+    eager, fast = both_ways(own(name), device)
+    assert [cause in note for note in fast.notes] == [True] * bool(cause), fast.notes
+    assert (bool(fast.train_state.on_device), replays(fast)) == (name != "Store", {"trained": count})
+    assert_alike(eager, fast)
 
 
 @needs_cuda
-@pytest.mark.parametrize(
-    ("kind", "settings"),
-    [("alphazero", {}), ("alphazero", {"optimizer": "muon"}), ("dqn", {}), ("dqn", {"prioritized": True})],
-)
-def test_on_a_gpu_no_update_waits_and_the_graph_passes_its_check(kind, settings):
-    algorithm = algorithm_for("connect_four", kind, **settings)
-    player, trainer = LocalTraining(algorithm).player, Trainer(algorithm, LearnerSettings(device="cuda"), 0)
-    player.load(trainer.weights())
-    try:
-        while trainer.step < 20:
-            torch.cuda.set_sync_debug_mode("error" if trainer.step > EAGER_STEPS + 1 else "default")
-            trainer.update() if trainer.can_update else trainer.add(player.play())
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert trainer.notes == []
-    assert trainer.take_metrics()["loss"] > 0
+def test_training_goes_on_after_cuda_has_voided_a_recording():
+    eager, fast = both_ways(own("Waiting"), "cuda")
+    assert "own.py, line" in fast.notes[0]
+    assert torch.cuda.current_stream() == torch.cuda.default_stream()
+    assert_alike(eager, fast)
+
+
+@needs_cuda
+@every_case
+def test_on_a_gpu_graphs_train_as_eager_steps_do_and_never_wait(case):
+    algorithm = algorithm_of(case)
+    eager, fast = both_ways(lambda: algorithm, "cuda")
+    assert (fast.notes, set(replays(fast).values())) == ([], {STEPS - EAGER_STEPS - 1})
+    if case != "prioritized":  # whose priorities arrive late
+        assert_alike(eager, fast)
+    with waits_refused():
+        fast.update()

@@ -1,16 +1,19 @@
 """Several learners, here as threads that talk over loopback."""
 
+import socket
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from torch import distributed
 
 from learner.algorithms import ALGORITHMS
+from learner.errors import PeerLost
 from learner.players import WorkerPlayer
 from learner.replay.shards import deal_out
 from learner.settings import LearnerSettings
-from learner.training.peers import Peers
+from learner.training.peers import Peers, nccl_binding
 from learner.training.trainer import Trainer
 from selfplay.acting.experience import PlayerSettings
 from tests.learner.helpers import algorithm_for, training
@@ -78,6 +81,36 @@ def test_every_algorithm_keeps_two_learners_alike_though_one_gets_fewer_games(ki
     assert played[:, 1].all()
     np.testing.assert_equal(*map(networks_of, trainers))
     assert any((before[key] != array).any() for key, array in networks_of(trainers[0]).items())
+
+
+def test_one_that_connects_without_the_token_is_refused():
+    class Stranger(Peers):
+        """It has found the learners' ports, but cannot read their store."""
+
+        def _exchange_proofs(self):
+            self._store = SimpleNamespace(get=lambda _: b"a guess")
+            super()._exchange_proofs()
+
+    store = distributed.HashStore()
+    with ThreadPoolExecutor(2) as threads:
+        leader, _ = (
+            threads.submit(kind, store, rank, 2, "127.0.0.1", "cpu")
+            for rank, kind in enumerate([Peers, Stranger])
+        )
+        with pytest.raises(PeerLost, match="learner 1 does not have the run's token"):
+            leader.result()
+
+
+def test_nccl_is_bound_to_the_interface_with_the_nodes_address(monkeypatch):
+    addresses = {"lo": "127.0.0.1", "eth0": "192.0.2.1", "eth1": "198.51.100.1"}
+    interfaces = {
+        name: [SimpleNamespace(family=socket.AF_INET, address=each)] for name, each in addresses.items()
+    }
+    monkeypatch.setattr("psutil.net_if_addrs", lambda: interfaces)
+    monkeypatch.delenv("NCCL_SOCKET_IFNAME", raising=False)
+    assert nccl_binding("198.51.100.1") == {"NCCL_SOCKET_IFNAME": "=eth1", "NCCL_SOCKET_FAMILY": "AF_INET"}
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "ib0")
+    assert (nccl_binding("198.51.100.1"), nccl_binding("127.0.0.1")["NCCL_SOCKET_IFNAME"]) == ({}, "=lo")
 
 
 @pytest.mark.parametrize(("before", "after"), [(1, 2), (2, 1), (2, 3)])

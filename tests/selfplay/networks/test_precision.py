@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import torch
 
 from selfplay.acting.openings import start_games
 from selfplay.games import load_game
@@ -18,11 +17,11 @@ from selfplay.networks.runtimes.precision import plays_alike
 from selfplay.networks.runtimes.timing import shortest_times
 from selfplay.networks.runtimes.worker_network import WorkerNetwork
 from selfplay.search.tree.prediction_cache import PredictionCache
+from tests.gpu_stand_ins import needs_cuda
 from tests.selfplay.networks.random_weights import model_of, untrained
 
 GAME = load_game("connect_four")
 NETWORKS = [{"kind": "mlp"}, {"kind": "resnet"}, {"inputs": "lines"}]
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
 
 
 def model_and_features(**network):

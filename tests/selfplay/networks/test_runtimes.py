@@ -35,7 +35,7 @@ def rows(definition, count):
         ("resnet", {}, {"precision": "auto"}, "Onnx"),
         ("mlp", {}, {"precision": "int8"}, "Int8"),
         ("mlp", {}, {"precision": "bf16"}, "Torch"),
-        ("mlp", {}, {"device": "cuda"}, "Torch"),
+        ("mlp", {}, {"device": "cuda"}, "Cuda"),
         ("mlp", {}, {"server": dict}, "Remote"),
         ("mlp", {"graph": None}, {"precision": "int8", "repeatable": True}, "Torch"),
         ("resnet", {"torch_speedup": 2}, {}, "Torch"),
@@ -47,7 +47,7 @@ def test_the_chooser(kind, export, asked, chosen):
     usual = model_of(untrained(SPEC, kind=kind, width=8)).architecture
     architecture = dataclasses.replace(usual, export=usual.export.model_copy(update=export))
     runtime = runtime_for(architecture, **asked)
-    assert (type(runtime).__name__, runtime.needs_torch) == (f"{chosen}Runtime", chosen == "Torch")
+    assert (type(runtime).__name__, runtime.needs_torch) == (f"{chosen}Runtime", chosen in ("Torch", "Cuda"))
 
 
 def test_a_new_runtime_is_one_class_and_one_entry(monkeypatch):

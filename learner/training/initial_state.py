@@ -1,0 +1,31 @@
+"""An algorithm's networks, optimisers and buffers, as they are before the first update."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from learner.algorithm import Algorithm
+from learner.networks import originals
+from learner.replay.buffers import Buffer
+from learner.training.train_state import TrainState
+from selfplay.networks.modules.network import Network
+
+T = TypeVar("T", bound=TrainState)
+
+
+def fill_state(state: T, algorithm: Algorithm) -> T:
+    trained = {name: Network(each.definition) for name, each in algorithm.architectures.items()}
+    networks = {
+        name: trained[name] if name == original else trained[original].clone().freeze()
+        for name, original in originals(algorithm).items()
+    }
+    for name, network in networks.items():
+        state.add_network(name, network)
+    for name, network in trained.items():
+        state.add_optimizer(name, algorithm.optimizer(name, list(network.parameters())))
+    state.buffers = empty_buffers(algorithm, state.rng)
+    return state
+
+
+def empty_buffers(algorithm: Algorithm, rng: np.random.Generator) -> dict[str, Buffer]:
+    return {name: plan.kind(plan.capacity, plan.columns, rng) for name, plan in algorithm.buffers().items()}
