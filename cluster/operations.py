@@ -220,16 +220,12 @@ def changes_asked(loaded: LoadedJob, run: Run, old: Job) -> list[Change]:
 
 def with_choices_of(earlier: Job, loaded: LoadedJob) -> Job:
     """For a job that asks for no change to the earlier one's algorithm or network."""
-    job = loaded.job
+    job, open_keys = loaded.job, {key for key in ("count", "device") if f"workers.{key}" not in loaded.given}
+    workers = earlier.workers.model_dump(include=open_keys)
+    if "count" in workers and job.learner.count > earlier.learner.count:
+        workers["count"] = max(workers["count"], job.learner.count)
     kept = {"algorithm": earlier.algorithm, "network": earlier.network, "records": earlier.records}
-    if "workers.count" not in loaded.given:
-        count = (
-            earlier.workers.count
-            if earlier.learner == job.learner
-            else max(earlier.workers.count, job.learner.count)
-        )
-        kept["workers"] = job.workers.model_copy(update={"count": count})
-    return job.model_copy(update=kept)
+    return job.model_copy(update=kept | {"workers": job.workers.model_copy(update=workers)})
 
 
 def scale(run: Run, workers: int) -> list[Change]:

@@ -21,6 +21,7 @@ from selfplay.acting.player import PlayLimits
 
 _TIMED_SECONDS = 0.3
 _LONGEST_WAIT_SECONDS = 10.0
+_LONG_GAME = 64
 _MOST_WEIGHTS = 20_000_000
 _MOST_GAMES_AT_ONCE = 1024
 # Of the cores, where the evaluator and Ray have none of their own.
@@ -63,7 +64,8 @@ def measure_costs(algorithm: Algorithm, workers: PlayerSettings, limits: PlayLim
         update_seconds = trial.update_seconds()
     except TrainingError:
         return None
-    length = moves_per_game(algorithm.game)
+    if (length := moves_per_game(algorithm.game)) > _LONG_GAME:
+        length = moves_per_game(algorithm.game, rounds=8 * _LONG_GAME)
     opening = min(getattr(algorithm.settings, "opening_moves", None) or 0, length)
     return Costs(trial.move_seconds(), update_seconds, updates_per_move, length - opening / 2)
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from learner.budget import Budget
 from selfplay.games.base import Game
 
+_OPEN = object()
+
 
 class Choice(NamedTuple):
     values: dict[str, Any]
@@ -22,24 +24,26 @@ class Recipe:
         self.choices: list[Choice] = []
 
     def has(self, key: str) -> bool:
-        section, name = self._place(key)
-        return name in section
+        """A section that is given as null has all its keys settled."""
+        return self.get(key, _OPEN) is not _OPEN
 
     def get(self, key: str, otherwise: Any = None) -> Any:
-        section, name = self._place(key)
-        return section.get(name, otherwise)
+        value: Any = self.sections
+        for name in key.split("."):
+            if not isinstance(value, dict):
+                return None
+            if name not in value:
+                return otherwise
+            value = value[name]
+        return value
 
     def choose(self, values: Mapping[str, Any], why: str) -> None:
         """`why` is a sentence for `check`."""
         if chosen := {key: value for key, value in values.items() if not self.has(key)}:
             self.choices.append(Choice(chosen, why))
         for key, value in chosen.items():
-            section, name = self._place(key)
-            section[name] = value
-
-    def _place(self, key: str) -> tuple[dict[str, Any], str]:
-        *parents, name = key.split(".")
-        section = self.sections
-        for parent in parents:
-            section = section.setdefault(parent, {})
-        return section, name
+            *parents, name = key.split(".")
+            section = self.sections
+            for parent in parents:
+                section = section.setdefault(parent, {})
+            section[name] = copy.deepcopy(value)

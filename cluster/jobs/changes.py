@@ -13,7 +13,7 @@ from selfplay.errors import InputError
 LIVE_KEYS = ("workers.count", "workers.cpus", "workers.resources", "workers.memory_mb", "stop")
 # By their endings, so that a user's own algorithm is covered. Nothing stored depends on any of them.
 _RATES_AND_SCHEDULES = (
-    *("_rate", "lr", "step_size", "anneal_steps", "phase_steps", "target_period", "reuse"),
+    *("_rate", "lr", "step_size", "anneal_steps", "anneal_seconds", "phase_steps", "target_period", "reuse"),
     *("epsilon", "regularization", "regularisation", "decay", "weight_averaging"),
 )
 RESUME_KEYS = (

@@ -22,7 +22,7 @@ from learner.recipe import Choice, Recipe
 from selfplay.errors import InputError
 from selfplay.games import Game
 
-CHOSEN_KEYS = ("algorithm", "network", "workers.count", "records.steps")
+CHOSEN_KEYS = ("algorithm", "network", "workers.count", "workers.device", "records.steps")
 """Left out, these follow the budget, the machine or a timing. So a run keeps what it was first given."""
 
 _LONGEST_WARM_UP_SECONDS = 10.0
@@ -79,14 +79,14 @@ class Designer:
         job = self.job
         if job.records or job.algorithm.model_fields_set != {"kind"}:
             return None
-        earlier = self.start and self.start.run.checked_job().algorithm.kind
+        earlier = self.start.run.checked_job().algorithm.kind if self.start else ""
         if self.start and earlier in ALGORITHMS and _reads_the_same(self.start, self.game):
             return Kind(earlier, _AS_THE_CHECKPOINT)
         usual = kind_for_given_settings(self.game).kind
         staffed, _ = self.venue.with_workers(job, ALGORITHMS[usual], self.game)
         best = default_algorithm(self.game, self.venue.budget(staffed))
         others = job.network.own_kinds or job.evaluator.measures or job.evaluator.positions
-        if best.kind != usual and (others or earlier not in (None, best.kind)):
+        if best.kind != usual and (others or earlier not in ("", best.kind)):
             return Kind(usual, "The job's network, checkpoint or measures may rely on this kind's outputs.")
         return best
 
@@ -209,7 +209,9 @@ def _resolved(job: Job, algorithm: Algorithm, given: frozenset[str]) -> tuple[Jo
     # A run that counts steps or games can be repeated exactly, so no clock may decide anything in it.
     if not algorithm.budget.is_counted:
         if not {"algorithm.warm_up", "algorithm.warm_up_seconds"} & given:
-            settings["warm_up_seconds"] = min(_LONGEST_WARM_UP_SECONDS, (stop.seconds or math.inf) / 10)
+            settings["warm_up_seconds"] = min(
+                _LONGEST_WARM_UP_SECONDS, (stop.planned.seconds or math.inf) / 10
+            )
         if stop.has_target and (stop.seconds or 0) > TARGET_SECONDS and not has_schedule:
             settings["anneal_seconds"] = TARGET_SECONDS
             why = "The target may be met long before stop.seconds, so the run is planned for this long at first."

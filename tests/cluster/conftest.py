@@ -12,6 +12,7 @@ from tests.cluster.helpers import SMALL_JOB
 def workspace(tmp_path, monkeypatch):
     """An empty current folder, but for a small job.yaml."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("learner.forecast._TIMED_SECONDS", 0.01)  # or every `check` would take a second
     (tmp_path / "job.yaml").write_text(SMALL_JOB)
     return tmp_path
 

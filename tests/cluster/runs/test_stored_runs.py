@@ -58,6 +58,12 @@ for listing in STORED_RUNS.glob("format-*.json"):
     for name, expected in json.loads(listing.read_text()).items():
         NASH_CONV[f"{listing.stem}/{name}"] = expected["nash_conv"]
         PROBABILITIES[f"{listing.stem}/{name}"] = expected["history"], expected["probabilities"]
+# Release 1142c45's defaults for the settings that these jobs lack.
+NEWER_THAN_THE_RUN = {
+    "format-1/phantom_ttt": {"shared_epsilon": 0.0, "moves_per_update": 64, "window": 2048},
+    "format-1/policy_gradient": {"shared_epsilon": 0.5, "moves_per_update": 32768, "window": 2**20},
+    "format-2/policy_gradient": {"shared_epsilon": 0.5, "moves_per_update": 32768, "window": 2**20},
+}
 EVERY_RUN = sorted({*NASH_CONV, *PROBABILITIES, "format-1/gym"})
 
 
@@ -138,6 +144,11 @@ def test_it_resumes_with_the_settings_that_it_began_with_whatever_its_new_limit(
         built.append((dict(dotted(algorithm.settings.model_dump(mode="json"))), algorithm.architecture))
     assert built[0] == built[1]
     assert built[0][0] | {"kind": began_with["kind"]} == built[0][0] | began_with
+    as_stored = stored.checked_job().algorithm
+    filled = {
+        key: built[0][0][key] for key, value in as_stored if value is None and built[0][0][key] is not None
+    }
+    assert filled == NEWER_THAN_THE_RUN.get(name, {})
     assert built[0][1] == stored.checkpoint().model().architecture
 
 

@@ -22,13 +22,14 @@ JOBS = {
     "policy_gradient": "kuhn_poker",
     PPO: "kuhn_poker",
 }
+QUICKER = {"muzero": {"search": {"simulations": 4}, "unroll_steps": 1, "model_width": 16, "latent_size": 8}}
 every_algorithm = pytest.mark.parametrize("kind", JOBS, ids=lambda kind: kind.rpartition(":")[2])
 
 
 def train(kind, stop, **sections):
     job = {
         "game": JOBS[kind],
-        "algorithm": {"kind": kind},
+        "algorithm": {"kind": kind, **QUICKER.get(kind, {})},
         "network": {"width": 16, "depth": 1},
         "stop": stop,
     }
