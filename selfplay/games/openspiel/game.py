@@ -181,7 +181,7 @@ class OpenSpielGame(OpenSpielForm):
         for start, state, player in zip(range(0, len(features), width), states, players, strict=True):
             set_from(state, player)
             rows[start : start + size] = tensor
-            rows[start + size + player] = 1.0
+            rows[start + size + player] = 1
         return features.reshape(len(states), width)
 
     @functools.cached_property

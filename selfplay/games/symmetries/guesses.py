@@ -65,7 +65,7 @@ def action_guesses(is_met: np.ndarray) -> Iterator[np.ndarray]:
 def _guesses(layouts: list[_Layout], is_used: np.ndarray) -> Iterator[np.ndarray]:
     for layout in layouts:
         size, planes = math.prod(layout), (layout.planes_before, -1, layout.planes_after)
-        for cells in _board_orders(is_used[:size].reshape(layout).any(axis=(0, 3))):
+        for cells in _board_orders(is_used[:size].reshape(layout).max(axis=(0, 3))):
             order = np.arange(len(is_used))
             order[:size] = order[:size].reshape(planes)[:, cells].ravel()
             yield order
