@@ -63,12 +63,14 @@ def check_resources(job: Job) -> None:
 
 
 def _count_gpus() -> int:
-    """In a child, since the coordinator does without PyTorch."""
-    return int(
-        subprocess.check_output(
-            [sys.executable, "-P", "-c", "import torch; print(torch.cuda.device_count())"]
-        )
+    """For a job that needs one. In a child, since the coordinator does without PyTorch."""
+    code = (
+        "import torch, selfplay.gpu.devices as each; print(each.cuda_obstacle() or torch.cuda.device_count())"
     )
+    answer = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).strip()
+    if not answer.isdecimal():
+        raise InputError(f"The job asks for a GPU with device: cuda, but selfplay {answer}.")
+    return int(answer)
 
 
 def _estimates(loaded: LoadedJob) -> tuple[int, int]:

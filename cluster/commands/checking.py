@@ -57,7 +57,7 @@ def _check_job(loaded: "LoadedJob", venue: "Venue", as_json: bool) -> None:
         "learner": learner_bytes(loaded.algorithm),
         "worker": worker_bytes(loaded.algorithm, resolved.workers),
     }
-    notes = list(loaded.notes)
+    notes = loaded.notes + loaded.check_on_gpu()
     try:
         check_memory(loaded, resolved.workers.count)
     except InputError as shortage:  # only a note, since the job may be meant for a cluster
@@ -110,7 +110,8 @@ def _check_sweep(combinations: list["Combination"], venue: "Venue", as_json: boo
     from cluster.experiments.queue import plan_entries
     from cluster.experiments.sweep import experiment_of
 
-    rows, outlooks, fields = [], {}, []
+    rows: list[dict[str, Any]] = []
+    outlooks, fields = {}, []
     for entry, first_seed in plan_entries(combinations, venue, checked_for="cluster"):
         experiment = experiment_of(entry.combination.member)
         if first_seed:

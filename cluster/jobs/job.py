@@ -56,9 +56,9 @@ class Inference(Settings):
     count: int = Field(0, ge=0, le=1024)
     """Actors that [run the workers' networks](scaling.md#shared-inference). With 0, each worker runs its own."""
     device: Literal["cpu", "cuda"] = "cuda"
-    """`cuda` or `cpu`. With `cuda`, each takes a GPU as well as a CPU."""
+    """`cuda` or `cpu`. With `cuda`, each takes a CPU and a GPU, or shares a cluster's only GPU with the learner."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`fp32` or `bf16`. `auto` is fp32."""
+    """`fp32` or `bf16`. On a GPU, `auto` takes bf16 for a large network, while that chooses the same moves."""
 
 
 class Evaluator(EvaluationSettings):
@@ -192,6 +192,9 @@ class Job(Settings):
     stop: Stop = DEFAULT_STOP
     checkpoints: Checkpointing = Checkpointing()
     recovery: Recovery = Recovery()
+
+    def with_workers_on_gpu(self) -> Self:
+        return self.model_copy(update={"workers": self.workers.model_copy(update={"device": "cuda"})})
 
     @field_validator("name")
     @classmethod

@@ -116,6 +116,18 @@ class LoadedJob:
             workers = self.job.workers.model_copy(update={"device": "cpu"})
             WorkerPlayer(self.algorithm, workers, seed=0, pool=lambda _: UniformPolicy(self.game))
 
+    def check_on_gpu(self) -> list[str]:
+        """Notes on a user's code that only a CPU can run. A job that asks for a GPU is refused."""
+        if self.code.network is None and self.code.algorithm is None:
+            return []
+        from learner.gpu.trial import own_code_obstacle
+
+        if not (obstacle := own_code_obstacle(self.algorithm)):
+            return []
+        if self.job.learner.device == "cuda":
+            raise InputError(f"{obstacle}.")
+        return [f"{obstacle}. Until then the learner keeps to the CPU."]
+
     def check_engine(self, start: bool) -> None:
         """On a cluster only the nodes need have the program, so there it is not started."""
         settings = self.job.evaluator

@@ -58,7 +58,8 @@ class _OneProcess:
         self._evaluator = CheckpointEvaluator(run, books.job)
         _seed_global_generators(learner_seed)
         self._learner = learner = _LearnerInOneThread.start(run, books.job, learner_seed)
-        player = new_player(run, books.job, learner.trainer.algorithm, player_seed, repeatable=True)
+        job = books.job.with_workers_on_gpu() if learner.workers_on_its_gpu else books.job
+        player = new_player(run, job, learner.trainer.algorithm, player_seed, repeatable=True)
         self._turns = Turns(learner, player)
         books.learner_started(learner.trainer.device, learner.notes)
         books.evaluator_started(self._evaluator.plan.description)

@@ -3,8 +3,9 @@
 import pickle
 import random
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 
 from learner.replay.batch import Batch, pinned
-from learner.training.optimizers import Optimizer
+from learner.training.optimizers import Optimizer, parameters_of
 from learner.training.train_state import Metrics, Step, TrainState
 from selfplay.gpu.devices import first_line
 from selfplay.gpu.graphs import Recorder
@@ -20,7 +21,8 @@ from selfplay.user_code import users_line
 
 EAGER_STEPS = 3  # which make the optimiser's state, and let the libraries choose their kernels
 _MOST_GRAPHS = 2  # for batches from records and from replay; each holds the memory of a step
-_MOST_ERROR = 0.05  # of the length of a step; sums on a GPU come in any order
+# Shares of their lengths. Sums on a GPU come in any order, and SOAP makes whole steps of the rounding errors.
+_MOST_GRADIENT_ERROR, _MOST_STEP_ERROR = 0.05, 0.5
 
 
 class CapturedStep:
@@ -52,8 +54,7 @@ class CapturedStep:
     def _record_and_check(self, step: Step, batch: Batch, layout: object) -> Metrics:
         """Takes the same step both ways, and leaves the eager one's result."""
         state = self._state
-        weights = [weight.detach() for network in state.networks.values() for weight in network.parameters()]
-        tensors = [*weights, *_other_tensors(state)]
+        tensors = _changing_tensors(state)
         before, undrawn = [tensor.clone() for tensor in tensors], _host_generators(state.device)
         try:
             with _same_dropout(state.device):
@@ -64,16 +65,16 @@ class CapturedStep:
                     )
             _assign(tensors, before)
             with _same_dropout(state.device):
-                graph.compute(batch)
-            found = [weight.clone() for weight in weights]
+                found = graph.effects(partial(graph.compute, batch))
         except Exception as error:  # if the step itself is at fault, the eager one raises it again
             cause = ": ".join(filter(None, [users_line(error), first_line(error)]))
             self.note = f"it cannot be recorded as a CUDA graph: {cause}"
         _assign(tensors, before)
-        metrics = step(batch, state)
         if self.note:
-            return metrics
-        if _distance(weights, found) <= _MOST_ERROR * _distance(weights, before):
+            return step(batch, state)
+        metrics: Metrics = {}
+        expected = graph.effects(lambda: metrics.update(step(batch, state)))
+        if all(map(_is_near, found, expected, (_MOST_GRADIENT_ERROR, _MOST_STEP_ERROR))):
             self._graphs[layout] = graph
         else:
             self.note = "its CUDA graph gave other weights"
@@ -92,6 +93,13 @@ class _Graph:
             lambda: self._metrics.update(step(batch.with_inputs(self._inputs), cast(TrainState, self._seen)))
         )
         self.optimizers = self._seen.stepped
+
+    def effects(self, take_step: Callable[[], None]) -> tuple[Tensor, Tensor]:
+        """The gradients of the weights that this graph trains, and how far those move."""
+        weights = [weight for optimizer in self.optimizers.values() for weight in parameters_of(optimizer)]
+        before = _joined(weights)
+        take_step()
+        return _joined(each.grad for each in weights if each.grad is not None), _joined(weights) - before
 
     def compute(self, batch: Batch) -> None:
         device = self._state.device
@@ -148,11 +156,10 @@ def _are_routine(optimizers: dict[str, Any]) -> bool:
     return all(each.is_routine() for each in optimizers.values() if isinstance(each, Optimizer))
 
 
-def _other_tensors(state: TrainState) -> list[Tensor]:
-    """Those that a step writes, besides the weights."""
+def _changing_tensors(state: TrainState) -> list[Tensor]:
     moments = [each.values() for optimizer in state.optimizers.values() for each in optimizer.state.values()]
-    buffers = [network.buffers() for network in state.networks.values()]
-    return [each for group in (*moments, *buffers) for each in group if isinstance(each, Tensor)]
+    of_networks = [(*network.parameters(), *network.buffers()) for network in state.networks.values()]
+    return [each.detach() for group in (*moments, *of_networks) for each in group if isinstance(each, Tensor)]
 
 
 def _same_dropout(device: torch.device) -> AbstractContextManager[None]:
@@ -169,5 +176,9 @@ def _assign(tensors: list[Tensor], values: list[Tensor]) -> None:
         tensor.copy_(value)
 
 
-def _distance(tensors: list[Tensor], weights: list[Tensor]) -> float:
-    return float(sum((a - b).square().sum() for a, b in zip(tensors, weights, strict=False))) ** 0.5
+def _joined(tensors: Iterable[Tensor]) -> Tensor:
+    return torch.cat([tensor.detach().flatten() for tensor in tensors])
+
+
+def _is_near(found: Tensor, expected: Tensor, share: float) -> bool:
+    return found.shape == expected.shape and bool((found - expected).norm() <= share * expected.norm())

@@ -59,8 +59,10 @@ class PlayerSettings(Settings):
     precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
     """`fp32`, `bf16` or `int8`. `auto` is fp32, [unless another is much faster and chooses the same
     moves](performance.md#precision)."""
-    device: Literal["cpu", "cuda"] = "cpu"
-    """With `cuda`, each worker takes an eighth of a GPU for its network, and the learner half of one."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where a worker's network runs. With `auto`, workers beside the learner [share its
+    GPU](gpu.md#one-gpu-for-learning-and-self-play) for a large network. With `cuda`, each reserves an eighth of a GPU,
+    and the learner half of one."""
     batch: int | None = Field(None, ge=1, le=1_000_000)
     """Games that a worker plays at once.
     Default: by the game"""

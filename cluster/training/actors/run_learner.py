@@ -21,6 +21,7 @@ from cluster.runs.replay import SavedReplay, write_replay
 from cluster.runs.status import Progress
 from cluster.training.actors.league_keeper import LeagueKeeper
 from cluster.training.actors.messages import LearnerReport
+from learner.gpu.sharing import gains_from_a_gpu, room_for_workers
 from learner.training.core import LearnerCore, Stopwatch
 from learner.training.peers import Peers
 from learner.training.trainer import Trainer
@@ -39,6 +40,8 @@ class RunLearner(LearnerCore):
         self.notes = [f"Learner: {trainer.device_note}.", *run.record.notes, *restored.notes]
         self.counted: deque[Future[Progress]] = deque()
         """Checkpoints at fixed counts that are not yet reported. Only a learner can stop at an exact count."""
+        self.workers_on_its_gpu = 0
+        """How many of the workers on its node may run their networks there."""
         self._run = run
         self._every_steps: int | None = None
         self._league: LeagueKeeper | None = None
@@ -51,6 +54,15 @@ class RunLearner(LearnerCore):
         torch.set_num_threads(job.learner.cpus)
         learner = cls(run, trainer := new_trainer(run, job, seed, learners), job.stop, rank)
         learner.every_games = job.checkpoints.every_games
+        if (
+            trainer.device == "cuda"
+            and not job.inference.count
+            and gains_from_a_gpu(trainer.algorithm, job.workers)
+        ):
+            learner.workers_on_its_gpu = room = room_for_workers()
+            learner.notes += [f"Workers on the learner's node share its GPU, up to {room} of them."] * bool(
+                room
+            )
         if not rank:
             progress = learner.save(checkpoint=True, replay=False).result()
             learner._every_steps = job.checkpoints.every_steps
