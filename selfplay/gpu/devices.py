@@ -42,10 +42,16 @@ def first_line(error: BaseException) -> str:
 def exact_fp32() -> Iterator[None]:
     """Left alone, cuDNN rounds fp32 to TF32, which has 10 bits where fp32 has 23."""
     cudnn: Any = torch.backends.cudnn
-    conv, rnn = cudnn.conv, cudnn.rnn
-    before = conv.fp32_precision, rnn.fp32_precision
-    conv.fp32_precision = rnn.fp32_precision = "ieee"
+
+    def choose(conv: str, rnn: str) -> None:
+        cudnn.allow_tf32 = (
+            conv == "tf32"
+        )  # the older flag, which `torch.export` needs to agree with the newer
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = conv, rnn
+
+    before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    choose("ieee", "ieee")
     try:
         yield
     finally:
-        conv.fp32_precision, rnn.fp32_precision = before
+        choose(*before)

@@ -46,10 +46,13 @@ def test_other_devices_and_precisions_train_as_fp32_on_the_cpu_does(kind, device
 
 def test_an_update_turns_tf32_off_and_on_again():
     training, seen = LocalTraining(algorithm_for("kuhn_poker", "dqn", warm_up=1)), set()
-    conv = torch.backends.cudnn.conv
-    training.trainer.train_state.networks["q"].register_forward_hook(lambda *_: seen.add(conv.fp32_precision))
+    cudnn, conv = torch.backends.cudnn, torch.backends.cudnn.conv
+    cudnn.allow_tf32 = True
+    training.trainer.train_state.networks["q"].register_forward_hook(
+        lambda *_: seen.add((conv.fp32_precision, cudnn.allow_tf32))
+    )
     training.train(1)
-    assert (seen, conv.fp32_precision) == ({"ieee"}, "tf32")
+    assert (seen, conv.fp32_precision) == ({("ieee", False)}, "tf32")
 
 
 def test_by_default_only_a_large_network_plays_on_the_learners_gpu():
