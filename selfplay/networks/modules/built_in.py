@@ -41,10 +41,27 @@ class TrunkAndHead(nn.Module):
 
 class MLP(TrunkAndHead):
     def __init__(
-        self, spec: NetworkSpec, heads: Heads, width: int, depth: int, first_width: int, layer_norm: bool
+        self,
+        spec: NetworkSpec,
+        heads: Heads,
+        width: int,
+        depth: int,
+        first_width: int,
+        layer_norm: bool,
+        values_by_seat: bool = False,
     ) -> None:
         widths = hidden_widths(width, depth, first_width)
         super().__init__(spec, heads, Dense(spec.features, widths, layer_norm), widths[-1])
+        self.values_by_seat = values_by_seat
+
+    def forward(self, observation: Tensor, player: Tensor) -> dict[str, Tensor]:
+        outputs = super().forward(observation, player)
+        if self.values_by_seat:  # the head has them in seat order, and callers take the mover's first
+            by_mover = torch.stack(
+                [outputs["value"].roll(-seat, 1) for seat in range(self.heads["value"])], 1
+            )
+            outputs["value"] = (by_mover * player[:, :, None]).sum(1)
+        return outputs
 
 
 class ResNet(TrunkAndHead):
