@@ -53,23 +53,24 @@ def memory_bytes() -> int:
 
 def check_resources(job: Job) -> None:
     """The CPUs, GPUs and other resources that Ray would be asked for."""
-    wants_gpu = any("GPU" in request_for(role, job) for role, count in actor_counts(job).items() if count)
+    on_gpus = [role for role, count in actor_counts(job).items() if count and "GPU" in request_for(role, job)]
     resources = {
         "CPU": float(os.cpu_count() or 1),
-        "GPU": _count_gpus() if wants_gpu else 0,
+        "GPU": _count_gpus(on_gpus[0]) if on_gpus else 0,
         "memory": memory_bytes(),
     }
     refuse_what_cannot_fit(job, [Node("this machine", resources, resources)])
 
 
-def _count_gpus() -> int:
-    """For a job that needs one. In a child, since the coordinator does without PyTorch."""
+def _count_gpus(role: str) -> int:
+    """For a role that needs one. In a child, since the coordinator does without PyTorch."""
     code = (
         "import torch, selfplay.gpu.devices as each; print(each.cuda_obstacle() or torch.cuda.device_count())"
     )
     answer = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).strip()
     if not answer.isdecimal():
-        raise InputError(f"The job asks for a GPU with device: cuda, but selfplay {answer}.")
+        section = "workers" if role == "worker" else role
+        raise InputError(f"The job's {section}.device asks for a GPU, but selfplay {answer}.")
     return int(answer)
 
 

@@ -39,15 +39,23 @@ class Costs(NamedTuple):
     update_seconds: float
     updates_per_move: float
     moves_per_game: float
+    warm_up_moves: float
 
     def forecast(self, limits: Limits, workers: int, learners: int, cores: int) -> Forecast:
         """Up to the first of the limits, of which there is one at least."""
         learning = self.updates_per_move * self.update_seconds
         shared = (self.move_seconds + learning) / max(1, cores * _LEFT_FOR_TRAINING)
         seconds = max(self.move_seconds / workers, learning / learners, shared)
-        each = self.updates_per_move, 1 / self.moves_per_game, seconds
-        moves = min(limit / rate for limit, rate in zip(limits, each, strict=True) if limit)
-        return Forecast(moves / self.moves_per_game, moves * self.updates_per_move, moves * seconds)
+        steps, games, most_seconds = (limit or math.inf for limit in limits)
+        moves = min(
+            self.warm_up_moves + steps / self.updates_per_move,
+            games * self.moves_per_game,
+            most_seconds / seconds,
+        )
+        # A limit of seconds ends the warm-up early.
+        warm_up = min(self.warm_up_moves, math.inf if limits.steps or limits.games else moves / 10)
+        updates = max(1, (moves - warm_up) * self.updates_per_move)
+        return Forecast(moves / self.moves_per_game, updates, moves * seconds)
 
 
 def measure_costs(algorithm: Algorithm, workers: PlayerSettings, limits: PlayLimits) -> Costs | None:
@@ -67,7 +75,13 @@ def measure_costs(algorithm: Algorithm, workers: PlayerSettings, limits: PlayLim
     if (length := moves_per_game(algorithm.game)) > _LONG_GAME:
         length = moves_per_game(algorithm.game, rounds=8 * _LONG_GAME)
     opening = min(getattr(algorithm.settings, "opening_moves", None) or 0, length)
-    return Costs(trial.move_seconds(), update_seconds, updates_per_move, length - opening / 2)
+    return Costs(
+        trial.move_seconds(),
+        update_seconds,
+        updates_per_move,
+        length - opening / 2,
+        algorithm.settings.warm_up,
+    )
 
 
 class _Trial:

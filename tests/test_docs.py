@@ -14,6 +14,7 @@ from cluster.cli import build_app
 from cluster.experiments.sweep import read_sweep
 from cluster.jobs.job import Job
 from cluster.jobs.loading import load_job
+from cluster.jobs.workers import Venue
 from docs import settings_tables as tables
 from learner.algorithms import ALGORITHMS
 from tests.cluster.helpers import selfplay
@@ -28,7 +29,7 @@ SHORTER = {
     "train": ["--local", "--set", "stop.steps=1"],
     "exploit": ["--steps", "2", "--games", "100"],
     "match": ["--games", "4"],
-    "sweep": ["--local", "--set", "stop.games=500", "--set", "algorithm.warm_up=64"],
+    "sweep": ["--local", "--set", "stop.games=500", "--set", "stop.steps=20"],
     "bench": ["--seconds", "0"],
 }
 
@@ -58,7 +59,7 @@ def test_commands_and_snippets_work(page, tmp_path, monkeypatch):
         if language == "yaml":
             path = Path(file[1] if file else "job.yaml")
             path.write_text(code)
-            assert read_sweep(path)[0].load().job.game in code
+            assert read_sweep(path)[0].load(Venue()).job.game in code
         elif file and language != "sh":
             Path(file[1]).write_text(code)
         elif language == "python":

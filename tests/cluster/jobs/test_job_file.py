@@ -148,8 +148,8 @@ def test_another_version_of_a_stored_module_is_never_played_in_its_place():
 
 
 def test_a_gpu_that_this_machine_lacks_is_refused(monkeypatch):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
-    assert_refused(selfplay("train", "job.yaml", *sets("learner.device=cuda")), "1 GPU", "learner.device")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert_refused(selfplay("train", "job.yaml", *sets("learner.device=cuda")), "no CUDA", "learner.device")
 
 
 def test_a_used_name_is_refused_and_nothing_is_overwritten():

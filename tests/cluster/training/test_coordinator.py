@@ -327,7 +327,7 @@ def test_a_learner_that_hangs_on_the_last_cpu_is_not_taken_for_one_that_waits(jo
 def test_a_run_with_no_update_fails_and_says_what_to_change(job):
     status = Scenario(job, "stop={games: 2}").play()
     assert (status.state, status.step) == ("failed", 0)
-    assert "Raise stop.games, or lower algorithm.warm_up" in status.reason
+    assert "no sample had arrived. Raise stop.games" in status.reason
 
 
 def test_an_ended_runs_speed_is_its_mean(job):
