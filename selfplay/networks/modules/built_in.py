@@ -49,10 +49,11 @@ class MLP(TrunkAndHead):
         first_width: int,
         layer_norm: bool,
         values_by_seat: bool = False,
+        value_scale: float = 1.0,
     ) -> None:
         widths = hidden_widths(width, depth, first_width)
         super().__init__(spec, heads, Dense(spec.features, widths, layer_norm), widths[-1])
-        self.values_by_seat = values_by_seat
+        self.values_by_seat, self.value_scale = values_by_seat, value_scale
 
     def forward(self, observation: Tensor, player: Tensor) -> dict[str, Tensor]:
         outputs = super().forward(observation, player)
@@ -61,6 +62,8 @@ class MLP(TrunkAndHead):
                 [outputs["value"].roll(-seat, 1) for seat in range(self.heads["value"])], 1
             )
             outputs["value"] = (by_mover * player[:, :, None]).sum(1)
+        if self.value_scale != 1:
+            outputs["value"] = outputs["value"] * self.value_scale
         return outputs
 
 
