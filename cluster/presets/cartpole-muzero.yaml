@@ -1,7 +1,7 @@
 game: gym:CartPole-v1
 algorithm:
   kind: muzero
-  search: {simulations: 8, c_scale: 0.05}
+  search: {simulations: 8}
   unroll_steps: 3
   anneal_steps: 3500
 stop: {mean_return: 475, seconds: 300}

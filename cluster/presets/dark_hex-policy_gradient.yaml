@@ -1,6 +1,10 @@
 game: dark_hex
 algorithm:
   kind: policy_gradient
+  step_size: 1
+  phase_steps: 8
+  epsilon: 0.2
+  average_power: 1
   regularization: 0.05
   final_regularization: 0.01
   anneal_steps: 2500

@@ -5,6 +5,5 @@ algorithm:
   moves_per_batch: 8192
   batch_size: 2048
   replay_size: 10000
-  average_batch_size: 1024
-network: {width: 64}
+  learning_rate: 0.003
 stop: {nash_conv: 0.05, seconds: 60}

@@ -21,7 +21,6 @@ from learner.networks import build_architectures
 from learner.settings import CommonSettings
 from selfplay.errors import InputError
 from selfplay.games.base import Game
-from selfplay.games.chance import length_without_chance
 from selfplay.networks.export.exports import StoredExports
 from selfplay.networks.settings import NetworkSettings
 from selfplay.user_code import FILE_SCHEMA, blaming_users_lines, load_class, names_file
@@ -49,16 +48,6 @@ AlgorithmSection: Any = Annotated[
     functools.reduce(operator.or_, (Annotated[model, Tag(kind)] for kind, model in _SETTINGS.items())),
     Discriminator(_tag),
 ]
-
-
-def default_algorithm(game: Game) -> str:
-    spec = game.spec
-    # No environment says what it hides. One of turns and no chance is most likely a board game.
-    if spec.environment and (spec.players == 1 or (not spec.simultaneous and length_without_chance(game))):
-        return "dqn"
-    if spec.hidden:
-        return "policy_gradient"
-    return "dqn" if game.search_obstacle() else "alphazero"
 
 
 def suitable_algorithms(game: Game) -> list[str]:

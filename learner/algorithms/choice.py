@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import pyspiel
+
 from learner.algorithms.td.turns import suits_td
 from learner.budget import USUAL_BUDGET, Budget
 from selfplay.games.base import Game
@@ -19,6 +21,11 @@ def default_algorithm(game: Game, budget: Budget = USUAL_BUDGET) -> Kind:
     spec = game.spec
     if spec.environment and spec.players == 1:
         return Kind("dqn", "An environment cannot be searched, and one player needs no mixed strategy.")
+    if _is_large_team_game(game):
+        return Kind(
+            "dqn",
+            "A team needs no bluffing, and in a large game values teach it faster than a policy gradient.",
+        )
     if may_hide_information(game):
         hides = "may hide" if spec.environment and not spec.simultaneous else "hides"
         return Kind(
@@ -34,6 +41,12 @@ def default_algorithm(game: Game, budget: Budget = USUAL_BUDGET) -> Kind:
             "Nothing is hidden and chance follows moves, so a turn is best chosen by the value of its result.",
         )
     return Kind("alphazero", "Nothing is hidden, so search can look ahead with the rules.")
+
+
+def _is_large_team_game(game: Game) -> bool:
+    if game.backend != "openspiel" or game.spec.players == 1 or not game.spec.hidden:
+        return False
+    return bool(game.openspiel.rules.get_type().utility == pyspiel.GameType.Utility.IDENTICAL)
 
 
 def kind_for_given_settings(game: Game) -> Kind:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
 from learner.algorithm import Algorithm, BufferPlan
-from learner.costs import is_compiled
+from learner.algorithms.shared.soap import suits_soap
+from learner.costs import is_compiled, moves_per_game
 from learner.replay.buffers import Buffer, Column, Columns, PrioritizedBuffer
 from learner.replay.observations import ObservationFormat
 from learner.settings import AlgorithmSettings, ByGame, by_game
@@ -18,12 +19,15 @@ from selfplay.acting.episodes import END, Agent, Episodes, Pairing
 from selfplay.acting.experience import Experience
 from selfplay.acting.player import Player, Worker
 from selfplay.acting.rollouts import tabulated
+from selfplay.games.chance import length_without_chance
 from selfplay.inputs import is_picture
 from selfplay.networks.definition import Arrays, Heads
+from selfplay.networks.settings import SMALLEST_RESNET_BOARD, NetworkSettings
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from learner.recipe import Recipe
     from learner.replay.batch import Batch, ObservationBatch
     from learner.training.train_state import TrainState
     from selfplay.games.table import Table
@@ -31,29 +35,33 @@ if TYPE_CHECKING:
 
 PRIORITY_EXPONENT = 0.6
 FIRST_CORRECTION = 0.4  # β of prioritised replay, annealed to 1
+WANTED_UPDATES = 1500  # with a limit of games
+SMALLEST_BOARD, LONGEST_OPENING, LONG_SECONDS = 4, 6, 600
 
 
 class QSettings(AlgorithmSettings):
     discount: ByGame[float] = by_game(gt=0, le=1)
     """The discount from one of a player's turns to the next. NashConv is undiscounted.
-    Default: 1; 0.99 for environments"""
+    Default: 1; 0.99 or 0.995 for environments"""
     n_steps: ByGame[int] = by_game(ge=1, le=1000)
     """Turns of real rewards before bootstrapping. A return stops early at an exploratory move.
-    Default: 1; 5 for environments"""
+    Default: 1; 5 or 10 for environments"""
     target_period: ByGame[int] = by_game(ge=1)
     """Updates between copies to the target network.
-    Default: 100"""
+    Default: 100; 20 for most environments"""
     epsilon: ByGame[float] = by_game(ge=0, le=1)
     """The chance of a random move, at the start of the [schedule](algorithms/README.md#schedules).
-    Default: 0.5"""
+    Default: 0.5; 0.2 or 0.3 for most environments"""
     final_epsilon: ByGame[float] = by_game(ge=0, le=1)
     """The same, at the end of the schedule.
-    Default: 0.1; 0.02 for environments"""
+    Default: 0.1; 0.02 or 0.05 for environments"""
+    optimizer: Literal["adam", "soap"] = "adam"
+    """`adam` or `soap` (Vyas et al. 2024).
+    Default: `adam`; `soap` for a small network in an environment"""
     dueling: bool = True
     """A dueling network: Q is a state value plus advantages."""
     prioritized: bool = False
-    """Prioritised replay: transitions are sampled by their last TD error. It rules out [the GPU's fast
-    path](scaling.md#the-learner-on-a-gpu)."""
+    """Prioritised replay: transitions are sampled by their last TD error."""
     moves_per_batch: ByGame[int] = by_game(ge=1, le=2**22)
     """Moves that a worker plays between two exchanges with the learner.
     Default: 8,192 for compiled games, else 256"""
@@ -63,10 +71,10 @@ class DQNSettings(QSettings):
     kind: Literal["dqn"] = "dqn"
     reuse: ByGame[float] = by_game(gt=0, le=1000)
     """The replay ratio: how often a sample is trained on, on average.
-    Default: 2 for compiled games, 4 for pictures, else 8"""
+    Default: 2 for compiled games, 4 for pictures, 3 for an environment's board, else 8"""
     opening_moves: ByGame[int] = by_game(ge=0, le=1000)
     """Games start with up to this many random moves.
-    Default: up to 20 for native games, else 0"""
+    Default: up to 20 for native games, up to 6 for PettingZoo games without chance, else 0"""
 
 
 Q = TypeVar("Q", bound=QSettings)
@@ -107,16 +115,26 @@ class QLearning(Algorithm[Q]):
         kind = PrioritizedBuffer if self.settings.prioritized else Buffer
         return {"replay": BufferPlan(self.settings.replay_size, self.columns(), kind)}
 
+    def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
+        return self._optimizer(parameters, self.settings.learning_rate)
+
+    def _optimizer(self, parameters: Iterable[Tensor], rate: float) -> Any:
+        from learner.training.optimizers import AdamW, Soap
+
+        return (
+            Soap(parameters, rate, (0.9, 0.99))
+            if self.settings.optimizer == "soap"
+            else AdamW(parameters, rate)
+        )
+
     def losses(self, outputs: dict[str, Tensor], batch: Batch, state: TrainState) -> dict[str, Tensor]:
         observations = batch.observations()
         q, target = outputs["q"].gather(1, batch["action"][:, None])[:, 0], self.td_target(batch, state)
         # Common information states count for less than their share, so that rare ones are learned too.
         weight = observations.total(q.new_ones(len(q))).rsqrt()[observations.row]
-        if self.settings.prioritized and batch.places is not None:
-            replay = cast(PrioritizedBuffer, state.buffers["replay"])
+        if "priority" in batch:
             weight = weight * batch["priority"].float() ** -anneal(FIRST_CORRECTION, 1.0, state.progress)
-            priorities = ((q - target).detach().abs() + 1e-4) ** PRIORITY_EXPONENT
-            state.when_computed(priorities, partial(replay.prioritize, batch.places))
+            state.prioritize(batch, ((q - target).detach().abs() + 1e-4) ** PRIORITY_EXPONENT)
         loss = (weight * self.td_loss(q, target)).sum() / weight.sum()
         return {"loss": loss, "mean_q": q.mean() / self.largest_q}
 
@@ -145,11 +163,42 @@ class DQN(QLearning[DQNSettings]):
     def table(self) -> Table | None:
         return None if self.settings.opening_moves else tabulated(self.game)
 
+    @classmethod
+    def design(cls, recipe: Recipe) -> None:
+        super().design(recipe)
+        spec, shape = recipe.game.spec, recipe.game.spec.tensor_shape
+        if not spec.environment:
+            return
+        is_small_board = (
+            spec.players > 1 and len(shape) == 3 and SMALLEST_BOARD <= min(shape[1:]) < SMALLEST_RESNET_BOARD
+        )
+        if is_small_board and not recipe.sections["network"]:
+            is_long = recipe.budget.core_seconds > LONG_SECONDS
+            recipe.choose(
+                {
+                    "network.kind": "resnet",
+                    "network.width": 32 if is_long else 16,
+                    "network.depth": 2 if is_long else 1,
+                },
+                "An environment's moves are dear, and convolutions learn a board from fewer of them.",
+            )
+        kind = NetworkSettings.model_validate(recipe.sections["network"]).resolved(spec).kind
+        if (kind == "mlp" and suits_soap(spec)) or (kind == "resnet" and is_small_board):
+            recipe.choose(
+                {"algorithm.optimizer": "soap"},
+                "It needs fewer moves than Adam, and costs little in a small network.",
+            )
+        if spec.players > 1 and (opening := min(LONGEST_OPENING, length_without_chance(recipe.game) // 3)):
+            recipe.choose(
+                {"algorithm.opening_moves": opening},
+                "Without chance, greedy players would repeat a few games.",
+            )
+
     def defaults(self) -> dict[str, Any]:
         game, spec = self.game, self.game.spec
         environment, compiled = spec.environment, is_compiled(game)
         pictures = environment and is_picture(spec.tensor_shape)
-        return {
+        usual = {
             "anneal_steps": 10_000 if environment else 50_000,
             "batch_size": 512 if compiled else 32 if pictures else 128,
             "weight_averaging": 0.005,
@@ -161,6 +210,28 @@ class DQN(QLearning[DQNSettings]):
             "final_epsilon": 0.02 if environment else 0.1,
             "moves_per_batch": 8192 if compiled else 256,
             "opening_moves": min(20, spec.max_length // 2) if game.backend == "native" else 0,
+        }
+        is_light = self.architecture.definition.kind in ("mlp", "resnet")
+        return usual | self._environment_defaults() if environment and is_light and not pictures else usual
+
+    def _environment_defaults(self) -> dict[str, Any]:
+        """Moves are dear, so values must travel back through an episode in few of them."""
+        alone, is_resnet = self.game.spec.players == 1, self.architecture.definition.kind == "resnet"
+        batch, reuse = (128, 3.0) if is_resnet else (256, 8.0)
+        if games := self.budget.limits.games:
+            wanted = WANTED_UPDATES * batch / (games * moves_per_game(self.game))
+            reuse = round(min(4 * reuse, max(reuse, wanted)), 1)
+        return {
+            "learning_rate": 3e-3 if is_resnet else 2e-3,
+            "batch_size": batch,
+            "reuse": reuse,
+            "weight_averaging": 0.01,
+            "discount": 0.995 if alone else 0.99,
+            "n_steps": 10,
+            "target_period": 20,
+            # With rivals, a random move also costs the transitions that span it.
+            "epsilon": 0.3 if alone else 0.2,
+            "final_epsilon": 0.02 if alone else 0.05,
         }
 
     def make_player(self, worker: Worker) -> DQNPlayer:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from learner.algorithm import EXPORTED, BufferPlan
-from learner.algorithms.dqn import QLearning, QSettings, usable_turns
+from learner.algorithms.dqn import WANTED_UPDATES, QLearning, QSettings, usable_turns
 from learner.algorithms.shared.average_policy import (
     AVERAGE_NETWORK,
     average_columns,
@@ -17,7 +18,7 @@ from learner.algorithms.shared.average_policy import (
     average_samples,
     update_average,
 )
-from learner.costs import is_compiled
+from learner.costs import count_within, is_compiled, moves_per_game
 from learner.replay.buffers import sample_bytes
 from learner.settings import ByGame, by_game
 from learner.training.schedule import anneal
@@ -30,6 +31,7 @@ from selfplay.networks.definition import Heads
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from learner.recipe import Recipe
     from learner.training.train_state import TrainState
     from selfplay.games.table import Table
 
@@ -38,6 +40,7 @@ RECORDING = 0  # the role whose play is averaged
 RECORDING_SHARE = 0.25
 RIVAL_EPSILON = 0.2  # so that the average is also learned where its own play would not lead
 MOST_Q = 16.0
+MOST_REUSE = 16.0
 
 
 class NFSPSettings(QSettings):
@@ -76,25 +79,40 @@ class NFSP(QLearning[NFSPSettings]):
     def table(self) -> Table | None:
         return tabulated(self.game)
 
+    @classmethod
+    def design(cls, recipe: Recipe) -> None:
+        super().design(recipe)
+        if tabulated(recipe.game) and recipe.get("network.kind", "mlp") == "mlp":
+            recipe.choose(
+                {"network.width": 64}, "The game is small, so more updates gain more than wider layers."
+            )
+
     def defaults(self) -> dict[str, Any]:
-        game = self.game
+        game, is_table = self.game, bool(self.observations.table)
         average_bytes = sample_bytes(average_columns(self.observations, game.spec.actions))
-        batch = 8192 if self.observations.table else 512 if is_compiled(game) else 128
+        batch, reuse = (4096, 1.0) if is_table else (512, 2.0) if is_compiled(game) else (256, 4.0)
+        if games := self.budget.limits.games:
+            # Fictitious play needs many best responses, so few games call for small batches, used more often.
+            samples = games * moves_per_game(game) * (1 - RECORDING_SHARE) / game.spec.players
+            batch = count_within(4 * samples, WANTED_UPDATES, 128, batch)
+            reuse = round(min(MOST_REUSE, max(reuse, WANTED_UPDATES * batch / samples)), 1)
+        batch, reuse = self.settings.batch_size or batch, self.settings.reuse or reuse
         return {
-            "learning_rate": 3e-3 if self.observations.table else 1e-3,
+            "learning_rate": 5e-3 if is_table else 2e-3,
             "final_rate": 0.5,
             "anneal_steps": 20_000,
             "batch_size": batch,
-            "replay_size": 100_000,
-            "reuse": 1.0 if self.observations.table else 4.0,
+            # Older samples answer an older average.
+            "replay_size": 16_000 if is_table else 50_000,
+            "reuse": reuse,
             "discount": 0.99 if game.spec.environment else 1.0,
-            "n_steps": 1,
-            "target_period": 5 if self.observations.table else 100,
+            "n_steps": 1 if is_table else 5,
+            "target_period": 5 if is_table else 20,
             "epsilon": 0.4,
-            "final_epsilon": 0.4 if self.observations.table else 0.1,
-            "moves_per_batch": 8 * batch,
+            "final_epsilon": 0.4 if is_table else 0.1,
+            "moves_per_batch": min(65_536, math.ceil(8 * batch / reuse)),
             "reservoir_size": max(1, min(2_000_000, 2**29 // average_bytes)),
-            "average_batch_size": batch,
+            "average_batch_size": min(1024, 2 * batch),
         }
 
     def make_player(self, worker: Worker) -> NFSPPlayer:
@@ -105,10 +123,10 @@ class NFSP(QLearning[NFSPSettings]):
         return super().buffers() | {"reservoir": reservoir}
 
     def optimizer(self, network: str, parameters: Iterable[Tensor]) -> Any:
-        from learner.training.optimizers import AdamW
-
         settings = self.settings
-        return AdamW(parameters, settings.learning_rate if network == "q" else settings.average_learning_rate)
+        return self._optimizer(
+            parameters, settings.learning_rate if network == "q" else settings.average_learning_rate
+        )
 
     def update(self, state: TrainState) -> dict[str, Tensor]:
         metrics = self.train_on(state.take("replay", self.draw(state), self.augment), state, "q")

@@ -34,6 +34,7 @@ from selfplay.search.tree.arrays import BYTES_PER_MOVE, NODE
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from learner.recipe import Recipe
     from learner.replay.batch import Batch
     from learner.training.train_state import TrainState
 
@@ -58,6 +59,15 @@ class MuZero(LookaheadAlgorithm[MuZeroSettings]):
                 "a rival would answer what it cannot see, and nobody would bluff. Use policy_gradient or nfsp."
             )
         return None
+
+    @classmethod
+    def design(cls, recipe: Recipe) -> None:
+        super().design(recipe)
+        if recipe.game.spec.environment:
+            recipe.choose(
+                {"algorithm.search.c_scale": 0.05},
+                "Q is scaled to each tree's range, so a larger scale would make search greedy for a tiny difference.",
+            )
 
     def warnings(self) -> list[str]:
         if length_without_chance(self.game):

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from learner.replay.batch import Batch
+from selfplay.networks.modules.built_in import in_bf16
 from selfplay.networks.modules.network import Network
 
 
@@ -23,7 +24,7 @@ def unroll(network: Network, batch: Batch, with_positions: bool) -> dict[str, Te
         with torch.no_grad():
             later = torch.cat([batch[f"features{step}"] for step in range(1, steps + 1)]).float()
             outputs["represented"] = model.represent(*network.inputs(later)).view(steps, count, -1)
-    with torch.autocast(players.device.type, torch.bfloat16, network.mixed_precision):
+    with in_bf16(players, network.mixed_precision):
         states, moves = [model.represent(*network.inputs(batch["features"].float()))], []
         for step in range(steps):
             # Halving the gradient keeps its size the same however many steps follow.

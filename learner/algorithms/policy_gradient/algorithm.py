@@ -16,6 +16,7 @@ import numpy as np
 from pydantic import Field
 
 from learner.algorithm import Algorithm, BufferPlan
+from learner.algorithms.policy_gradient.design import design, is_short, shared_epsilon
 from learner.algorithms.policy_gradient.trajectories import (
     Estimates,
     estimate,
@@ -23,7 +24,8 @@ from learner.algorithms.policy_gradient.trajectories import (
     trajectory_samples,
 )
 from learner.algorithms.shared.average_policy import AVERAGE_NETWORK, average_columns, update_average
-from learner.costs import count_within, is_compiled, moves_per_game, step_seconds
+from learner.algorithms.shared.soap import suits_soap
+from learner.costs import count_within, is_compiled, moves_per_game, network_seconds, rules_seconds
 from learner.replay.buffers import Column, Columns, Reservoir, draw_by_weight, length, sample_bytes
 from learner.settings import ByGame, CommonSettings, by_game
 from learner.training.schedule import anneal
@@ -36,7 +38,8 @@ from selfplay.networks.definition import Arrays, Heads
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from learner.replay.batch import ObservationBatch
+    from learner.recipe import Recipe
+    from learner.replay.batch import Batch, ObservationBatch
     from learner.training.train_state import TrainState
     from selfplay.games.table import Table
 
@@ -52,18 +55,21 @@ class PolicyGradientSettings(CommonSettings):
 
     kind: Literal["policy_gradient"] = "policy_gradient"
     step_size: float = Field(1.0, gt=0, le=1000)
-    """How far a logit moves in one phase, for an advantage as large as the game's largest utility."""
+    """How far a logit moves in one phase, for an advantage as large as the game's largest utility.
+    Default: 1 to 16, by the spread of returns"""
     regularization: float = Field(0.02, ge=0, le=100)
     final_regularization: float = Field(0.002, ge=0, le=100)
     """α at the start and at the end: the weight of the divergence from uniform play, in units of the largest
-    utility."""
+    utility. Default: 0.02 or 0.05 over `step_size`, falling 5 to 30 times"""
     phase_steps: int = Field(8, ge=1)
-    """Updates in a phase, during which the evaluated policy stays frozen."""
+    """Updates in a phase, during which the evaluated policy stays frozen.
+    Default: 4; 8 for a large table and a long run"""
     epsilon: float = Field(0.2, ge=0, le=1)
-    """The chance of a random move for the one player who explores in each game."""
+    """The chance of a random move for the one player who explores in each game.
+    Default: 0 for table games, else 0.05"""
     shared_epsilon: ByGame[float] = by_game(ge=0, le=1)
-    """Extra exploration for all players. Keep it small in long games, where importance weights compound.
-    Default: up to 0.5 for short table games, else 0"""
+    """The chance of a random move for all players, on top of `epsilon`.
+    Default: up to 0.5 for short table games with few choices, else 0"""
     outcome_weight: ByGame[float] = by_game(ge=0, le=1)
     """λ of the returns. 1 uses the sampled rewards, and 0 the critic.
     Default: 1 for table games, else 0.9"""
@@ -72,9 +78,13 @@ class PolicyGradientSettings(CommonSettings):
     Default: 1; 0.99 for environments"""
     optimizer: ByGame[Literal["soap", "adam"]] = by_game()
     """`soap` (Vyas et al. 2024) or `adam`.
-    Default: `soap`"""
+    Default: `soap`; off the table, `adam` above 256 features"""
     average_learning_rate: float = Field(3e-3, gt=0, le=10)
-    """The learning rate of the average policy."""
+    """The learning rate of the average policy.
+    Default: 0.003; 0.006 for a table game and a short run"""
+    average_power: float = Field(1.0, ge=0, le=4)
+    """A phase's weight in the average policy is its number to this power.
+    Default: 2 for table games, else 4"""
     moves_per_batch: ByGame[int] = by_game(ge=1, le=2**22)
     """Moves that a worker plays between two exchanges with the learner.
     Default: by the game"""
@@ -84,7 +94,7 @@ class PolicyGradientSettings(CommonSettings):
     Default: by the game and the budget"""
     window: ByGame[int] = by_game(ge=1, le=2**26)
     """How many of the newest moves a phase uses to evaluate its policy. The default stays under 128 MiB.
-    Default: two phases' moves; 200,000 or more in table games"""
+    Default: two phases' moves; 130,000 or more in table games"""
 
 
 class PolicyGradient(Algorithm[PolicyGradientSettings]):
@@ -100,6 +110,11 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
         super().__init_subclass__()
         if "losses" in vars(cls):
             raise TypeError("PolicyGradient never calls losses. Override critic_loss, policy_loss or update.")
+
+    @classmethod
+    def design(cls, recipe: Recipe) -> None:
+        super().design(recipe)
+        design(recipe)
 
     def heads(self) -> Heads:
         return {"policy": self.game.spec.actions}
@@ -117,20 +132,28 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
     def defaults(self) -> dict[str, Any]:
         game, is_table, moves = self.game, bool(self.observations.table), self._moves_per_update()
         fitting = MOST_WINDOW_BYTES // sample_bytes(trajectory_columns(self.observations))
+        table_rate, table_batch, table_window = (
+            (0.01, 2048, 130_000) if is_short(self.budget) else (6e-3, 4096, 200_000)
+        )
         return {
-            "optimizer": "soap",
-            "learning_rate": 6e-3 if is_table else 2e-3,
+            "optimizer": "soap" if is_table or suits_soap(game.spec) else "adam",
+            "learning_rate": table_rate if is_table else 2e-3,
             "anneal_steps": 5000,
-            "batch_size": 4096 if is_table else 1024 if is_compiled(game) else 256,
+            "batch_size": table_batch
+            if is_table
+            else 1024
+            if is_compiled(game)
+            else min(512, max(256, moves)),
             "replay_size": 2_000_000,
             "warm_up": 1,
             "outcome_weight": 1.0 if is_table else 0.9,
             "discount": 0.99 if game.spec.environment else 1.0,
-            # Importance weights multiply along a game, so only a short one can bear much.
-            "shared_epsilon": round(min(0.5, 2 / moves_per_game(game)), 2) if is_table else 0.0,
+            "shared_epsilon": shared_epsilon(game) if is_table else 0.0,
             "moves_per_update": moves,
             "moves_per_batch": min(8 * moves, 16_384 if is_compiled(game) else 1024),
-            "window": max(1, min(fitting, max(200_000 * is_table, 2 * self.settings.phase_steps * moves))),
+            "window": max(
+                1, min(fitting, max(table_window * is_table, 2 * self.settings.phase_steps * moves))
+            ),
         }
 
     def _moves_per_update(self) -> int:
@@ -138,11 +161,11 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
         settings = self.settings
         if given := settings.moves_per_update or settings.moves_per_batch:
             return given
-        moves = (
-            16_384
-            if self.observations.table
-            else count_within(0.01, step_seconds(self.game, self.architecture), 128, 1024)
-        )
+        if self.observations.table:
+            moves = 32_768 if settings.phase_steps <= 4 and not is_short(self.budget) else 16_384
+        else:
+            network = network_seconds(self.architecture.export.multiplications)
+            moves = count_within(0.02, rules_seconds(self.game, self.budget) + network, 128, 1024)
         if self.budget.limits.games:
             budget = self.budget.limits.games * moves_per_game(self.game)
             return max(1, min(moves, int(budget / (FEWEST_PHASES * settings.phase_steps))))
@@ -192,7 +215,14 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
         places, times = draw_by_weight(
             phase.arrays["weight"][: len(phase)], self.settings.batch_size, state.rng
         )
+        places, times = state.padded(places, times, min(self.settings.batch_size, phase.capacity))
         batch = state.batch(phase.take(places) | {"share": (times / times.sum()).astype(np.float32)})
+        metrics = state.run_step("policy", self._improve, batch)
+        average_loss = update_average(state, self.settings.batch_size)
+        return metrics | {"loss": metrics["loss"] + average_loss, "average_loss": average_loss}
+
+    def _improve(self, batch: Batch, state: TrainState) -> dict[str, Tensor]:
+        """One step of the critic and one of the policy."""
         observations, count, share = batch.observations(), batch["count"], batch["share"]
 
         q = observations.outputs(state.networks["critic"])["q"]
@@ -206,15 +236,14 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
 
         state.optimize("critic", critic_loss)
         state.optimize("policy", policy_loss)
-        average_loss = update_average(state, self.settings.batch_size)
         policy = _softmax(target, observations.mask)
-        return {
-            "loss": critic_loss + policy_loss + average_loss,
+        metrics = {
+            "loss": critic_loss + policy_loss,
             "critic_loss": critic_loss,
             "policy_loss": policy_loss,
-            "average_loss": average_loss,
             "entropy": -share @ policy.xlogy(policy).sum(dim=1),
         }
+        return {name: value.detach() for name, value in metrics.items()}
 
     def _start_phase(self, state: TrainState) -> None:
         """Judge the frozen policy by the newest games, and merge what they say of each state into one sample."""
@@ -233,7 +262,9 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
         if weight.any():
             chance = np.sqrt(weight) / np.sqrt(weight).sum()
             kept = np.repeat(*draw_by_weight(chance, len(weight), state.rng))
-            weight = weight[kept] / (len(weight) * chance[kept]) * (state.step + 1)
+            weight = (
+                weight[kept] / (len(weight) * chance[kept]) * (state.step + 1.0) ** settings.average_power
+            )
             columns = {name: column[kept] for name, column in states.items()}
             state.buffers["reservoir"].add(columns | {"policy": policy[kept], "weight": weight})
 

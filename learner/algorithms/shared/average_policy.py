@@ -21,6 +21,7 @@ from selfplay.networks.definition import Arrays
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from learner.replay.batch import Batch
     from learner.training.train_state import TrainState
 
 AVERAGE_NETWORK = "average"
@@ -82,10 +83,13 @@ def update_average(state: TrainState, batch_size: int) -> Tensor:
     if not len(reservoir):
         state.optimize(AVERAGE_NETWORK, None)
         return torch.zeros((), device=state.device)
-    batch = state.take("reservoir", reservoir.draw(batch_size))
+    return state.run_step(AVERAGE_NETWORK, _fit, state.take("reservoir", reservoir.draw(batch_size)))["loss"]
+
+
+def _fit(batch: Batch, state: TrainState) -> dict[str, Tensor]:
     observations, weight = batch.observations(), batch["weight"]
     target = observations.total(batch["policy"] * (weight / weight.sum())[:, None])
     logits = observations.outputs(state.networks[AVERAGE_NETWORK])["policy"]
     loss = -(target * logits.log_softmax(dim=1)).sum()
     state.optimize(AVERAGE_NETWORK, loss)
-    return loss
+    return {"loss": loss.detach()}

@@ -5,7 +5,8 @@ import pytest
 import torch
 from safetensors.numpy import load, save
 
-from learner.algorithms import ALGORITHMS, default_algorithm, suitable_algorithms
+from learner.algorithms import ALGORITHMS, suitable_algorithms
+from learner.algorithms.choice import default_algorithm
 from learner.errors import TrainingError
 from learner.players import WorkerPlayer
 from learner.settings import LearnerSettings
@@ -173,7 +174,7 @@ def test_players_with_different_seeds_play_different_games():
 )
 def test_defaults_suit_the_game(game, default, count):
     game = load_game(game)
-    assert (default_algorithm(game), len(suitable_algorithms(game))) == (default, count)
+    assert (default_algorithm(game).kind, len(suitable_algorithms(game))) == (default, count)
 
 
 @pytest.mark.parametrize(

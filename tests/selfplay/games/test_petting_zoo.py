@@ -7,7 +7,8 @@ import pytest
 from evaluation.evaluator import Evaluator
 from evaluation.sampled.matches import mean_return, play_match
 from evaluation.settings import EvaluationSettings
-from learner.algorithms import default_algorithm, suitable_algorithms
+from learner.algorithms import suitable_algorithms
+from learner.algorithms.choice import default_algorithm
 from selfplay.acting.episodes import END
 from selfplay.acting.rollouts import LockstepRollout
 from selfplay.errors import InputError
@@ -85,7 +86,7 @@ def test_how_it_is_trained_and_judged(name, metric, has_chance, algorithm):
     game = load_game(name)
     check_game(game, 3)
     assert suitable_algorithms(game) == ["dqn", *["muzero"] * (algorithm == "dqn"), "nfsp", "policy_gradient"]
-    assert default_algorithm(game) == algorithm
+    assert default_algorithm(game).kind == algorithm
     assert Evaluator(game, EvaluationSettings(), "network").plan.metric == metric
     assert (length_without_chance(game) == 0) == has_chance
 

@@ -1,0 +1,119 @@
+"""A new job's network, step and regularisation, from random play and the budget."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from learner.budget import Budget
+from learner.costs import is_compiled
+from learner.recipe import Recipe
+from selfplay.acting.rollouts import tabulated
+from selfplay.games.base import TERMINAL, Game
+from selfplay.masks import sample_actions
+from selfplay.networks.settings import NetworkSettings
+
+# A step times a usual advantage. At about twice this, the policy's circles widen even with exact values.
+_STABLE_STEP = 0.5
+_WITHOUT_RIVALS = 4  # one player's policy does not circle, so it bears this many times the step
+_LARGEST_STEP = 16.0
+_TINY_TABLE, _SMALL_TABLE = 256, 4096
+_UPDATE_SECONDS, _GAME_SECONDS = 0.02, 0.002
+_SHORT_SECONDS = 120
+_SAMPLED_ROUNDS = 256
+
+
+class RandomPlay(NamedTuple):
+    moves: float
+    """In a game."""
+    choices: float
+    """Legal actions at a move."""
+    advantage: float
+    """The spread of returns that falls to one turn, as a share of the largest utility."""
+
+
+def random_play(game: Game) -> RandomPlay:
+    """Seeded. It ends early for slow rules, whose games may each call a solver."""
+    slots, rng = np.arange(256 if is_compiled(game) else 8), np.random.default_rng(0)
+    states, choices, rewards, games = game.states(len(slots)), [], [], 0
+    states.reset(slots)
+    while len(rewards) < _SAMPLED_ROUNDS and games < 4 * len(slots):
+        mask = states.masks(slots)
+        step = states.step(slots, sample_actions(mask, rng))
+        choices.append(mask.sum(axis=1))
+        rewards.append(step.rewards)
+        states.reset(ended := slots[(step.player == TERMINAL) | step.truncated])
+        games += len(ended)
+    earned = np.concatenate(rewards) / game.spec.utility_scale
+    paid = earned[earned.any(axis=1)]
+    variance = paid.var(axis=0).sum() * len(paid) / len(earned) if len(paid) else 0.0
+    return RandomPlay(len(earned) / max(games, len(slots)), float(np.mean(choices)), math.sqrt(variance))
+
+
+def shared_epsilon(game: Game) -> float:
+    """Importance weights multiply along a game, so only a short one bears much. And among many choices, a random one
+    mostly leads where good play never goes."""
+    play = random_play(game)
+    return round(min(0.5, 2 / play.moves) * min(1, 3 / play.choices) ** 2, 2)
+
+
+def design(recipe: Recipe) -> None:
+    game, table = recipe.game, tabulated(recipe.game)
+    rows = len(table.mask) if table else math.inf
+    _choose_network(recipe, rows)
+    # An environment's rewards are scaled to their usual size already.
+    if not (game.spec.environment or recipe.has("algorithm.step_size")):
+        advantage = random_play(game).advantage
+        step = max(1.0, _STABLE_STEP / advantage) if advantage else 1.0
+        step = min(_LARGEST_STEP, step * (_WITHOUT_RIVALS if game.spec.players == 1 else 1))
+        recipe.choose(
+            {"algorithm.step_size": round(step, 1)}, "The step suits the spread of returns in random play."
+        )
+    step = recipe.get("algorithm.step_size", 1.0)
+    first, fall = (0.02, 30 if rows <= _SMALL_TABLE else 10) if table else (0.05, 5)
+    pull = recipe.get("algorithm.regularization", float(f"{first / step:.2g}"))
+    recipe.choose(
+        {
+            "algorithm.regularization": pull,
+            "algorithm.final_regularization": float(f"{pull / fall:.2g}"),
+            "algorithm.average_power": 2.0 if table else 4.0,
+        },
+        "States recur, so their values are exact enough for the regularisation to fade."
+        if table
+        else "Values are noisy and learning is slow, so some regularisation stays and late phases count most.",
+    )
+    if not table or rows <= _SMALL_TABLE or is_short(recipe.budget):
+        recipe.choose({"algorithm.phase_steps": 4}, "More phases gain more than a closer fit in each.")
+    if table and is_short(recipe.budget):
+        recipe.choose({"algorithm.average_learning_rate": 6e-3}, "In a short run the average moves fast.")
+    if recipe.get("algorithm.shared_epsilon") is None:
+        recipe.choose(
+            {"algorithm.epsilon": 0.0 if table else 0.05},
+            "Regularisation explores already, and a random move cuts the trace of the returns.",
+        )
+
+
+def _choose_network(recipe: Recipe, rows: float) -> None:
+    spec = recipe.game.spec
+    usual = NetworkSettings.model_validate(recipe.sections["network"]).resolved(spec)
+    if usual.kind != "mlp":
+        return
+    seconds = _seconds(recipe.budget)
+    width = 64 if seconds <= (1000 if rows < math.inf else 150) else 128 if seconds <= 1500 else usual.width
+    recipe.choose(
+        {"network.width": width} | ({"network.depth": 1} if rows <= _TINY_TABLE else {}),
+        "Three networks learn, so within this budget more updates gain more than larger layers.",
+    )
+
+
+def is_short(budget: Budget) -> bool:
+    """Such a run is limited by its number of phases. A longer one is limited by the noise in each."""
+    return _seconds(budget) <= _SHORT_SECONDS
+
+
+def _seconds(budget: Budget) -> float:
+    """Roughly, whatever the limit counts."""
+    steps, games, _ = budget.limits
+    return min(
+        budget.core_seconds, (steps or math.inf) * _UPDATE_SECONDS, (games or math.inf) * _GAME_SECONDS
+    )

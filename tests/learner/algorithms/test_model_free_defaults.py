@@ -1,0 +1,78 @@
+"""What a job gets when it gives little more than its game and its limit."""
+
+import pytest
+
+from cluster.jobs.loading import load_job
+from learner.algorithms.choice import default_algorithm, kind_for_given_settings
+from learner.training.local import LocalTraining
+from selfplay.games import load_game
+from tests.learner.algorithms.test_learning import nash_conv
+from tests.learner.helpers import policy_of
+
+OWN = "pettingzoo:tests.environments"
+
+
+def job_for(game, stop=None, network=None, **algorithm):
+    return load_job(
+        {"game": game, "stop": stop or {"seconds": 45}, "network": network, "algorithm": algorithm}
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "with_settings"),
+    [
+        (f"{OWN}:Matches(players=3,count=6)", "dqn", "dqn"),
+        (
+            f"{OWN}:rounds",
+            "policy_gradient",
+            "dqn",
+        ),  # by turns and without chance, but the first move is secret
+        ("hanabi(colors=2,hand_size=2)", "dqn", "policy_gradient"),
+        ("tiny_hanabi", "policy_gradient", "policy_gradient"),
+    ],
+)
+def test_the_kind_follows_what_players_see_and_want(name, kind, with_settings):
+    game = load_game(name)
+    assert (default_algorithm(game).kind, kind_for_given_settings(game).kind) == (kind, with_settings)
+
+
+def test_nfsp_learns_from_few_games():
+    """Uniform play has a NashConv of 0.92."""
+    loaded = job_for("kuhn_poker", {"games": 10_000}, kind="nfsp")
+    local = LocalTraining(loaded.algorithm)
+    local.learner.set_limits(loaded.job.stop.limits)
+    trainer = local.train(700)
+    assert trainer.games < 10_000
+    assert nash_conv(policy_of(trainer)) < 0.5
+
+
+def test_the_policy_gradient_steps_further_where_returns_are_far_below_the_largest():
+    kuhn, leduc = (job_for(name).job.algorithm for name in ("kuhn_poker", "leduc_poker"))
+    assert kuhn.step_size == 1
+    assert 1.8 < leduc.step_size < 2.6
+    assert leduc.step_size * leduc.regularization == pytest.approx(kuhn.regularization, rel=0.05)
+
+
+def test_players_explore_less_among_many_choices():
+    few, many = (job_for(name).job.algorithm for name in ("kuhn_poker", "liars_dice(dice_sides=4)"))
+    assert few.shared_epsilon > 2 * many.shared_epsilon > 0
+
+
+def test_choices_follow_what_the_job_gives():
+    job = job_for("kuhn_poker", network={"depth": 3}, step_size=4, shared_epsilon=0).job
+    assert (job.network.depth, job.algorithm.step_size, job.algorithm.regularization) == (3, 4, 0.005)
+    assert job.algorithm.epsilon > 0
+
+
+def test_an_environment_s_board_gets_convolutions_unless_the_job_sizes_its_network():
+    chosen, given = (
+        job_for("pettingzoo:go_v6(board_size=4)", network=each, kind="dqn").job
+        for each in (None, {"width": 32})
+    )
+    assert (chosen.network.kind, chosen.algorithm.optimizer, given.network.kind) == ("resnet", "soap", "mlp")
+    assert chosen.algorithm.opening_moves > 0
+
+
+def test_muzero_searches_softly_in_an_environment():
+    search = job_for("gym:CartPole-v1", kind="muzero", search={"simulations": 8}).job.algorithm.search
+    assert (search.simulations, search.c_scale) == (8, 0.05)
