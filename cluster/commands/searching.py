@@ -43,11 +43,13 @@ def analyze(
         raise InputError(f"--history: {error}.") from None
 
     states, slot, player = subject.game.hold([state], seed), np.arange(1), state.current_player()
-    has_value = not subject.checkpoint or subject.checkpoint.model().architecture.can_search
-    if simulations and has_value:
+    architecture = subject.checkpoint.model().architecture if subject.checkpoint else None
+    if simulations and (not architecture or architecture.can_search):
         chosen = subject.policy("search", simulations, seed)
+    elif architecture:
+        chosen = subject.policy("greedy" if architecture.values_afterstates else "network")
     else:
-        chosen = subject.policy("network" if subject.checkpoint else "uniform")
+        chosen = subject.policy("uniform")
     found = chosen.analyze(states, slot)
     prior, policy, action = found.prior[0], found.policy[0], found.action[0]
     value, move_values = found.value[0].tolist() or None, found.values_by_action(0)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import safetensors.numpy
 from pyarrow import fs
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cluster.runs import upgrade
 from cluster.runs.exports import RunExports
@@ -23,9 +23,9 @@ from cluster.runs.status import Progress
 from cluster.runs.tables import Table
 from cluster.storage import DamagedFile, Folder
 from selfplay.errors import InputError
-from selfplay.networks.definition import Arrays, Definition, Heads, NetworkSpec
+from selfplay.networks.definition import Arrays, Definition, Heads, NetworkSpec, within
 from selfplay.networks.export.exports import StoredExports, architecture_of, exports_of
-from selfplay.networks.model import Architecture, Model
+from selfplay.networks.model import IMITATOR, Model
 
 if TYPE_CHECKING:
     from learner.training.trainer import Trainer
@@ -43,15 +43,23 @@ class StoredArchitecture(BaseModel):
     spec: NetworkSpec
     heads: Heads
     policies: tuple[str, ...]
+    imitator: StoredArchitecture | None = Field(None, exclude_if=lambda stored: stored is None)
 
     @classmethod
-    def of(cls, architecture: Architecture) -> StoredArchitecture:
-        return cls(**vars(architecture.definition), policies=architecture.policies)
+    def of(cls, model: Model) -> StoredArchitecture:
+        architecture, imitator = model.architecture, cls.of(model.imitator) if model.imitator else None
+        return cls(**vars(architecture.definition), policies=architecture.policies, imitator=imitator)
 
     def model(self, weights: Arrays, source: str | None, exports: StoredExports) -> Model:
+        """From a model's `all_weights`."""
         definition = Definition(self.kind, self.args, self.spec, self.heads, source)
         (export,) = exports_of([definition], stored=exports)
-        return Model(architecture_of(definition, export, self.policies, exports), weights)
+        for name, shape in export.shapes.items():
+            if name not in weights or weights[name].size != math.prod(shape):
+                raise InputError(f"The checkpoint's weights do not fit its network at {name}.")
+        imitator = self.imitator.model(within(IMITATOR, weights), source, exports) if self.imitator else None
+        own = {name: weights[name] for name in export.shapes}
+        return Model(architecture_of(definition, export, self.policies, exports), own, imitator)
 
 
 class Manifest(Progress):
@@ -153,11 +161,7 @@ class Checkpoints:
     def model(self, step: int) -> Model:
         stored, weights, source = self.manifest(step).architecture, self.weights(step), self._network_source()
         with upgrade.naming_damage(self.folder, _file(step, _MANIFEST), _file(step, _POLICY)):
-            model = stored.model(weights, source, self.exports)
-            for name, shape in model.architecture.export.shapes.items():
-                if name not in weights or weights[name].size != math.prod(shape):
-                    raise InputError(f"The weights of step {step:,} do not fit its network at {name}.")
-        return model
+            return stored.model(weights, source, self.exports)
 
     def state(self, step: int) -> Arrays:
         return self.folder.load(_file(step, _STATE), safetensors.numpy.load)
@@ -188,15 +192,15 @@ class Checkpoints:
                 self.folder.delete(_file(step, _GAMES))  # other weights may have played them
             elif not self._damage(step, (_STATE,)):
                 return
-            elif self._has_weights(step, model.weights):
+            elif self._has_weights(step, model.all_weights):
                 self.folder.write(_file(step, _STATE), encode(state))
                 return
             else:
                 self.set_aside(step)
         self._withdraw_others_results(progress)
-        manifest = Manifest(**progress.model_dump(), architecture=StoredArchitecture.of(model.architecture))
+        manifest = Manifest(**progress.model_dump(), architecture=StoredArchitecture.of(model))
         self.folder.write(_file(step, _STATE), encode(state))
-        self.folder.write(_file(step, _POLICY), encode(model.weights))
+        self.folder.write(_file(step, _POLICY), encode(model.all_weights))
         self.folder.write(_file(step, _MANIFEST), manifest.model_dump_json(indent=1).encode())
 
     def _has_weights(self, step: int, weights: Arrays) -> bool:

@@ -32,16 +32,15 @@ class _StoredNetwork(BaseModel):
 def encode_opponent(policy: NetworkPolicy | LookupPolicy) -> bytes:
     if isinstance(policy, LookupPolicy):
         return encode({"features": policy.features, "table": policy.table})
-    architecture = policy.model.architecture
-    definition = architecture.definition
+    model = policy.model
     network = _StoredNetwork(
-        architecture=StoredArchitecture.of(architecture),
-        source=definition.source,
-        exports={export_key(each.definition): each.export for each in architecture.with_step},
+        architecture=StoredArchitecture.of(model),
+        source=model.architecture.definition.source,
+        exports={export_key(each.definition): each.export for each in model.architectures},
         greedy=policy.greedy,
     )
     described = np.frombuffer(network.model_dump_json().encode(), np.uint8)
-    return encode({"network": described, **nested("weights", policy.model.weights)})
+    return encode({"network": described, **nested("weights", model.all_weights)})
 
 
 def _network_in(arrays: Arrays) -> _StoredNetwork | None:

@@ -21,7 +21,8 @@ class Exact(Measure):
         policies = {checkpoint.label: policy}
         if checkpoint.label == "greedy" and isinstance(policy, NetworkPolicy):
             architecture = policy.model.architecture
-            if "network" in architecture.policies and not architecture.scores_are_values:
+            samples = "network" in architecture.policies and not architecture.scores_are_values
+            if samples or policy.model.imitator:
                 policies["network"] = network_policy(policy.game, policy.model, greedy=False)
         return [
             Result(self.name, label, float(self._figure(tree, tree.tabulate(each)).mean()), True)

@@ -7,10 +7,12 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from selfplay.networks.definition import Arrays, Definition
+from selfplay.networks.definition import Arrays, Definition, nested
 
 # PyTorch costs each worker seconds to load and 200 MiB, so it must win by this much.
 TORCH_MARGIN = 1.2
+IMITATOR = "imitator"
+"""The name of the network that a checkpoint holds as `Model.imitator`, and the prefix of its weights."""
 
 
 class Export(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
@@ -101,3 +103,14 @@ class Model:
     architecture: Architecture
     weights: Arrays
     """The module's `state_dict`."""
+    imitator: "Model | None" = None
+    """Beside a network of afterstates: one that has learned its choices, and needs no rules to make them."""
+
+    @property
+    def all_weights(self) -> Arrays:
+        """As one file holds them."""
+        return self.weights | (nested(IMITATOR, self.imitator.weights) if self.imitator else {})
+
+    @property
+    def architectures(self) -> list[Architecture]:
+        return self.architecture.with_step + (self.imitator.architectures if self.imitator else [])

@@ -50,6 +50,14 @@ class NetworkSettings(Settings):
     Default: by the game"""
     global_pooling: bool = False
     """In a boardnet, every second block also gets the mean and the maximum of each plane."""
+    values_by_seat: bool = False
+    """An MLP learns each seat's value, and not the mover's and the next players'. That is much easier where the
+    tensor is the same for all players.
+    Default: by the game"""
+    value_scale: float = Field(1.0, gt=0, le=1)
+    """An MLP's values are multiplied by this. Where returns are far inside the game's bounds, it keeps the network from
+    learning to be quiet by switching its units off.
+    Default: by the game"""
     inputs: Literal["plain", "lines"] = "plain"
     """`lines`, for an MLP on Connect Four, adds who holds each line, the cells that complete one, and the playable
     cells."""
@@ -152,6 +160,8 @@ class NetworkSettings(Settings):
         args: dict[str, Any] = {"width": settings.width, "depth": settings.depth}
         if kind == "mlp":
             args |= {"first_width": settings.first_width or 0, "layer_norm": layer_norm}
+        if kind == "mlp" and settings.inputs == "plain" and "value" in heads:
+            args |= settings.model_dump(include={"values_by_seat", "value_scale"}, exclude_defaults=True)
         if kind == "boardnet":
             args["pooling"] = settings.global_pooling
         if settings.inputs == "lines":

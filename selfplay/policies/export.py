@@ -10,14 +10,17 @@ from onnx import TensorProto, helper, numpy_helper
 
 from selfplay.errors import InputError
 from selfplay.networks.definition import Arrays, Heads
-from selfplay.networks.export.graph import OUTPUT_PREFIX, Graph
-from selfplay.networks.model import Architecture, Model
+from selfplay.networks.export.graph import FEATURES, OUTPUT_PREFIX, Graph
+from selfplay.networks.model import IMITATOR, Architecture, Model
 from selfplay.policies.policy import NetworkPolicy
+
+_DECISION_VALUES = "decision_values"
+_IMITATOR_PREFIX = f"{IMITATOR}/"
 
 
 def describe(policy: NetworkPolicy) -> dict[str, Any]:
     """What someone without this project needs to know to feed the network and read its outputs."""
-    spec, architecture = policy.game.spec, policy.model.architecture
+    spec, architecture, imitator = policy.game.spec, policy.model.architecture, policy.model.imitator
     outputs = {
         "probabilities": "float32 [batch, actions]: "
         + ("1 for the best legal action" if policy.greedy else "a softmax over the legal actions"),
@@ -55,11 +58,23 @@ def describe(policy: NetworkPolicy) -> dict[str, Any]:
             f"{spec.utility_scale:g}. The reward starts with the mover's, and the value with the next player's.",
         }
     if architecture.values_afterstates:
-        del outputs["probabilities"], outputs["scores"], description["inputs"]["mask"]
         description["afterstates"] = (
             "Play each legal turn, and take the best sum of its rewards and the value of its result. "
             "While chance is to move, the player who moved last stands for the player to move."
         )
+    if imitator:
+        outputs["values"] += ". It holds for the result of a turn alone: see `afterstates`"
+        outputs[_DECISION_VALUES] = (
+            "float32 [batch, players]: the same for a position whose player has yet to choose"
+        )
+        description["imitator"] = {
+            "about": f"`probabilities`, `scores` and `{_DECISION_VALUES}` come from a second network, which has "
+            "learned to imitate the look-ahead under `afterstates`. That look-ahead is the checkpoint's greedy "
+            f"policy, and is stronger. In safetensors, the names of this network's weights start with {IMITATOR}/.",
+            "architecture": imitator.architecture.describe(),
+        }
+    elif architecture.values_afterstates:
+        del outputs["probabilities"], outputs["scores"], description["inputs"]["mask"]
     return description
 
 
@@ -71,7 +86,7 @@ def _other_heads(architecture: Architecture) -> Heads:
 
 def to_safetensors(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
     """The weights under their PyTorch names."""
-    return safetensors.numpy.save(policy.model.weights, {"selfplay": json.dumps(description)})
+    return safetensors.numpy.save(policy.model.all_weights, {"selfplay": json.dumps(description)})
 
 
 def _with_weights(architecture: Architecture, weights: Arrays) -> bytes:
@@ -87,10 +102,23 @@ def step_to_onnx(model: Model) -> bytes:
     return _with_weights(model.architecture.step, model.weights)
 
 
+def _side_by_side(model: Model) -> onnx.ModelProto:
+    """The network and any imitator, whose names get a prefix, on one input."""
+    main = onnx.load_from_string(_with_weights(model.architecture, model.weights))
+    if not model.imitator:
+        return main
+    both = onnx.compose.merge_models(main, _side_by_side(model.imitator), [], prefix2=_IMITATOR_PREFIX)
+    both.graph.node.insert(0, helper.make_node("Identity", [FEATURES], [both.graph.input.pop().name]))
+    return both
+
+
 def to_onnx(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
     """The network, followed by the mask and the choice among actions."""
-    architecture = policy.model.architecture
-    model = onnx.load_from_string(_with_weights(architecture, policy.model.weights))
+    architecture, imitator, model = (
+        policy.model.architecture,
+        policy.model.imitator,
+        _side_by_side(policy.model),
+    )
     graph, spec = model.graph, architecture.definition.spec
     actions = spec.actions
 
@@ -101,17 +129,23 @@ def to_onnx(policy: NetworkPolicy, description: dict[str, Any]) -> bytes:
                 graph.initializer.append(numpy_helper.from_array(value, name))
         graph.node.append(helper.make_node(operator, names, [result], **attributes))
 
+    def add_values(result: str, head: str) -> None:
+        add(f"scaled_{result}", "Tanh" if architecture.squashes_values else "Identity", head)
+        add(result, "Mul", f"scaled_{result}", np.array(policy.game.spec.utility_scale, np.float32))
+        widths[result] = spec.players
+
     widths = {}
-    if not architecture.values_afterstates:
+    prefix = _IMITATOR_PREFIX + OUTPUT_PREFIX if imitator else OUTPUT_PREFIX
+    if scores_head := (imitator or policy.model).architecture.definition.scores_head:
         graph.input.append(helper.make_tensor_value_info("mask", TensorProto.BOOL, ["batch", actions]))
-        add("scores", "Identity", f"{OUTPUT_PREFIX}{architecture.definition.scores_head}")
+        add("scores", "Identity", prefix + scores_head)
         add("legal_scores", "Where", "mask", "scores", np.array(-np.inf, np.float32))
         add("probabilities", "Hardmax" if policy.greedy else "Softmax", "legal_scores", axis=1)
         widths = {"probabilities": actions, "scores": actions}
     if architecture.can_search:
-        add("scaled_values", "Tanh" if architecture.squashes_values else "Identity", f"{OUTPUT_PREFIX}value")
-        add("values", "Mul", "scaled_values", np.array(policy.game.spec.utility_scale, np.float32))
-        widths["values"] = spec.players
+        add_values("values", f"{OUTPUT_PREFIX}value")
+    if imitator:
+        add_values(_DECISION_VALUES, f"{prefix}value")
     widths |= {OUTPUT_PREFIX + name: size for name, size in _other_heads(architecture).items()}
 
     del graph.output[:]

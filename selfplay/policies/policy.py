@@ -87,7 +87,8 @@ class NetworkPolicy(FeaturePolicy):
         self.model = model
         self.greedy = greedy or model.architecture.scores_are_values
         self.inference = Inference(model)
+        self._scoring = Inference(model.imitator) if model.imitator else self.inference
 
     def __call__(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
         choose = masked_hardmax if self.greedy else masked_softmax
-        return choose(self.inference(features).scores, as_mask(mask))
+        return choose(self._scoring(features).scores, as_mask(mask))

@@ -7,7 +7,7 @@ from selfplay.games.base import Game, States
 from selfplay.networks.model import Model
 from selfplay.networks.runtimes.inference import Evaluate, Inference, Prediction
 from selfplay.policies.policy import Analysis, NetworkPolicy, Policy
-from selfplay.search.planners.by_afterstates import AfterstatePlanner
+from selfplay.search.planners.by_afterstates import ONE_TURN, AfterstatePlanner
 from selfplay.search.planners.chooser import planner_for, search_obstacle
 from selfplay.search.planners.planner import Planner
 from selfplay.search.settings import SearchSettings
@@ -18,23 +18,25 @@ _LARGEST_BATCH = 256
 
 def network_policy(game: Game, model: Model, greedy: bool) -> NetworkPolicy:
     """How a checkpoint plays without search."""
-    if model.architecture.values_afterstates:
+    if model.architecture.values_afterstates and (greedy or not model.imitator):
         return AfterstatePolicy(game, model)
     return NetworkPolicy(game, model, greedy)
 
 
 class AfterstatePolicy(NetworkPolicy):
-    """Plays the turn whose result the network values most."""
+    """Plays the turn whose result the network values most. Given features alone, it is the imitator's best move."""
 
     def __init__(self, game: Game, model: Model) -> None:
         super().__init__(game, model, greedy=True)
-        one_turn = SearchSettings.model_construct(simulations=0)
-        self._planner = AfterstatePlanner(game, self.inference, one_turn, _LARGEST_BATCH)
+        self._planner = AfterstatePlanner(game, self.inference, ONE_TURN, _LARGEST_BATCH)
 
     def __call__(self, features: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        raise InputError(
-            "This policy tries each move, so it needs states and not features. Use its to_openspiel(), or PolicyBot."
-        )
+        if not self.model.imitator:
+            raise InputError(
+                "This policy tries each move, so it needs states and not features. "
+                "Use its to_openspiel(), or PolicyBot."
+            )
+        return super().__call__(features, mask)
 
     def probabilities(self, states: States, slots: np.ndarray) -> np.ndarray:
         return self.analyze(states, slots).policy

@@ -24,6 +24,7 @@ from selfplay.networks.model import Model
 from selfplay.policies.policy import Policy, UniformPolicy
 from selfplay.records import json_lines
 from selfplay.records.record import Record
+from selfplay.search.planners.by_afterstates import ONE_TURN
 
 _PLAYOFF_LENGTH = 6  # times `evaluator.seconds`
 
@@ -107,7 +108,8 @@ class CheckpointEvaluator:
 
 def games_of(run: Run, job: Job, step: int, model: Model) -> list[Record]:
     """Plays a checkpoint's games of self-play. There are none where the run does not search."""
-    search = search_settings(job.model_dump()["algorithm"])
+    by_afterstates = model.architecture.values_afterstates
+    search = ONE_TURN if by_afterstates else search_settings(job.model_dump()["algorithm"])
     if search is None or not model.architecture.can_search or run.game.search_obstacle():
         return []
     count, seed = job.checkpoints.games or 1, (job.seed + step) % 2**31

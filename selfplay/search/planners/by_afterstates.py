@@ -12,6 +12,8 @@ from selfplay.search.planners.afterstates import Afterstates
 from selfplay.search.planners.planner import Planner
 from selfplay.search.settings import SearchSettings
 
+ONE_TURN = SearchSettings.model_construct(simulations=0)
+
 
 class AfterstatePlanner(Planner):
     """Values the result of every turn, and looks a second turn ahead after the best `simulations` moves."""
