@@ -81,7 +81,7 @@ class Algorithm(ABC, Generic[S]):
         if obstacle := self.obstacle(game):
             raise InputError(obstacle)
         self.settings, self.game, self.budget = settings, game, budget
-        self.observations = ObservationFormat(game, self.table())
+        self.observations = ObservationFormat(game, self.table(), self.augment and settings.find_symmetries)
 
     @property
     def architecture(self) -> Architecture:
@@ -101,6 +101,14 @@ class Algorithm(ABC, Generic[S]):
     @classmethod
     def design(cls, recipe: Recipe) -> None:
         """For a new job, before anything is built: chooses the network, and settings that `defaults` then follows."""
+        from selfplay.games.symmetries import (
+            count_symmetries,  # the learner's benchmark runs without OpenSpiel
+        )
+
+        is_open = cls.augment and not recipe.game.symmetries and not recipe.has("algorithm.find_symmetries")
+        if is_open and (count := count_symmetries(recipe.game)) > 1:
+            why = f"Random play shows that the board has {count} symmetries, so samples are augmented with them."
+            recipe.choose({"algorithm.find_symmetries": True}, why)
 
     def warnings(self) -> list[str]:
         """For `check`, and for the run's status."""

@@ -68,10 +68,10 @@ def _random_play(game: Game) -> Iterator[int]:
         yield len(ended)
 
 
-def moves_per_game(game: Game) -> float:
+def moves_per_game(game: Game, rounds: int = _SAMPLED_ROUNDS) -> float:
     """In random play. A game too long for the sample counts as the sample's length."""
-    games = sum(islice(_random_play(game), _SAMPLED_ROUNDS))
-    return _SAMPLED_SLOTS * _SAMPLED_ROUNDS / max(games, _SAMPLED_SLOTS)
+    games = sum(islice(_random_play(game), rounds))
+    return _SAMPLED_SLOTS * rounds / max(games, _SAMPLED_SLOTS)
 
 
 def count_within(seconds: float, each: float, least: int, most: int) -> int:

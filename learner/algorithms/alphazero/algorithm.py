@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from learner.algorithms.alphazero.design import Design
+from learner.algorithms.alphazero.pace import choose_pace
 from learner.algorithms.alphazero.player import AlphaZeroPlayer
 from learner.algorithms.alphazero.resignation import resignation_obstacle
 from learner.algorithms.alphazero.settings import AlphaZeroSettings
@@ -29,6 +31,7 @@ from selfplay.search.tree.searcher import SearchResult, bytes_per_tree
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from learner.recipe import Recipe
     from learner.replay.batch import Batch
     from learner.training.train_state import TrainState
     from selfplay.records.decisions import RecordedDecisions
@@ -36,6 +39,10 @@ if TYPE_CHECKING:
 LONGEST_SHORT_GAME = 50
 # With more multiplications a row, the network and not the game sets the pace.
 COSTLIEST_FAST_NETWORK = 1_000_000
+# Each of the games played at once gets this many moves in a run, so that most follow much learning.
+_MOVES_IN_TURN = 2000
+# A simulation of the whole batch that takes this long hides the cost of Python's calls.
+_SIMULATION_SECONDS = 0.004
 
 
 class AlphaZero(LookaheadAlgorithm[AlphaZeroSettings]):
@@ -75,27 +82,31 @@ class AlphaZero(LookaheadAlgorithm[AlphaZeroSettings]):
     def plays_fast(self) -> bool:
         return is_compiled(self.game) and self.architecture.export.multiplications < COSTLIEST_FAST_NETWORK
 
-    @property
-    def _moves_a_second(self) -> int:
-        """About what one worker makes, within the sizes that batches of slow games take."""
-        seconds = self.settings.search.simulations * step_seconds(self.game, self.architecture)
-        return count_within(1.0, seconds, least=16, most=128)
+    @classmethod
+    def design(cls, recipe: Recipe) -> None:
+        super().design(recipe)
+        if not recipe.game.spec.hidden:
+            Design(recipe).choose(takes_muon=cls.optimizer is AlphaZero.optimizer)
 
     def defaults(self) -> dict[str, Any]:
-        spec = self.game.spec
+        spec, has_muon = self.game.spec, self.settings.optimizer != "adam"
         # Early in a long game the targets hold little but noise, and a high rate then switches most units off.
         is_long = spec.max_length > LONGEST_SHORT_GAME
+        longest_opening = 4 if self.settings.final_targets else 20  # whose samples wait for the game's end
+        pace = choose_pace(self.game, self.budget, self.architecture, self.settings.search.simulations)
+        adam_rate = 3e-3 if self.plays_fast and not is_long else 1e-3
         return {
-            "learning_rate": 3e-3 if self.plays_fast and not is_long else 1e-3,
+            "learning_rate": pace.muon_rate if has_muon else adam_rate,
+            "final_rate": 0.05 if has_muon else 0.2,
             "anneal_steps": 200_000,
-            "batch_size": 512 if self.plays_fast else max(32, self._moves_a_second),
+            "batch_size": pace.batch_size,
             "replay_size": 2_000_000,
-            "warm_up": 1024 if self.plays_fast else 2 * self._moves_a_second,
-            "weight_averaging": 0.01 if self.plays_fast else 0.05,
-            "reuse": 4.0 if self.plays_fast else 8.0,
+            "warm_up": min(1024 if self.plays_fast else 256, 2 * pace.batch_size),
+            "weight_averaging": pace.weight_averaging,
+            "reuse": pace.reuse,
             # A search's value rests on a guess at what is hidden, so there only the outcome can be trusted.
             "outcome_weight": 1.0 if spec.hidden else 0.9 if is_long else 0.8,
-            "opening_moves": 0 if spec.hidden or spec.chance else min(20, spec.max_length // 2),
+            "opening_moves": 0 if spec.hidden or spec.chance else min(longest_opening, spec.max_length // 2),
         }
 
     def columns(self) -> Columns:
@@ -192,7 +203,10 @@ class AlphaZero(LookaheadAlgorithm[AlphaZeroSettings]):
                 f"A worker's trees need {needed:,} MiB, but workers.memory_mb is {workers.memory_mb:,}. "
                 "Raise it, or lower workers.batch or algorithm.search.simulations."
             )
-        return workers.batch or min(room, 512 if self.plays_fast else min(32, self._moves_a_second))
+        simulations = _MOVES_IN_TURN * self.settings.search.simulations
+        seconds = min(_SIMULATION_SECONDS, (self.budget.limits.seconds or math.inf) / simulations)
+        usual = count_within(seconds, step_seconds(self.game, self.architecture), least=32, most=512)
+        return workers.batch or min(room, usual)
 
     def playing_bytes(self, workers: PlayerSettings) -> int:
         return self.games_at_once(workers) * (self._bytes_per_game + 4 * self.architecture.export.activations)

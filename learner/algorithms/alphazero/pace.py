@@ -1,0 +1,45 @@
+"""How AlphaZero's learner keeps pace with self-play: the replay ratio, the batch and the rates that suit a budget."""
+
+import math
+from typing import NamedTuple
+
+from learner.budget import Budget
+from learner.costs import moves_per_game, network_seconds, rules_seconds
+from selfplay.games.base import Game
+from selfplay.networks.model import Architecture
+
+_LEARNING_SHARE = 0.4  # of a run's time
+_FORWARD_PASSES_PER_SAMPLE = 4  # what training on it costs
+_MOVES_PER_UPDATE = 256  # to tell how many moves a limit of steps allows, before the batch is chosen
+_LONGEST_COUNTED_SECONDS = 3600
+
+
+class Pace(NamedTuple):
+    reuse: float
+    batch_size: int
+    muon_rate: float
+    weight_averaging: float
+
+
+def planned_moves(budget: Budget, search_seconds: float, moves_per_game: float) -> float:
+    """Someone who limits only steps or games still waits for the run, so it is planned for an hour at most."""
+    each = search_seconds / (1 - _LEARNING_SHARE)
+    moves = budget.moves(each, moves_per_game, _MOVES_PER_UPDATE)
+    return moves if budget.limits.seconds else min(moves, budget.cores * _LONGEST_COUNTED_SECONDS / each)
+
+
+def choose_pace(game: Game, budget: Budget, architecture: Architecture, simulations: int) -> Pace:
+    export = architecture.export
+    # Convolutions use each weight many times, so an optimiser's step costs little beside even a small batch.
+    is_dense, forward = export.multiplications < 4 * export.weights, network_seconds(export.multiplications)
+    search_seconds = simulations * (rules_seconds(game, budget) + forward / (2 if is_dense else 1))
+    learning_seconds = search_seconds * _LEARNING_SHARE / (1 - _LEARNING_SHARE)
+    affordable = learning_seconds / max(_FORWARD_PASSES_PER_SAMPLE * forward, 4e-6)
+    reuse = float(min(8, max(2 if is_dense else 4, round(affordable))))
+    samples = reuse * planned_moves(
+        budget, search_seconds, moves_per_game(game) if budget.limits.games else 1
+    )
+    ideal = math.sqrt(samples) * (0.55 if is_dense else 0.2)
+    batch = min(4096, max(64, 2 ** round(math.log2(ideal))))
+    rate = min(0.02, max(0.005, 0.01 * math.sqrt(batch / 512))) if is_dense else 0.008
+    return Pace(reuse, batch, round(rate, 4), round(min(0.05, max(0.005, 30 * batch / samples)), 3))
