@@ -42,7 +42,7 @@ SMALLEST_BOARD, LONGEST_OPENING, LONG_SECONDS = 4, 6, 600
 class QSettings(AlgorithmSettings):
     discount: ByGame[float] = by_game(gt=0, le=1)
     """The discount from one of a player's turns to the next. NashConv is undiscounted.
-    Default: 1; 0.99 or 0.995 for environments"""
+    Default: 1; 0.9 to 0.995 for environments"""
     n_steps: ByGame[int] = by_game(ge=1, le=1000)
     """Turns of real rewards before bootstrapping. A return stops early at an exploratory move.
     Default: 1; 5 or 10 for environments"""
@@ -188,10 +188,16 @@ class DQN(QLearning[DQNSettings]):
                 {"algorithm.optimizer": "soap"},
                 "It needs fewer moves than Adam, and costs little in a small network.",
             )
-        if spec.players > 1 and (opening := min(LONGEST_OPENING, length_without_chance(recipe.game) // 3)):
+        if spec.players == 1 or not (length := length_without_chance(recipe.game)):
+            return
+        recipe.choose(
+            {"algorithm.opening_moves": min(LONGEST_OPENING, length // 3)},
+            "Without chance, greedy players would repeat a few games.",
+        )
+        if is_small_board:
             recipe.choose(
-                {"algorithm.opening_moves": opening},
-                "Without chance, greedy players would repeat a few games.",
+                {"algorithm.discount": round(min(0.99, max(0.9, 1 - spec.players / length)), 2)},
+                "A horizon of about one game favours quick wins, which teaches tactics sooner.",
             )
 
     def defaults(self) -> dict[str, Any]:
