@@ -6,8 +6,8 @@ from learner.algorithm import Algorithm
 from learner.networks import published_architectures
 from selfplay.acting.experience import PlayerSettings
 
-# With fewer multiplications a row, a core is done before its turn on the GPU has come.
-CHEAPEST_ON_A_GPU = 2_000_000
+# With fewer multiplications a row, a core is done with a batch in the few milliseconds until its turn on the GPU.
+CHEAPEST_ON_A_GPU = 10_000_000
 # Processes take turns on a GPU, so more would only wait.
 _MOST_WORKERS = 8
 # A process with CUDA takes up to a third of this, on the GPU and on the host. The rest is left to the learner.

@@ -56,7 +56,10 @@ def test_an_update_turns_tf32_off_and_on_again():
 
 
 def test_by_default_only_a_large_network_plays_on_the_learners_gpu():
-    small, large = (algorithm_for("tic_tac_toe", "dqn", network={"width": width}) for width in (64, 1500))
+    small, large = (
+        algorithm_for("connect_four", "dqn", network={"kind": "resnet", "width": width, "depth": 2})
+        for width in (32, 96)
+    )
     assert [gains_from_a_gpu(each, PlayerSettings()) for each in (small, large)] == [False, True]
     assert not any(
         gains_from_a_gpu(large, PlayerSettings(**own)) for own in ({"device": "cpu"}, {"precision": "int8"})
