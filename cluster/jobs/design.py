@@ -1,6 +1,7 @@
 """Choosing what a new job leaves out: its algorithm, its network, their settings and its workers."""
 
 import contextlib
+import inspect
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -149,15 +150,15 @@ def _given_sections(job: Job, algorithm: type[Algorithm]) -> dict[str, Any]:
 
 
 def _own_defaults(settings: type[BaseModel]) -> dict[str, Any]:
-    """Those that a user's settings change in the built-in ones that they extend. They are as good as given."""
+    """Those that a user's settings declare again, of the built-in ones that they extend. They are as good as given."""
     built_in = {each.settings_type for each in ALGORITHMS.values()}
-    parent = next((each for each in settings.__mro__[1:] if each in built_in), None)
-    changed = {
-        name
-        for name, field in (parent.model_fields if parent else {}).items()
-        if name != "kind" and settings.model_fields[name].default != field.default
-    }
-    return settings.model_construct().model_dump(include=changed, by_alias=True) if changed else {}
+    parent = next((each for each in settings.__mro__ if each in built_in), None)
+    if parent is None:
+        return {}
+    own = settings.__mro__[: settings.__mro__.index(parent)]
+    declared = {name for each in own for name in inspect.get_annotations(each)}
+    again = declared & parent.model_fields.keys() - {"kind"}
+    return settings.model_construct().model_dump(include=again, by_alias=True) if again else {}
 
 
 def _reads_the_same(start: Checkpoint, game: Game) -> bool:

@@ -121,6 +121,16 @@ def test_a_default_in_the_users_own_settings_is_not_replaced(by_budget):
     assert load_job(KUHN, ["algorithm.kind=./algo.py:Mine"]).job.algorithm.batch_size == 7
 
 
+def test_a_users_own_setting_is_kept_where_a_built_in_one_has_its_name_and_default():
+    Path("algo.py").write_text(
+        "from learner import DQN, DQNSettings\n"
+        "class Settings(DQNSettings):\n    optimizer: str = 'adam'\n"
+        "class Mine(DQN):\n    settings_type = Settings\n"
+    )
+    jobs = [{"game": "gym:CartPole-v1", "algorithm": {"kind": kind}} for kind in ("dqn", "./algo.py:Mine")]
+    assert [load_job(job).job.algorithm.optimizer for job in jobs] == ["soap", "adam"]
+
+
 def test_a_run_keeps_its_choices_when_its_short_job_file_is_applied(by_budget, cores):
     job = KUHN | {"name": "short", "stop": {"steps": 50}, "algorithm": {"epsilon": 0.3}}
     run = operations.create(load_job(job), "embedded").open()
