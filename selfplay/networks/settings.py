@@ -19,6 +19,7 @@ from selfplay.user_code import FILE_SCHEMA, names_file
 SMALLEST_RESNET_BOARD = 9
 _KINDS = ["auto", "mlp", "resnet", "boardnet", "convnet"]
 _MODEL_PARTS = ("dynamics", "prediction")
+_VALUE_KEYS = {"values_by_seat", "value_scale"}
 
 
 class OwnModule(Settings):
@@ -36,7 +37,7 @@ class OwnModule(Settings):
 class NetworkSettings(Settings):
     kind: Annotated[str, WithJsonSchema({"anyOf": [{"enum": _KINDS}, FILE_SCHEMA]})] = "auto"
     """`mlp`, `resnet`, [`boardnet`](games.md#what-the-network-sees), `convnet`, or [your own](own-network.md)
-    `./net.py:Net`. For planes of 9×9 and up, `auto` takes a ResNet, or in an environment a convnet."""
+    `./net.py:Net`. `auto` is [chosen by the game](games.md#what-the-network-sees)."""
     args: dict[str, JsonValue] = Field(default_factory=dict)
     """Keyword arguments for your own network."""
     width: int | None = Field(None, ge=1, le=8192)
@@ -55,8 +56,8 @@ class NetworkSettings(Settings):
     tensor is the same for all players.
     Default: by the game"""
     value_scale: float = Field(1.0, gt=0, le=1)
-    """An MLP's values are multiplied by this. Where returns are far inside the game's bounds, it keeps the network from
-    learning to be quiet by switching its units off.
+    """An MLP's values are multiplied by this. Where returns are far inside the game's bounds, a network would
+    otherwise make its outputs small by switching its units off.
     Default: by the game"""
     inputs: Literal["plain", "lines"] = "plain"
     """`lines`, for an MLP on Connect Four, adds who holds each line, the cells that complete one, and the playable
@@ -117,8 +118,9 @@ class NetworkSettings(Settings):
                 f"A boardnet takes planes, and an action for each cell. {spec.name} has a tensor of shape "
                 f"{list(spec.tensor_shape)}, and {spec.actions} actions."
             )
-        if self.first_width and kind != "mlp":
-            raise InputError("network.first_width is for an MLP. Leave it out, or set network.kind to mlp.")
+        for key in self.model_dump(include={"first_width", *_VALUE_KEYS}, exclude_defaults=True):
+            if kind != "mlp":
+                raise InputError(f"network.{key} is for an MLP. Leave it out, or set network.kind to mlp.")
         width = 32 if kind != "mlp" and is_board else 128 if spec.features < 128 else 256
         width, depth = (16, 1) if kind == "convnet" else (width, 2)
         return self.model_copy(
@@ -129,7 +131,7 @@ class NetworkSettings(Settings):
         self, game: GameSpec, heads: Heads, shape: ModelShape, source: str | None
     ) -> Definition:
         """Of a learned model, whose representation network is the one that these settings name."""
-        first = self.definition(game, heads, source=source)
+        first = self.definition(game, {}, source=source)
         args: dict[str, Any] = {
             "representation": {"kind": first.kind, "args": first.args, "is_own": self.is_own},
             "is_bounded": math.inf not in (-game.min_utility, game.max_utility),
@@ -161,7 +163,7 @@ class NetworkSettings(Settings):
         if kind == "mlp":
             args |= {"first_width": settings.first_width or 0, "layer_norm": layer_norm}
         if kind == "mlp" and settings.inputs == "plain" and "value" in heads:
-            args |= settings.model_dump(include={"values_by_seat", "value_scale"}, exclude_defaults=True)
+            args |= settings.model_dump(include=_VALUE_KEYS, exclude_defaults=True)
         if kind == "boardnet":
             args["pooling"] = settings.global_pooling
         if settings.inputs == "lines":

@@ -1,5 +1,6 @@
 """TD's settings for a game and a budget."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from learner.budget import Budget
 from learner.costs import count_within, moves_per_game, network_seconds, rules_seconds
 from learner.recipe import Recipe
 from selfplay.games.base import Game
+from selfplay.user_code import names_file
 
 _FIRST_WIDTH, _WIDTH = 160, 48
 _TRAINING_SECONDS = 10e-6  # for one sample, in a network of about that size
@@ -26,6 +28,7 @@ class Pace(NamedTuple):
     """In the whole run."""
 
 
+@functools.lru_cache(2)
 def pace_of(game: Game, budget: Budget) -> Pace:
     playing = afterstates_per_move(game) * rules_seconds(game, budget)
     reuse = count_within(playing / 2, _TRAINING_SECONDS, least=2, most=8)
@@ -35,14 +38,8 @@ def pace_of(game: Game, budget: Budget) -> Pace:
 
 def design(recipe: Recipe) -> None:
     game, pace = recipe.game, pace_of(recipe.game, recipe.budget)
-    is_sized = any(recipe.has(f"network.{key}") for key in ("first_width", "width", "depth"))
-    if recipe.get("network.kind", "auto") in ("auto", "mlp") and not is_sized:
-        recipe.choose(
-            {"network.kind": "mlp", "network.first_width": _FIRST_WIDTH, "network.width": _WIDTH},
-            "The network values the result of every legal move, so it is small.",
-        )
-    if recipe.get("network.kind") == "mlp":
-        _design_values(recipe)
+    if recipe.get("network.kind", "auto") in ("auto", "mlp"):
+        _design_network(recipe)
     if not recipe.has("algorithm.optimizer"):
         recipe.choose(
             {"algorithm.optimizer": "muon", "algorithm.weight_decay": 0.05},
@@ -55,13 +52,19 @@ def design(recipe: Recipe) -> None:
         if recipe.get("algorithm.epsilon") >= _FREQUENT_RANDOM_MOVES:
             why = "Cut at every random move, targets would seldom reach a game's outcome."
             recipe.choose({"algorithm.cut_traces": False}, why)
-    recipe.choose(
-        {"algorithm.imitation": _imitation(game, pace)},
-        "In a small share of the time, a second network learns a policy that needs no rules, for export.",
-    )
+    if not names_file(recipe.get("network.kind")):  # a user's may have no head but `value`, and any cost
+        recipe.choose(
+            {"algorithm.imitation": _imitation(game, pace)},
+            "In a small share of the time, a second network learns a policy that needs no rules, for export.",
+        )
 
 
-def _design_values(recipe: Recipe) -> None:
+def _design_network(recipe: Recipe) -> None:
+    if not any(recipe.has(f"network.{key}") for key in ("first_width", "width", "depth")):
+        recipe.choose(
+            {"network.kind": "mlp", "network.first_width": _FIRST_WIDTH, "network.width": _WIDTH},
+            "The network values the result of every legal move, so it is small.",
+        )
     if looks_the_same_to_all(recipe.game):
         why = "All players see one tensor, so each output is for a fixed seat."
         recipe.choose({"network.values_by_seat": True}, why)

@@ -32,9 +32,7 @@ def suits_td(game: Game) -> bool:
         check_afterstates(game)
         looks_the_same_to_all(game)  # `design` asks for every player's view
         return afterstates_per_move(game) <= _MOST_SLOW_AFTERSTATES or is_compiled(game)
-    except (
-        Exception
-    ):  # only TD looks at a game while chance is to move, so its rules may fail there in any way
+    except Exception:  # only TD looks at a game while chance is to move, and rules may fail there in any way
         return False
 
 

@@ -118,7 +118,7 @@ def test_a_league_copies_it_whole(run):
 
 def test_both_networks_may_be_a_users_own(tmp_path):
     (tmp_path / "net.py").write_text(NET)
-    run = trained(tmp_path, "algorithm.kind=td", f"network.kind={tmp_path / 'net.py'}:Net")
+    run = trained(tmp_path, "algorithm={kind: td, imitation: 0.5}", f"network.kind={tmp_path / 'net.py'}:Net")
     expected = run.policy("network")(*first_decision(run)[1:])
     np.testing.assert_allclose(exported(run, policy="network")["probabilities"], expected, atol=1e-6)
 
