@@ -11,7 +11,7 @@ import os
 import signal
 import socket
 import traceback
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -115,28 +115,28 @@ class WorkerActor(_Actor):
         from cluster.training.actors.worker_loop import run_worker
 
         number = self._given.number
+        run = partial(
+            run_worker,
+            send=lambda batch, version: learner.exchange.remote(number, batch, version).future(),
+            fetch=ray.get,
+        )
         with contextlib.suppress(*_PARTNER_LOST):
             if self._wants_gpu:
-                self._borrow_gpu(learner)
-            run_worker(
-                # New ones, because a lost call has left the old ones halfway through a move.
-                self._overlapped_players(inference) if inference else self._player,
-                send=lambda batch, version: learner.exchange.remote(number, batch, version).future(),
-                fetch=ray.get,
-            )
+                self._play_on_its_gpu(learner, run)
+            # New ones, because a lost call has left the old ones halfway through a move.
+            run(self._overlapped_players(inference) if inference else self._player)
 
-    def _borrow_gpu(self, learner: Any) -> None:
-        """Ray knows nothing of the loan, so no worker ever waits for a GPU."""
+    def _play_on_its_gpu(self, learner: Any, run: Callable[[Player], None]) -> None:
+        """Returns if the GPU is not lent, or fails. Ray knows nothing of the loan, so no worker waits for a GPU."""
         from cluster.jobs.stored import new_player
+        from learner.gpu.sharing import on_borrowed_gpu
 
-        job, node = self._given.job, ray.get_runtime_context().get_node_id()
-        if (gpu := ray.get(learner.lend_gpu.remote(node, self._given.rank // job.learner.count))) is None:
+        node = ray.get_runtime_context().get_node_id()
+        if (gpu := ray.get(learner.lend_gpu.remote(node, self._given.rank))) is None:
             return
-        self._wants_gpu, os.environ["CUDA_VISIBLE_DEVICES"] = False, gpu
-        from selfplay.gpu.devices import cuda_obstacle
-
-        if not cuda_obstacle():
-            self._player = new_player(self._run, job.with_workers_on_gpu(), self._algorithm, self._given.seed)
+        job = self._given.job.with_workers_on_gpu()
+        on_borrowed_gpu(gpu, lambda: run(new_player(self._run, job, self._algorithm, next(self._seeds))))
+        self._wants_gpu = False
 
     def _overlapped_players(self, inference: Any) -> Player:
         from cluster.jobs.stored import new_player
@@ -219,15 +219,18 @@ class LearnerActor(_Actor):
         from cluster.training.actors.run_learner import RunLearner
 
         core = RunLearner.start(run, job, given.seed, given.rank, job.learner.count)
+        self._borrowers: set[int] = set()
         self._loop = LearnerLoop(core, ray.put, shared_inference=job.inference.count > 0)
         self._starting.close()
         return core.trainer.device, core.notes
 
-    async def lend_gpu(self, node: str, place: int) -> str | None:
-        """Its GPU's id, if the worker on this node, at this place among its own, may use it too."""
-        is_near = node == ray.get_runtime_context().get_node_id()
-        may_use = is_near and place < self._loop.core.workers_on_its_gpu
-        return ",".join(map(str, ray.get_gpu_ids())) if may_use else None
+    async def lend_gpu(self, node: str, worker: int) -> str | None:
+        """Its GPU's id, if the worker of this rank may use it too. A replacement has the same rank."""
+        if node != ray.get_runtime_context().get_node_id():
+            return None
+        if len(self._borrowers) < self._loop.core.workers_on_its_gpu:
+            self._borrowers.add(worker)
+        return ",".join(map(str, ray.get_gpu_ids())) if worker in self._borrowers else None
 
     async def join(self, group: str) -> None:
         from cluster.ray.rendezvous import meet_peers

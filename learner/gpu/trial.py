@@ -15,11 +15,12 @@ from learner.defaults import with_settings
 from learner.gpu.gpu_state import is_built_in
 from learner.training.initial_state import fill_state
 from learner.training.train_state import TrainState
+from selfplay.acting.openings import sample_features
 from selfplay.gpu.devices import first_line
 from selfplay.user_code import users_line
 
 _SAMPLES = 8
-# CUDA names the device where two tensors lie apart. Other errors may come from the made-up samples.
+# CUDA names the device where two tensors lie apart. Other errors are left for training to report.
 _WRONG_DEVICE = re.compile(r"cuda:\d|torch\.cuda\.\w+Tensor")
 # On a GPU too, these take a tensor from the CPU.
 _MAY_MIX = re.compile(
@@ -65,30 +66,40 @@ def own_code_obstacle(algorithm: Algorithm, device: str = "meta") -> str | None:
     has_own_network = any(each.definition.source is not None for each in algorithm.architectures.values())
     if is_built_in(type(algorithm)) and not has_own_network:
         return None
+    for work in (_call_networks, _update):
+        # An index that the made-up samples put out of range would leave CUDA unusable.
+        if _error_of(work, algorithm, "cpu") or not (error := _error_of(work, algorithm, device)):
+            continue
+        if isinstance(error, OnTheWrongDevice) or _WRONG_DEVICE.search(str(error)):
+            return (
+                f"{users_line(error) or 'your code'} cannot run on a GPU: {first_line(error)}. Give each new "
+                "tensor the device of an input, and keep constants with register_buffer"
+            )
+    return None
+
+
+def _error_of(
+    work: Callable[[Algorithm, TrainState], None], algorithm: Algorithm, device: str
+) -> Exception | None:
+    trial = with_settings(algorithm, replay_size=_SAMPLES)
     with torch.random.fork_rng(devices=[]):
-        trial = with_settings(algorithm, replay_size=_SAMPLES)
         state = fill_state(
             TrainState(trial.observations, torch.device(device), np.random.default_rng(0)), trial
         )
-        for work in (_call_networks, _update):
-            try:
-                with LikeAGpu() if device == "meta" else contextlib.nullcontext():
-                    work(trial, state)
-            except Exception as error:
-                if isinstance(error, OnTheWrongDevice) or _WRONG_DEVICE.search(str(error)):
-                    return (
-                        f"{users_line(error) or 'your code'} cannot run on a GPU: {first_line(error)}. Give each new "
-                        "tensor the device of an input, and keep constants with register_buffer"
-                    )
+        try:
+            with LikeAGpu() if device == "meta" else contextlib.nullcontext():
+                work(trial, state)
+        except Exception as error:
+            return error
     return None
 
 
 def _call_networks(algorithm: Algorithm, state: TrainState) -> None:
+    features = torch.tensor(sample_features(algorithm.game, _SAMPLES), device=state.device)
     for name in algorithm.architectures:
-        network = state.networks[name]
         for is_training in (False, True):
             with torch.set_grad_enabled(is_training):
-                network(torch.ones(_SAMPLES, network.definition.spec.features, device=state.device))
+                state.networks[name](features)
 
 
 def _update(algorithm: Algorithm, state: TrainState) -> None:

@@ -215,8 +215,9 @@ class Trainer:
 
     def model(self) -> Model:
         """The exported policy, as a snapshot."""
-        architecture = self.algorithm.architectures.get(IMITATOR)
-        imitator = Model(architecture, self._arrays(IMITATOR)) if architecture else None
+        architectures = self.algorithm.architectures
+        has_imitator = IMITATOR in architectures and self.algorithm.architecture.values_afterstates
+        imitator = Model(architectures[IMITATOR], self._arrays(IMITATOR)) if has_imitator else None
         return Model(self.algorithm.architecture, self._arrays(EXPORTED), imitator)
 
     def start_from(self, weights: Arrays) -> None:

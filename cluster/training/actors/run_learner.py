@@ -59,10 +59,9 @@ class RunLearner(LearnerCore):
             and not job.inference.count
             and gains_from_a_gpu(trainer.algorithm, job.workers)
         ):
-            learner.workers_on_its_gpu = room = room_for_workers()
-            learner.notes += [f"Workers on the learner's node share its GPU, up to {room} of them."] * bool(
-                room
-            )
+            learner.workers_on_its_gpu = room = room_for_workers(trainer.algorithm)
+            if room:
+                learner.notes.append(f"Workers on the learner's node share its GPU, up to {room} of them.")
         if not rank:
             progress = learner.save(checkpoint=True, replay=False).result()
             learner._every_steps = job.checkpoints.every_steps

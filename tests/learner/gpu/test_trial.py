@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from cluster.jobs.loading import load_job
-from learner.gpu import devices
+from learner.gpu import devices, trial
 from learner.gpu.trial import own_code_obstacle
 from selfplay.errors import InputError
 from tests.cluster.helpers import assert_refused, selfplay
@@ -66,6 +66,12 @@ def test_only_what_fails_on_a_gpu_is_named_with_its_line(tmp_path, expression, d
     algorithm.architectures[name] = type(usual)(definition, usual.export, usual.policies)
     found = own_code_obstacle(algorithm, device)
     assert found is None if expression in SOUND else found.startswith("own.py, line 18 cannot run on a GPU")
+
+
+def test_samples_that_fail_on_the_cpu_never_reach_the_device(tmp_path, monkeypatch):
+    algorithm, tried = load_job(job_with(tmp_path, "x")).algorithm, []
+    monkeypatch.setattr(trial, "_update", lambda _, state: tried.append(state.device.type) or [][0])
+    assert (own_code_obstacle(algorithm), tried) == (None, ["cpu"])
 
 
 def test_check_names_a_stray_tensor_in_a_loss_and_refuses_it_for_cuda(tmp_path):
