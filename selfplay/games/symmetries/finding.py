@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selfplay.games.base import TERMINAL, Game, Symmetries
+from selfplay.cache import cached
+from selfplay.games.base import TERMINAL, Game, GameSpec, OpenSpielForm, Symmetries
 from selfplay.games.symmetries.guesses import action_guesses, feature_guesses
 from selfplay.games.symmetries.matching import bits, salts
 from selfplay.games.symmetries.trial import RareAsymmetry, Trials, Undecided
@@ -20,12 +21,29 @@ _found = weakref.WeakKeyDictionary[Game, Symmetries | None]()
 
 
 def symmetries_of(game: Game) -> Symmetries | None:
-    """Those that it states, or else those that are found, once for each game object."""
-    if game.symmetries:
+    """Those that it states, or else those that are found."""
+    if game.symmetries or not _can_be_tested(game.spec):
         return game.symmetries
     if game not in _found:
-        _found[game] = find_symmetries(game)
+        is_cached = isinstance(game, OpenSpielForm) and game.is_fixed_by_name
+        _found[game] = _from_cache(game) if is_cached else find_symmetries(game)
     return _found[game]
+
+
+def _from_cache(game: Game) -> Symmetries | None:
+    """Slow rules can take minutes, which each run of a sweep and each start of a learner would spend again."""
+    key = repr((game.spec, game.encoding.name))
+    found = cached(Symmetries, key, lambda: find_symmetries(game) or _identity(game.spec))
+    return found if len(found.actions) > 1 else None
+
+
+def _identity(spec: GameSpec) -> Symmetries:
+    return Symmetries(np.arange(spec.features)[None], np.arange(spec.actions)[None])
+
+
+def _can_be_tested(spec: GameSpec) -> bool:
+    is_small = spec.features + spec.actions <= _MOST_FEATURES_AND_ACTIONS
+    return is_small and not (spec.chance or spec.hidden or spec.environment)
 
 
 def count_symmetries(game: Game) -> int:
@@ -35,17 +53,11 @@ def count_symmetries(game: Game) -> int:
 
 def find_symmetries(game: Game, seed: int = 0) -> Symmetries | None:
     """The identity comes first. Only those that keep the start can be tested, and only without chance or secrets."""
-    spec = game.spec
-    if (
-        spec.chance
-        or spec.hidden
-        or spec.environment
-        or spec.features + spec.actions > _MOST_FEATURES_AND_ACTIONS
-    ):
+    if not _can_be_tested(spec := game.spec):
         return None
     rng = np.random.default_rng(seed)
     survey, trials = _survey(game, rng), Trials(game, rng)
-    group = _Group(survey)
+    group = _Group(survey, _identity(spec))
     try:
         for order in _distinct(feature_guesses(spec, survey.varies)):
             if not group.has_features(order) and (found := trials.with_features(order)):
@@ -93,9 +105,8 @@ def _survey(game: Game, rng: np.random.Generator) -> _Survey:
 class _Group:
     """One symmetry after another is a symmetry too, and needs no test. Two that give equal features count as one."""
 
-    def __init__(self, survey: _Survey) -> None:
+    def __init__(self, survey: _Survey, identity: Symmetries) -> None:
         self._hashes, self._is_met = survey.feature_hashes, survey.is_met
-        identity = Symmetries(np.arange(len(self._hashes))[None], np.arange(len(self._is_met))[None])
         self.members = {self._hashes.tobytes(): identity}
         self._tested: list[Symmetries] = []
 

@@ -8,14 +8,21 @@ import numpy as np
 import pytest
 
 from learner.replay.observations import ObservationFormat
+from selfplay.cache import cached
 from selfplay.games import load_game
 from selfplay.games.custom.game import load_custom
 from selfplay.games.loading import load_openspiel
 from selfplay.games.openspiel.states import OpenSpielStates
-from selfplay.games.symmetries import board_shape, count_symmetries, symmetries_of, trial
+from selfplay.games.symmetries import board_shape, count_symmetries, finding, symmetries_of, trial
 from selfplay.games.symmetries.finding import find_symmetries
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
+
+
+@pytest.fixture(autouse=True)
+def no_cache(monkeypatch):
+    """It would hide a change to the search."""
+    monkeypatch.setattr(finding, "cached", lambda record, key, build: build())
 
 
 def play_beside_images(game, symmetries, games=3):
@@ -201,6 +208,15 @@ def test_the_search_repeats_and_keeps_to_its_steps(monkeypatch):
     monkeypatch.setattr(trial, "MOST_STEPS", 5000)
     assert find_symmetries(game) is None
     assert 1000 < sum(steps) < 5000
+
+
+@pytest.mark.parametrize(("name", "count"), [("mnk(m=4,n=3,k=3)", 4), ("mancala", 1)])
+def test_the_learner_and_later_jobs_do_not_search_again(name, count, monkeypatch, tmp_path):
+    monkeypatch.setenv("SELFPLAY_CACHE", str(tmp_path))
+    monkeypatch.setattr(finding, "cached", cached)
+    assert count_symmetries(load_openspiel(name)) == count
+    monkeypatch.delattr(finding, "find_symmetries")
+    assert count_symmetries(load_openspiel(name)) == count
 
 
 def test_samples_are_augmented_by_found_symmetries_only_if_asked():
