@@ -18,10 +18,11 @@ from learner.training.schedule import Limits
 from learner.training.trainer import Trainer
 from selfplay.acting.experience import PlayerSettings
 from selfplay.acting.player import PlayLimits
+from selfplay.games.base import Game
 
 _TIMED_SECONDS = 0.3
 _LONGEST_WAIT_SECONDS = 10.0
-_LONG_GAME = 64
+_SAMPLED_ROUNDS = (8, 32, 128, 512)
 _MOST_WEIGHTS = 20_000_000
 _MOST_GAMES_AT_ONCE = 1024
 # Of the cores, where the evaluator and Ray have none of their own.
@@ -72,8 +73,7 @@ def measure_costs(algorithm: Algorithm, workers: PlayerSettings, limits: PlayLim
         update_seconds = trial.update_seconds()
     except TrainingError:
         return None
-    if (length := moves_per_game(algorithm.game)) > _LONG_GAME:
-        length = moves_per_game(algorithm.game, rounds=8 * _LONG_GAME)
+    length = _game_length(algorithm.game)
     opening = min(getattr(algorithm.settings, "opening_moves", None) or 0, length)
     return Costs(
         trial.move_seconds(),
@@ -84,8 +84,21 @@ def measure_costs(algorithm: Algorithm, workers: PlayerSettings, limits: PlayLim
     )
 
 
+def _game_length(game: Game) -> float:
+    """From longer and longer samples, until one holds several games in turn or the rules prove slow."""
+    deadline = time.monotonic() + 2 * _TIMED_SECONDS
+    for rounds in _SAMPLED_ROUNDS:
+        length = moves_per_game(game, rounds)
+        if length <= rounds / 8 or time.monotonic() > deadline:
+            break
+    return length
+
+
 class _Trial:
-    """Searches and batches that would take too long are cut, and their times scaled to match."""
+    """Searches and batches that would take too long are cut, and their times scaled to match.
+
+    Play is timed by the wall clock, because rules may wait for another program.
+    """
 
     def __init__(self, algorithm: Algorithm, workers: PlayerSettings, limits: PlayLimits) -> None:
         self._algorithm, self._workers, self._limits = algorithm, workers, limits
@@ -106,13 +119,14 @@ class _Trial:
             experience = player.play()
             return experience.moves, self._algorithm.store(self._trainer.train_state, experience)
 
-        deadline = time.process_time() + _LONGEST_WAIT_SECONDS
+        play()  # the first may compile code
+        deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
         while not self._trainer.warm_up:
-            if time.process_time() > deadline:
+            if time.monotonic() > deadline:
                 return 0.0
             play()
-        plays, deadline = [play()], time.process_time() + _TIMED_SECONDS
-        while time.process_time() < deadline:
+        plays, deadline = [play()], time.monotonic() + _TIMED_SECONDS
+        while time.monotonic() < deadline:
             plays.append(play())
         moves, updates = map(sum, zip(*plays, strict=True))
         return updates / moves
@@ -122,7 +136,7 @@ class _Trial:
             self._trainer.update()
             return 1
 
-        return _seconds_each(update) / self._batch_share
+        return _seconds_each(update, time.process_time) / self._batch_share
 
     def move_seconds(self) -> float:
         algorithm, share = self._algorithm, 1.0
@@ -131,7 +145,7 @@ class _Trial:
             fitting = int(_TIMED_SECONDS / simulation_seconds(algorithm, games))
             algorithm, share = with_shorter_search(algorithm, max(8, fitting))
         player = self._player(algorithm, self._workers, self._limits)
-        return _seconds_each(lambda: player.play().moves) / share
+        return _seconds_each(lambda: player.play().moves, time.monotonic) / share
 
     def _player(self, algorithm: Algorithm, workers: PlayerSettings, limits: PlayLimits) -> WorkerPlayer:
         player = WorkerPlayer(algorithm, workers, 0, repeatable=True, limits=limits)
@@ -139,9 +153,9 @@ class _Trial:
         return player
 
 
-def _seconds_each(work: Callable[[], int]) -> float:
+def _seconds_each(work: Callable[[], int], clock: Callable[[], float]) -> float:
     work()  # the first may compile code
-    done, began = 0, time.process_time()
-    while not done or time.process_time() - began < _TIMED_SECONDS:
+    done, began = 0, clock()
+    while not done or clock() - began < _TIMED_SECONDS:
         done += work()
-    return (time.process_time() - began) / done
+    return (clock() - began) / done
