@@ -68,7 +68,7 @@ def create(loaded: LoadedJob, runs_on: RunsOn = "cluster") -> RunLease:
         code=loaded.code,
         encoding=loaded.game.encoding.name,
         calibration=loaded.calibration,
-        notes=loaded.notes,
+        notes=loaded.notes + [choice.why for choice in loaded.choices if not choice.values],
         sweep=loaded.sweep,
         given=sorted(loaded.given),
     )
@@ -214,7 +214,7 @@ def changes_asked(loaded: LoadedJob, run: Run, old: Job) -> list[Change]:
         change
         for change in differences(old.model_copy(update={"network": network_of(run, old)}), job)
         if not any(is_within(change.key, section) for section in CHOSEN_KEYS)
-        or any(is_within(key, change.key) for key in asked)
+        or any(is_within(key, change.key) or is_within(change.key, key) for key in asked)
     ]
 
 

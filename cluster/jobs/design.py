@@ -129,6 +129,16 @@ def given_keys(values: Mapping[str, Any]) -> frozenset[str]:
     )
 
 
+def keys_turned_off(job: Job, values: Mapping[str, Any]) -> set[str]:
+    """Those under `algorithm` that are given as null or {}, and stayed so. Elsewhere null asks for the default."""
+    resolved = job.algorithm.model_dump(by_alias=True)
+    return {
+        f"algorithm.{key}"
+        for key, value in values["algorithm"].items()
+        if value in (None, {}) and resolved.get(key) == value
+    }
+
+
 def is_within(key: str, section: str) -> bool:
     return f"{key}.".startswith(f"{section}.")
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from cluster.jobs.design import Designer, given_keys
+from cluster.jobs.design import Designer, given_keys, keys_turned_off
 from cluster.jobs.document import Document, JobSource, Overrides
 from cluster.jobs.job import Job
 from cluster.jobs.loaded import LoadedJob
@@ -71,7 +71,7 @@ def job_of(document: Document, path: Path, venue: Venue, sweep: SweepMember | No
         positions,
         named=named,
         file=path,
-        given=given,
+        given=given | keys_turned_off(job, values),
         records=records,
         opponents=_opponents(job, game, path),
         sweep=sweep,

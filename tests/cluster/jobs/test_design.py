@@ -110,6 +110,7 @@ def test_a_choice_gives_way_to_the_users_keys(monkeypatch):
     assert load_job(job, ["network.kind=resnet"]).job.algorithm.warm_up == 1000
     small = load_job(job, ["algorithm.replay_size=500"])
     assert small.job.algorithm.warm_up == 500 and "do not suit" in small.choices[-1].why
+    assert small.choices[-1].why in operations.create(small, "local").open().record.notes
 
 
 def test_a_default_in_the_users_own_settings_is_not_replaced(by_budget):
@@ -144,6 +145,16 @@ def test_a_run_keeps_its_choices_when_its_short_job_file_is_applied(by_budget, c
     for setting in ("network.width=16", "algorithm={}"):
         with pytest.raises(cluster.InputError, match="cannot change"):
             operations.apply(load_job(job, [setting]))
+
+
+@pytest.mark.parametrize("off", ["algorithm.resign_at=null", "algorithm.final_targets={}"])
+def test_turning_a_choice_off_or_back_on_is_a_change(off):
+    job = {"game": "go(board_size=7)", "network": {"kind": "mlp", "width": 8}, "stop": {"steps": 50}}
+    for name, first, later in (("on", [], [off]), ("off", [off], [])):
+        operations.create(loaded := load_job(job | {"name": name}, first), "embedded")
+        assert operations.apply(loaded)[1] == []
+        with pytest.raises(cluster.InputError, match=off.partition("=")[0]):
+            operations.apply(load_job(job | {"name": name}, later))
 
 
 def test_seeds_added_later_share_the_first_ones_choices(by_budget):
