@@ -101,14 +101,11 @@ class Algorithm(ABC, Generic[S]):
     @classmethod
     def design(cls, recipe: Recipe) -> None:
         """For a new job, before anything is built: chooses the network, and settings that `defaults` then follows."""
-        from selfplay.games.symmetries import (
-            count_symmetries,  # the learner's benchmark runs without OpenSpiel
-        )
+        from learner.symmetries import choose_symmetries  # the learner's benchmark runs without OpenSpiel
 
-        is_open = cls.augment and not recipe.game.symmetries and not recipe.has("algorithm.find_symmetries")
-        if is_open and (count := count_symmetries(recipe.game)) > 1:
-            why = f"Random play shows that the board has {count} symmetries, so samples are augmented with them."
-            recipe.choose({"algorithm.find_symmetries": True}, why)
+        # A user's own columns may hold cells or actions that would not be turned with the board.
+        if cls.augment and cls.columns.__module__.startswith("learner."):
+            choose_symmetries(recipe)
 
     def warnings(self) -> list[str]:
         """For `check`, and for the run's status."""

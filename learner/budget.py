@@ -13,6 +13,8 @@ class Budget:
     limits: Limits = field(default_factory=Limits)
     cores: int = 1
     """That play and learn."""
+    learner_cores: float = math.inf
+    """Those of them that learn. Infinite where the job asks for a GPU."""
 
     @property
     def is_counted(self) -> bool:

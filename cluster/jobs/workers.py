@@ -36,7 +36,8 @@ class Venue(NamedTuple):
     def budget(self, job: Job) -> Budget:
         cores = max(1, job.workers.count) + _learners_cores(job)
         most = {"local": 1, "embedded": machine.free_cores(), "cluster": cores}[self.runs_on]
-        return Budget(job.stop.planned, min(cores, most))
+        learning = math.inf if job.learner.device == "cuda" else _learners_cores(job)
+        return Budget(job.stop.planned, min(cores, most), learning)
 
     def with_workers(self, job: Job, algorithm: type[Algorithm], game: Game) -> tuple[Job, list[Choice]]:
         if "count" in job.workers.model_fields_set:

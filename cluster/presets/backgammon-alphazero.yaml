@@ -10,9 +10,9 @@ algorithm:
   reuse: 2
   learning_rate: 0.006
   final_rate: 0.05
-  weight_decay: 0.05
+  weight_averaging: 0.01
   replay_size: 100000
 network: {kind: mlp, first_width: 96, width: 32, depth: 2}
-workers: {count: 2, batch: 256}
+workers: {batch: 256}
 evaluator: {games: 100, opponents: 1}
 stop: {seconds: 600}

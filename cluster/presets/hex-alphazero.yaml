@@ -1,6 +1,3 @@
 game: hex(board_size=5)
-algorithm:
-  kind: alphazero
-  search: {kind: gumbel, simulations: 32}
-workers: {count: 2}
+algorithm: {kind: alphazero}
 stop: {seconds: 120}

@@ -2,5 +2,7 @@
 game: leduc_poker
 algorithm:
   kind: alphazero
-  search: {kind: gumbel, simulations: 32}
+  batch_size: 512
+  reuse: 4
+  weight_averaging: 0.01
 stop: {seconds: 60}

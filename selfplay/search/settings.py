@@ -12,7 +12,8 @@ class SearchSettings(Settings):
     """`gumbel` (Danihelka et al. 2022) learns from few simulations. Also `puct` (Silver et al. 2018) and `regularized`
     (Grill et al. 2020)."""
     simulations: int = Field(32, ge=1, le=1_000_000)
-    """Per move."""
+    """Per move.
+    Default: 8, 16 or 32"""
     q_range: Literal["auto", "bounds", "tree"] = "auto"
     """Q is scaled by the utility `bounds`, or by the values met in each `tree`. `auto` takes the tree for
     perfect-information games played for a score, whose bounds are far wider than a move's effect."""
@@ -21,7 +22,8 @@ class SearchSettings(Settings):
     come at the end."""
     look_ahead: bool = False
     """With `proofs`: each move of a new position is tried for an immediate win, however low its prior. It costs a step
-    of the game per legal move, and no network call. Use it where a game can end suddenly."""
+    of the game per legal move, and no network call.
+    Default: where it is cheap"""
     afterstates: bool = False
     """For [games with chance](algorithms/alphazero.md#chance): a move is valued before the draw."""
     prior_temperature: float = Field(1.0, ge=0.01, le=100)
@@ -38,4 +40,5 @@ class SearchSettings(Settings):
     """`gumbel`: the actions that sequential halving starts from."""
     c_visit: float = Field(50.0, ge=0, le=1e6)
     c_scale: float = Field(0.3, gt=0, le=1e6)
-    """`gumbel`: σ(q) = (`c_visit` + the most visits of any action) × `c_scale` × q."""
+    """`gumbel`: σ(q) = (`c_visit` + the most visits of any action) × `c_scale` × q.
+    Default: 1; 0.3 with chance or a score"""

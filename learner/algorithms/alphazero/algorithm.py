@@ -86,7 +86,14 @@ class AlphaZero(LookaheadAlgorithm[AlphaZeroSettings]):
     def design(cls, recipe: Recipe) -> None:
         super().design(recipe)
         if not recipe.game.spec.hidden:
-            Design(recipe).choose(takes_muon=cls.optimizer is AlphaZero.optimizer)
+            Design(recipe).choose(
+                takes_muon=cls._inherits("optimizer"),
+                takes_more_heads=cls._inherits("heads", "columns", "samples", "outputs", "losses"),
+            )
+
+    @classmethod
+    def _inherits(cls, *methods: str) -> bool:
+        return all(getattr(cls, name) is getattr(AlphaZero, name) for name in methods)
 
     def defaults(self) -> dict[str, Any]:
         spec, has_muon = self.game.spec, self.settings.optimizer != "adam"

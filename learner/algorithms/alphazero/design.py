@@ -9,6 +9,7 @@ from learner.algorithms.alphazero.survey import survey
 from learner.costs import is_compiled, network_seconds, rules_seconds
 from learner.recipe import Recipe
 from selfplay.games.base import GameSpec
+from selfplay.user_code import names_file
 
 USUAL_SIMULATIONS = 16
 # On smaller boards an MLP learns more in the same time, because it plays many times more games.
@@ -16,7 +17,7 @@ _FEWEST_BOARDNET_CELLS = 49
 # With fewer moves than this, more games teach more than a deeper search, and with plenty the reverse.
 _FEW_MOVES, _PLENTY_OF_MOVES = 150_000, 10_000_000
 # Of a simulation: what `look_ahead` may cost in any game, and in one whose wins are often sudden.
-_CHEAP_LOOK, _COSTLIEST_LOOK, _OFTEN_SUDDEN = 0.25, 2.0, 0.4
+_CHEAP_LOOK, _COSTLIEST_LOOK, _OFTEN_SUDDEN = 1 / 3, 2.0, 0.4
 
 
 class _Size(NamedTuple):
@@ -46,11 +47,12 @@ class Design:
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self._game, self._spec = recipe, recipe.game, recipe.game.spec
         self._survey, self._rules_seconds = survey(self._game), rules_seconds(self._game, recipe.budget)
+        self._simulations = recipe.get("algorithm.search.simulations", USUAL_SIMULATIONS)
 
-    def choose(self, takes_muon: bool) -> None:
+    def choose(self, takes_muon: bool, takes_more_heads: bool) -> None:
         network = self._choose_network()
         self._choose_search(network)
-        self._choose_targets(network)
+        self._choose_targets(network, takes_more_heads)
         if takes_muon and not self._recipe.has("algorithm.optimizer"):
             self._recipe.choose(
                 {
@@ -114,9 +116,11 @@ class Design:
             why = "Search would miss a sudden win that the network does not expect, and looking for one costs little."
             recipe.choose({"algorithm.search.look_ahead": True}, why)
 
-    def _choose_targets(self, network: dict[str, Any]) -> None:
+    def _choose_targets(self, network: dict[str, Any], takes_more_heads: bool) -> None:
         recipe, offered = self._recipe, self._game.final_targets
-        if offered and not recipe.has("algorithm.final_targets") and not recipe.has("network.args"):
+        # A user's network may have been written for the two usual heads.
+        takes_more_heads &= not names_file(recipe.get("network.kind"))
+        if offered and takes_more_heads and not recipe.has("algorithm.final_targets"):
             recipe.choose(
                 {
                     f"algorithm.final_targets.{name}": 1.5 if size > 1 else 0.5
@@ -133,7 +137,7 @@ class Design:
             recipe.choose({"algorithm.value_weight": 4.0 if network["kind"] == "mlp" else 3.0}, why)
 
     def _moves(self, network: dict[str, Any]) -> float:
-        search_seconds = USUAL_SIMULATIONS * self._simulation_seconds(network)
+        search_seconds = self._simulations * self._simulation_seconds(network)
         return planned_moves(self._recipe.budget, search_seconds, self._survey.moves_per_game)
 
     def _simulation_seconds(self, network: dict[str, Any]) -> float:

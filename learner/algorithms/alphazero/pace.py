@@ -1,6 +1,7 @@
 """How AlphaZero's learner keeps pace with self-play: the replay ratio, the batch and the rates that suit a budget."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from learner.budget import Budget
@@ -12,6 +13,7 @@ _LEARNING_SHARE = 0.4  # of a run's time
 _FORWARD_PASSES_PER_SAMPLE = 4  # what training on it costs
 _MOVES_PER_UPDATE = 256  # to tell how many moves a limit of steps allows, before the batch is chosen
 _LONGEST_COUNTED_SECONDS = 3600
+_CORES_A_LEARNER_SERVES = 3  # for each of its own, which is among them. More workers would wait for it.
 
 
 class Pace(NamedTuple):
@@ -23,6 +25,7 @@ class Pace(NamedTuple):
 
 def planned_moves(budget: Budget, search_seconds: float, moves_per_game: float) -> float:
     """Someone who limits only steps or games still waits for the run, so it is planned for an hour at most."""
+    budget = replace(budget, cores=int(min(budget.cores, _CORES_A_LEARNER_SERVES * budget.learner_cores)))
     each = search_seconds / (1 - _LEARNING_SHARE)
     moves = budget.moves(each, moves_per_game, _MOVES_PER_UPDATE)
     return moves if budget.limits.seconds else min(moves, budget.cores * _LONGEST_COUNTED_SECONDS / each)

@@ -159,3 +159,5 @@ class _ScoredStates:
             score = self._states.final_targets((slots if into is None else into)[over])[SCORE][:, :, 0]
             step.rewards[over] = (step.rewards[over] + score * self._states.game.spec.utility_scale) / 2
         return step
+
+    try_endings = step

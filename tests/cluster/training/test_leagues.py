@@ -78,7 +78,7 @@ def test_a_learner_exploits_a_policy_file_that_is_gone(kind, steps, workspace):
     league = f"league={{share: 1, own: 0, opponents: [First.json], steps: {steps}}}"
     job = [
         "game=tic_tac_toe",
-        f"algorithm={{kind: {kind}, opening_moves: 0, batch_size: 128}}",
+        f"algorithm={{kind: {kind}, opening_moves: 0, batch_size: 128, anneal_steps: {steps}}}",
         "network={width: 64}",
     ]
     train("run", *job, league, "stop={steps: 1}")
