@@ -20,7 +20,8 @@ CHEAPEST_ON_A_GPU = 10_000_000
 _MOST_WORKERS = 8
 # On the GPU and on the host. CUDA itself takes about a third, tensors another, and the rest is left to the learner.
 _BYTES_A_WORKER, _TENSOR_BYTES = 3 * 2**30, 2**30
-_GPU_FAULT = re.compile("CUDA|cuDNN|CUDNN|CUBLAS")
+# The last is cuDNN's way to say that it is short of memory.
+_GPU_FAULT = re.compile("cuda|cudnn|cublas|nvidia|unable to find an engine", re.IGNORECASE)
 
 
 def gains_from_a_gpu(algorithm: Algorithm, workers: PlayerSettings) -> bool:

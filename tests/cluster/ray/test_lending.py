@@ -37,6 +37,7 @@ def test_workers_beside_the_learner_borrow_while_there_is_room(lend):
     ("error", "devices"),
     [
         (InputError("net.py, line 9: OutOfMemoryError: CUDA out of memory."), ["cuda", "cpu"]),
+        (RuntimeError("GET was unable to find an engine to execute this computation"), ["cuda", "cpu"]),
         (ZeroDivisionError(), ["cuda"]),
     ],
 )
