@@ -224,7 +224,7 @@ class DQN(QLearning[DQNSettings]):
         """Moves are dear, so values must travel back through an episode in few of them."""
         alone, is_resnet = self.game.spec.players == 1, self.architecture.definition.kind == "resnet"
         batch, reuse = (128, 3.0) if is_resnet else (256, 8.0)
-        if games := self.budget.limits.games:
+        if (games := self.budget.limits.games) and not self.settings.reuse:
             wanted = WANTED_UPDATES * batch / (games * moves_per_game(self.game))
             reuse = round(min(4 * reuse, max(reuse, wanted)), 1)
         return {

@@ -91,7 +91,7 @@ class NFSP(QLearning[NFSPSettings]):
         game, is_table = self.game, bool(self.observations.table)
         average_bytes = sample_bytes(average_columns(self.observations, game.spec.actions))
         batch, reuse = (4096, 1.0) if is_table else (512, 2.0) if is_compiled(game) else (256, 4.0)
-        if games := self.budget.limits.games:
+        if (games := self.budget.limits.games) and not (self.settings.batch_size and self.settings.reuse):
             # Fictitious play needs many best responses, so few games call for small batches, used more often.
             samples = games * moves_per_game(game) * (1 - RECORDING_SHARE) / game.spec.players
             batch = count_within(4 * samples, WANTED_UPDATES, 128, batch)

@@ -58,9 +58,10 @@ class PolicyGradientSettings(CommonSettings):
     """How far a logit moves in one phase, for an advantage as large as the game's largest utility.
     Default: 1 to 16, by the spread of returns"""
     regularization: float = Field(0.02, ge=0, le=100)
+    """Default: by `step_size`"""
     final_regularization: float = Field(0.002, ge=0, le=100)
     """α at the start and at the end: the weight of the divergence from uniform play, in units of the largest
-    utility. Default: 0.02 or 0.05 over `step_size`, falling 5 to 30 times"""
+    utility. Default: by `step_size`"""
     phase_steps: int = Field(8, ge=1)
     """Updates in a phase, during which the evaluated policy stays frozen.
     Default: 4; 8 for a large table and a long run"""

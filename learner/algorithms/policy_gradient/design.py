@@ -35,7 +35,7 @@ class RandomPlay(NamedTuple):
 def random_play(game: Game) -> RandomPlay:
     """Seeded. It ends early for slow rules, whose games may each call a solver."""
     slots, rng = np.arange(256 if is_compiled(game) else 8), np.random.default_rng(0)
-    states, choices, rewards, games = game.states(len(slots)), [], [], 0
+    states, choices, rewards, games = game.states(len(slots)), [], list[np.ndarray](), 0
     states.reset(slots)
     while len(rewards) < _SAMPLED_ROUNDS and games < 4 * len(slots):
         mask = states.masks(slots)
@@ -69,7 +69,7 @@ def design(recipe: Recipe) -> None:
         recipe.choose(
             {"algorithm.step_size": round(step, 1)}, "The step suits the spread of returns in random play."
         )
-    step = recipe.get("algorithm.step_size", 1.0)
+    step = max(1.0, recipe.get("algorithm.step_size", 1.0))
     first, fall = (0.02, 30 if rows <= _SMALL_TABLE else 10) if table else (0.05, 5)
     pull = recipe.get("algorithm.regularization", float(f"{first / step:.2g}"))
     recipe.choose(

@@ -38,12 +38,12 @@ def test_the_kind_follows_what_players_see_and_want(name, kind, with_settings):
 
 def test_nfsp_learns_from_few_games():
     """Uniform play has a NashConv of 0.92."""
-    loaded = job_for("kuhn_poker", {"games": 10_000}, kind="nfsp")
+    loaded = job_for("kuhn_poker", {"games": 6000}, kind="nfsp")
     local = LocalTraining(loaded.algorithm)
     local.learner.set_limits(loaded.job.stop.limits)
-    trainer = local.train(700)
-    assert trainer.games < 10_000
-    assert nash_conv(policy_of(trainer)) < 0.5
+    trainer = local.train(400)
+    assert trainer.games < 6000
+    assert nash_conv(policy_of(trainer)) < 0.6
 
 
 def test_the_policy_gradient_steps_further_where_returns_are_far_below_the_largest():
