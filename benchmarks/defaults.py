@@ -66,6 +66,7 @@ TUNED = [
     Case("pig", "pig", simulations=0),
     Case("leduc", "leduc_poker", NASH_CONV, preset=("leduc_poker-policy_gradient",)),
     Case("liars_dice", "liars_dice", NASH_CONV, preset=("liars_dice-policy_gradient",)),
+    Case("goofspiel", "goofspiel(num_cards=5,imp_info=True,points_order=descending)", NASH_CONV),
     Case("cartpole", "gym:CartPole-v1", RETURN),
 ]
 REPORTED = [
@@ -77,7 +78,6 @@ REPORTED = [
     Case("einstein", "einstein_wurfelt_nicht", simulations=0),
     Case("2048", "2048", RETURN),
     Case("kuhn3", "kuhn_poker(players=3)", NASH_CONV),
-    Case("goofspiel", "goofspiel(num_cards=5,imp_info=True,points_order=descending)", NASH_CONV),
     Case("euchre", "euchre", "random", 0),
     Case("hit_or_stand", "./hit_or_stand.py:HitOrStand", NASH_CONV),
     Case("acrobot", "gym:Acrobot-v1", RETURN),
@@ -157,6 +157,7 @@ def main():
     options = parser.parse_intermixed_args()
     if options.suite != "mcts" and not options.release:
         parser.error("this suite needs --release")
+    os.environ["SELFPLAY_TRUST_CODE"] = "1"  # the release's runs are ours, but it kept no record of that
     as_preset, storage, scores = options.suite == "presets", options.storage.resolve(), []
     print(machine("torch", "open_spiel"))
     print(

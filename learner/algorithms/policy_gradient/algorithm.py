@@ -56,7 +56,7 @@ class PolicyGradientSettings(CommonSettings):
     kind: Literal["policy_gradient"] = "policy_gradient"
     step_size: float = Field(1.0, gt=0, le=1000)
     """How far a logit moves in one phase, for an advantage as large as the game's largest utility.
-    Default: 1 to 16, by the spread of returns"""
+    Default: 0.5 to 16, by the spread of returns"""
     regularization: float = Field(0.02, ge=0, le=100)
     """Default: by `step_size`"""
     final_regularization: float = Field(0.002, ge=0, le=100)
@@ -64,7 +64,7 @@ class PolicyGradientSettings(CommonSettings):
     utility. Default: by `step_size`"""
     phase_steps: int = Field(8, ge=1)
     """Updates in a phase, during which the evaluated policy stays frozen.
-    Default: 4; 8 for a large table and a long run"""
+    Default: 4; 8 for a large table"""
     epsilon: float = Field(0.2, ge=0, le=1)
     """The chance of a random move for the one player who explores in each game.
     Default: 0 for table games, else 0.05"""
@@ -82,7 +82,7 @@ class PolicyGradientSettings(CommonSettings):
     Default: `soap`; off the table, `adam` above 256 features"""
     average_learning_rate: float = Field(3e-3, gt=0, le=10)
     """The learning rate of the average policy.
-    Default: 0.003; 0.006 for a table game and a short run"""
+    Default: 0.003; 0.006 for a small table and a short run"""
     average_power: float = Field(1.0, ge=0, le=4)
     """A phase's weight in the average policy is its number to this power.
     Default: 2 for table games, else 4"""
@@ -134,7 +134,7 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
         game, is_table, moves = self.game, bool(self.observations.table), self._moves_per_update()
         fitting = MOST_WINDOW_BYTES // sample_bytes(trajectory_columns(self.observations))
         table_rate, table_batch, table_window = (
-            (0.01, 2048, 130_000) if is_short(self.budget) else (6e-3, 4096, 200_000)
+            (0.01, 2048, 130_000) if is_short(self.game, self.budget) else (6e-3, 4096, 200_000)
         )
         return {
             "optimizer": "soap" if is_table or suits_soap(game.spec) else "adam",
@@ -163,7 +163,7 @@ class PolicyGradient(Algorithm[PolicyGradientSettings]):
         if given := settings.moves_per_update or settings.moves_per_batch:
             return given
         if self.observations.table:
-            moves = 32_768 if settings.phase_steps <= 4 and not is_short(self.budget) else 16_384
+            moves = 32_768 if settings.phase_steps <= 4 and not is_short(self.game, self.budget) else 16_384
         else:
             network = network_seconds(self.architecture.export.multiplications)
             moves = count_within(0.02, rules_seconds(self.game, self.budget) + network, 128, 1024)

@@ -16,6 +16,7 @@ from selfplay.networks.settings import NetworkSettings
 # A step times a usual advantage. At about twice this, the policy's circles widen even with exact values.
 _STABLE_STEP = 0.5
 _WITHOUT_RIVALS = 4  # one player's policy does not circle, so it bears this many times the step
+_CIRCLING_STEP = 0.5  # as a share of the usual one
 _LARGEST_STEP = 16.0
 _TINY_TABLE, _SMALL_TABLE = 256, 4096
 _UPDATE_SECONDS, _GAME_SECONDS = 0.02, 0.002
@@ -61,16 +62,19 @@ def design(recipe: Recipe) -> None:
     game, table = recipe.game, tabulated(recipe.game)
     rows = len(table.mask) if table else math.inf
     _choose_network(recipe, rows)
+    # Where players must outguess each other with no deal to go by, policies circle widely, as in rock-paper-scissors.
+    circles = game.spec.players > 1 and (game.spec.simultaneous or not game.spec.chance)
+    least_step = _CIRCLING_STEP if circles and table else 1.0
     # An environment's rewards are scaled to their usual size already.
     if not (game.spec.environment or recipe.has("algorithm.step_size")):
         advantage = random_play(game).advantage
-        step = max(1.0, _STABLE_STEP / advantage) if advantage else 1.0
+        step = least_step * (max(1.0, _STABLE_STEP / advantage) if advantage else 1.0)
         step = min(_LARGEST_STEP, step * (_WITHOUT_RIVALS if game.spec.players == 1 else 1))
         recipe.choose(
             {"algorithm.step_size": round(step, 1)}, "The step suits the spread of returns in random play."
         )
-    step = max(1.0, recipe.get("algorithm.step_size", 1.0))
-    first, fall = (0.02, 30 if rows <= _SMALL_TABLE else 10) if table else (0.05, 5)
+    step = max(least_step, recipe.get("algorithm.step_size", 1.0))
+    first, fall = (0.02, 30 if rows <= _SMALL_TABLE and not circles else 10) if table else (0.05, 5)
     pull = recipe.get("algorithm.regularization", float(f"{first / step:.2g}"))
     recipe.choose(
         {
@@ -82,9 +86,9 @@ def design(recipe: Recipe) -> None:
         if table
         else "Values are noisy and learning is slow, so some regularisation stays and late phases count most.",
     )
-    if not table or rows <= _SMALL_TABLE or is_short(recipe.budget):
+    if not table or rows <= _SMALL_TABLE:
         recipe.choose({"algorithm.phase_steps": 4}, "More phases gain more than a closer fit in each.")
-    if table and is_short(recipe.budget):
+    if is_short(game, recipe.budget):
         recipe.choose({"algorithm.average_learning_rate": 6e-3}, "In a short run the average moves fast.")
     if recipe.get("algorithm.shared_epsilon") is None:
         recipe.choose(
@@ -106,9 +110,10 @@ def _choose_network(recipe: Recipe, rows: float) -> None:
     )
 
 
-def is_short(budget: Budget) -> bool:
-    """Such a run is limited by its number of phases. A longer one is limited by the noise in each."""
-    return _seconds(budget) <= _SHORT_SECONDS
+def is_short(game: Game, budget: Budget) -> bool:
+    """Such a run is limited by its number of phases. A longer one, or a larger table, is limited by the fit in each."""
+    table = tabulated(game)
+    return table is not None and len(table.mask) <= _SMALL_TABLE and _seconds(budget) <= _SHORT_SECONDS
 
 
 def _seconds(budget: Budget) -> float:

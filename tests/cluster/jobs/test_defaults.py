@@ -36,7 +36,9 @@ def test_a_long_game_gives_samples_long_before_their_horizon():
 
 
 def test_costlier_steps_get_smaller_batches_and_a_shorter_warm_up():
-    cheap, costly = (loaded("checkers", f"algorithm.search.simulations={count}") for count in (8, 1024))
+    cheap, costly = (
+        loaded("checkers", f"algorithm.search.simulations={count}", "stop.seconds=30") for count in (8, 1024)
+    )
     assert costly.job.algorithm.batch_size < cheap.job.algorithm.batch_size
     assert costly.job.algorithm.warm_up < cheap.job.algorithm.warm_up
     assert costly.algorithm.games_at_once(costly.job.workers) <= cheap.algorithm.games_at_once(

@@ -77,3 +77,12 @@ def test_an_environment_s_board_gets_convolutions_unless_the_job_sizes_its_netwo
 def test_muzero_searches_softly_in_an_environment():
     search = job_for("gym:CartPole-v1", kind="muzero", search={"simulations": 8}).job.algorithm.search
     assert (search.simulations, search.c_scale) == (8, 0.05)
+
+
+def test_the_policy_gradient_does_not_circle_where_players_can_only_outguess_each_other():
+    job = load_job(
+        {"game": "goofspiel(num_cards=5,imp_info=True,points_order=descending)", "stop": {"steps": 500}}
+    )
+    training = LocalTraining(job.algorithm)
+    training.learner.set_limits(job.job.stop.limits)
+    assert nash_conv(policy_of(training.train(500))) < 0.15  # twice the step gives 0.3
