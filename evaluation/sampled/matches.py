@@ -259,6 +259,10 @@ def mean_return(policy: Policy, episodes: int = 100, seed: int = 0) -> Figure:
     """The players' mean return when the policy takes every seat."""
     spec = policy.game.spec
     returns = sample_returns([policy] * spec.players, episodes, seed)
+    if not np.isfinite(returns).all():
+        raise InputError(
+            f"A return became {returns.sum()} in {spec.name}. Its rewards must be finite numbers."
+        )
     mean = Estimate.of_mean(returns.mean(axis=1))
     return Figure(mean.value, cut_to_bounds(mean.interval, (spec.min_utility, spec.max_utility), returns))
 

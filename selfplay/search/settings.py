@@ -41,4 +41,4 @@ class SearchSettings(Settings):
     c_visit: float = Field(50.0, ge=0, le=1e6)
     c_scale: float = Field(0.3, gt=0, le=1e6)
     """`gumbel`: σ(q) = (`c_visit` + the most visits of any action) × `c_scale` × q.
-    Default: 1; 0.3 with chance or a score"""
+    Default: 1; 2 in a long run of a long game; 0.3 with chance or a score"""

@@ -146,6 +146,12 @@ def test_a_headline_that_fails_is_raised_once_the_others_are_kept():
     assert [result.metric for result in results] == ["b"]
 
 
+def test_a_return_that_is_no_number_is_refused_and_not_stored(monkeypatch):
+    monkeypatch.setattr("evaluation.sampled.matches.sample_returns", lambda *_: np.array([[1.0], [np.nan]]))
+    with pytest.raises(InputError, match="became nan"):
+        MeanReturn(2).measure(Checkpoint(UniformPolicy(load_game("catch")), "network", 0))
+
+
 def test_a_lucky_mean_return_is_measured_afresh():
     policy = UniformPolicy(load_game("catch"))
     true = evaluation.expected_returns(tree := tree_of("catch"), tree.uniform_policy())[0]

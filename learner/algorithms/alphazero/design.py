@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from learner.algorithms.alphazero.pace import planned_moves
+from learner.algorithms.alphazero.pace import MOVES_OF_A_LONG_RUN, planned_moves
 from learner.algorithms.alphazero.resignation import SCORE, resignation_obstacle
 from learner.algorithms.alphazero.survey import survey
 from learner.costs import is_compiled, network_seconds, rules_seconds
@@ -12,6 +12,7 @@ from selfplay.games.base import GameSpec
 from selfplay.user_code import names_file
 
 USUAL_SIMULATIONS = 16
+_LONG_GAME = 50
 # On smaller boards an MLP learns more in the same time, because it plays many times more games.
 _FEWEST_BOARDNET_CELLS = 49
 # With fewer moves than this, more games teach more than a deeper search, and with plenty the reverse.
@@ -106,7 +107,9 @@ class Design:
             )
             if not spec.chance and spec.utility_scale <= 1:
                 why = "Without chance or a score, even a short search's values are to be trusted."
-                recipe.choose({"algorithm.search.c_scale": 1.0}, why)
+                # The moves of a long game differ little in value, and only a long run learns to tell them apart.
+                is_fine = moves > MOVES_OF_A_LONG_RUN and self._survey.moves_per_game > _LONG_GAME
+                recipe.choose({"algorithm.search.c_scale": 2.0 if is_fine else 1.0}, why)
         # Trying a move needs neither its observation nor a place in the tree.
         trial_seconds = self._rules_seconds / (16 if is_compiled(self._game) else 4)
         cost = self._survey.legal_moves * trial_seconds / self._simulation_seconds(network)

@@ -13,6 +13,8 @@ _LEARNING_SHARE = 0.4  # of a run's time
 _FORWARD_PASSES_PER_SAMPLE = 4  # what training on it costs
 _MOVES_PER_UPDATE = 256  # to tell how many moves a limit of steps allows, before the batch is chosen
 _LONGEST_COUNTED_SECONDS = 3600
+# A short run is limited by its games. A long one is limited by its fit, so it replays more, at a lower rate.
+MOVES_OF_A_LONG_RUN = 2_000_000
 _CORES_A_LEARNER_SERVES = 3  # for each of its own, which is among them. More workers would wait for it.
 
 
@@ -38,11 +40,11 @@ def choose_pace(game: Game, budget: Budget, architecture: Architecture, simulati
     search_seconds = simulations * (rules_seconds(game, budget) + forward / (2 if is_dense else 1))
     learning_seconds = search_seconds * _LEARNING_SHARE / (1 - _LEARNING_SHARE)
     affordable = learning_seconds / max(_FORWARD_PASSES_PER_SAMPLE * forward, 4e-6)
-    reuse = float(min(8, max(2 if is_dense else 4, round(affordable))))
-    samples = reuse * planned_moves(
-        budget, search_seconds, moves_per_game(game) if budget.limits.games else 1
-    )
+    moves = planned_moves(budget, search_seconds, moves_per_game(game) if budget.limits.games else 1)
+    is_long = moves > MOVES_OF_A_LONG_RUN
+    reuse = float(min(8, max(2 if is_dense and not is_long else 4, round(affordable))))
+    samples = reuse * moves
     ideal = math.sqrt(samples) * (0.55 if is_dense else 0.2)
     batch = min(4096, max(64, 2 ** round(math.log2(ideal))))
-    rate = min(0.02, max(0.005, 0.01 * math.sqrt(batch / 512))) if is_dense else 0.008
+    rate = min(0.02, max(0.005, 0.01 * math.sqrt(batch / (2048 if is_long else 512)))) if is_dense else 0.008
     return Pace(reuse, batch, round(rate, 4), round(min(0.05, max(0.005, 30 * batch / samples)), 3))

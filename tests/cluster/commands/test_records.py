@@ -52,7 +52,8 @@ def train(*settings):
 
 
 def test_a_run_learns_records_before_any_self_play():
-    run = train(*TIC_TAC_TOE, "records.steps=300", "stop.steps=300", "algorithm.learning_rate=0.02")
+    adam = "algorithm.optimizer=adam", "algorithm.learning_rate=0.02"
+    run = train(*TIC_TAC_TOE, "records.steps=300", "stop.steps=300", *adam)
     assert run.status().games == 0
     first = selfplay("analyze", run.location, "--simulations", 0, "--json").json["policy"]
     assert sum(first[edge] for edge in "1357") > 0.9

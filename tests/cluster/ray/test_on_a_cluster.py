@@ -136,7 +136,7 @@ def test_two_own_environments_share_the_cluster_and_one_meets_its_target_as_the_
             curse.touch()
     outcome = sweep.result()
     assert outcome.code == 1, outcome
-    assert "The loss became nan" in outcome.err
+    assert "became nan" in outcome.err  # the loss, or a return if the evaluator meets it first
     Path("coins.py").unlink()
     coin, cursed = map(cluster.open_run, sorted(Path("runs").iterdir()))
     assert (coin.status().state, coin.status().result["value"]) == ("finished", 1)
