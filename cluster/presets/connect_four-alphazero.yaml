@@ -1,7 +1,7 @@
 game: connect_four
 algorithm:
   kind: alphazero
-  search: {kind: gumbel, simulations: 32, c_scale: 0.45, prior_temperature: 1.25, look_ahead: false}
+  search: {kind: gumbel, simulations: 32, c_scale: 0.45, prior_temperature: 1.25}
   opening_moves: 14
   resign_at: 0.9
   optimizer: muon_adam
